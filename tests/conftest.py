@@ -101,6 +101,19 @@ def target(request):
     _native.open_platform(target.platform)
 
 
+@pytest.fixture
+def for_all(request):
+    """Checks a claim on `times` as many draws as --examples says, the same ones on every run."""
+    from hypothesis import HealthCheck, given, settings  # `-m smoke` runs without it
+
+    def check(strategy, claim, times=1, **more):
+        count = times * request.config.option.examples
+        quiet = {"deadline": None, "suppress_health_check": list(HealthCheck)}
+        settings(max_examples=count, derandomize=True, **quiet, **more)(given(strategy)(claim))()
+
+    return check
+
+
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from .pages import write_files
 from .programs import (
     build,
     configure,
@@ -80,14 +81,8 @@ def test_nvidia_compiles_and_leaves_awq_to_its_provider(tmp_path):
 
 
 def test_the_guide_to_adding_an_operator(tmp_path):
-    """Each code block of the guide that starts with a path is that file."""
     source = copy_sources(tmp_path / "my source")
-    for block in (ROOT / "docs/adding-an-operator.md").read_text().split("```")[1::2]:
-        _, heading, text = block.split("\n", 2)
-        if heading.startswith(("# ops/", "// platforms/", "# tests/")):
-            path = source / heading.split()[1]
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(text)
+    write_files(ROOT / "docs/adding-an-operator.md", source)
     build(tmp_path / "build", source, OPYARD_OPS="scale", WITH_TORCH="ON")
     tests = [str(source / "tests" / name) for name in ("ops/test_scale.py", "test_bad_input.py")]
     done = in_build(tmp_path / "build", f"import pytest; exit(pytest.main(['-v', *{tests}]))")

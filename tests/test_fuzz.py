@@ -4,12 +4,12 @@ import copy
 import json
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
-from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import opyard
@@ -85,13 +85,8 @@ def as_yaml(document):
 
 
 @pytest.fixture
-def fuzz(request):
-    def fuzz(strategy, check):
-        count = 20 * request.config.option.examples
-        quiet = {"database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}
-        settings(max_examples=count, derandomize=True, **quiet)(given(strategy)(check))()
-
-    return fuzz
+def fuzz(for_all):
+    return partial(for_all, times=20)
 
 
 @pytest.fixture

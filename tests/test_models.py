@@ -3,7 +3,6 @@ from pydoc_data.topics import topics
 
 import pytest
 import torch
-from huggingface_hub import try_to_load_from_cache
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -143,10 +142,7 @@ def test_a_device_that_is_not_here(name, tmp_path):
         opyard.load_model(tmp_path, device=name)
 
 
-@pytest.mark.skipif(
-    not isinstance(try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors"), str),
-    reason="Granite is not in the hub's cache; `make run` puts it there",
-)
+@pytest.mark.slow
 @pytest.mark.parametrize(("bit", "limit"), [(4, 0.10), (8, 0.01)])
 @torch.inference_mode()
 def test_granite_keeps_its_predictions(bit, limit, device):

@@ -94,7 +94,8 @@ def test_moe_wna16_gemm(target):
 @on("wna16_gemm")
 def test_wna16_gemm(target):
     with served(target):
-        layer = opyard.Linear([t[0] for t in unit_weights(1, 32768, 128, 128)[:2]] + [None])
+        weights = [t[0] for t in unit_weights(1, 32768, 128, 128)[:2]] + [None]
+        layer = opyard.Linear(weights, slot=target.slot)
         assert_only_the_last_row_is(128, layer(last_row_of_ones(128)))
 
 

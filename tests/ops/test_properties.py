@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from hypothesis import HealthCheck, Phase, given, reject, settings
+from hypothesis import Phase, reject
 from torch import inf, nan
 
 import opyard
@@ -21,16 +21,9 @@ ROUND_INSIDE = {"fused_add_rms_norm", "fused_experts", "wna16_gemm"}
 
 
 @pytest.fixture
-def for_any_call(request):
+def for_any_call(for_all):
     def check(operator, claim):
-        how = settings(
-            max_examples=request.config.option.examples,
-            derandomize=True,
-            deadline=None,
-            phases=[Phase.generate],
-            suppress_health_check=list(HealthCheck),
-        )
-        how(given(valid_sizes(operator))(lambda drawn: claim(*drawn)))()
+        for_all(valid_sizes(operator), lambda drawn: claim(*drawn), phases=[Phase.generate])
 
     return check
 
