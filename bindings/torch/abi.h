@@ -52,6 +52,8 @@ struct Abi {
   Status (*data_of)(Handle, void**) = torch["aoti_torch_get_data_ptr"];
   Status (*rank_of)(Handle, int64_t*) = torch["aoti_torch_get_dim"];
   Status (*shape_of)(Handle, int64_t**) = torch["aoti_torch_get_sizes"];
+  Status (*view_at)(Handle, int64_t byte, int32_t dtype, int64_t rank, const int64_t* shape,
+                    const int64_t* strides, Handle*) = torch["aoti_torch__alloc_from_pool"];
   Status (*copy)(Handle to, Handle from, int32_t non_blocking) = torch["aoti_torch_copy_"];
   Status (*zero)(Handle) = torch["aoti_torch_zero_"];
   Status (*new_list)(size_t, Handle*) = torch["torch_new_list_reserve_size"];

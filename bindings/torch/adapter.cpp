@@ -48,10 +48,33 @@ void Adapter::require(Status status) const {
        reason.substr(0, reason.find('\n')).c_str());
 }
 
-Adapter::Owned Adapter::own(const Tensor& t) const {
+Adapter::Owned Adapter::wrap(const Tensor& t) const {
   Handle handle = nullptr;
   require(provider_.from_blob(t.data, t.rank, t.shape, t.strides, 0, provider_.dtypes.at(t.dtype),
                               provider_.device_type, device_.index, &handle));
+  return {handle, abi_.delete_tensor};
+}
+
+// To wrap memory, torch asks the driver where it is, which is slow. So a thread wraps all addresses
+// from the lowest that it has met, and makes views of that.
+Adapter::Owned Adapter::own(const Tensor& t) const {
+  if (!t.data || provider_.plugged_in) return wrap(t);
+  thread_local struct {
+    Device device{};
+    uintptr_t start = UINTPTR_MAX;
+    Owned bytes{nullptr, nullptr};
+  } all;
+  const auto address = reinterpret_cast<uintptr_t>(t.data);
+  if (address < all.start || device_.type != all.device.type || device_.index != all.device.index) {
+    const uintptr_t start = address & -sizeof(int64_t);  // so that offsets are whole elements
+    Tensor bytes;
+    bytes.data = reinterpret_cast<void*>(start), bytes.dtype = DType::uint8;
+    check::set_shape(bytes, {int64_t{1} << 62});
+    all = {device_, start, wrap(bytes)};
+  }
+  Handle handle = nullptr;
+  require(abi_.view_at(all.bytes.get(), address - all.start, provider_.dtypes.at(t.dtype), t.rank,
+                       t.shape, t.strides, &handle));
   return {handle, abi_.delete_tensor};
 }
 

@@ -40,6 +40,7 @@ class Adapter {
  private:
   using Owned = std::unique_ptr<void, Status (*)(Handle)>;
 
+  Owned wrap(const Tensor&) const;
   Owned own(const Tensor&) const;
   void require(Status) const;
 

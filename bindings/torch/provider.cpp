@@ -30,8 +30,7 @@ Provider::Provider(const Contract& contract, const Match& match)
     return get();
   };
   const std::string device = contract.torch_device, runtime = contract.runtime_prefix;
-  // A device that torch does not know is a plug-in's, whose library the provider's links to.
-  const bool plugged_in = !abi.torch.if_present("aoti_torch_device_type_" + device).address;
+  plugged_in = !abi.torch.if_present("aoti_torch_device_type_" + device).address;
   const Library& owner = plugged_in ? library : abi.torch;
   device_type = constant("device_type_" + (plugged_in ? "privateuse1" : device));
   for (const DType dtype : kDTypes) dtypes[dtype] = constant("dtype_" + name_of(dtype));

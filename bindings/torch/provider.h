@@ -31,6 +31,7 @@ struct Provider {
   const Contract& contract;
   const int schema;
   const Abi abi;
+  bool plugged_in;  // the device is a plug-in's, whose library the provider's links to
   int32_t device_type;
   std::map<DType, int32_t> dtypes;
   Status (*from_blob)(void* data, int64_t rank, const int64_t* shape, const int64_t* strides,
