@@ -77,10 +77,11 @@ __device__ inline void fence_async() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// __syncthreads for every block of the cluster.
-__device__ inline void sync_cluster() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+// Every thread of a cluster calls the first. After the second it may use other blocks' barriers.
+__device__ inline void announce_barriers_to_cluster() {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
 }
+__device__ inline void wait_for_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 template <int kRegisters>
 __device__ void release_registers() {

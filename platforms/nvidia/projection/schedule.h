@@ -8,6 +8,7 @@ namespace opyard::nvidia {
 
 constexpr int kSlab = 128;  // channels that the streamed and wgmma kernels take at a time
 constexpr int kStreamedTile = 8, kStreamedWarps = 8;  // routes, and the most warps in a block
+constexpr int kResidentWarps = 16;                    // of the streamed kernel, on a multiprocessor
 // wgmma's tile is a multiple of the step, and a task has at most this many routes and panels.
 constexpr int kWgmmaTileStep = 48, kWgmmaTile = 144, kWgmmaPanels = 4;
 
@@ -90,7 +91,7 @@ struct Share {
 
 // A warp has a fixed cost, but long jobs straggle and too few leave the GPU idle.
 constexpr Share share_for(int64_t panels, int64_t slabs, const Gpu& gpu) {
-  const int64_t fair = panels * slabs / (16 * gpu.multiprocessors);
+  const int64_t fair = panels * slabs / (kResidentWarps * gpu.multiprocessors);
   const int64_t spare = gpu.multiprocessors / panels;
   const int64_t wanted = fair < 1 || spare >= 2 ? 1 : slabs > 8 ? 4 : lesser(fair, 7);
   // A cluster is worth its cost if multiprocessors would be idle, or the warps' jobs long.

@@ -64,15 +64,17 @@ class Stream {
         joined_(barriers.joined),
         split_(warp % share.splits),
         panel_(warp / share.splits * share.panels) {
-    extern __shared__ uint4 memory[];
-    ring_ = reinterpret_cast<char*>(memory) + threadIdx.x / kWarpSize * ring_bytes(p, share);
+    // Aligned to only 16 bytes, bulk copies lose a tenth of the bandwidth.
+    extern __shared__ __align__(128) char memory[];
+    ring_ = memory + threadIdx.x / kWarpSize * ring_bytes(p, share);
     const int part = split_ % share.parts;
     begin_ = p.slabs * part / share.parts, end_ = p.slabs * (part + 1) / share.parts;
     count_ = (end_ - begin_) * min(share.panels, int(p.weights.count) - panel_);
     if (lane() < kStages) full_[lane()].init(1);
     if (threadIdx.x == 0) joined_.init(1);
     fence_async();
-    share.blocks > 1 ? sync_cluster() : __syncwarp();
+    if (share.blocks > 1) announce_barriers_to_cluster();
+    __syncwarp();
   }
 
   // L2 is coherent, so this need not wait for whatever may still be writing the weights.
@@ -104,7 +106,7 @@ class Stream {
     for (int stage = 0; stage < kStages; ++stage) fetch_weights(stage, stage);
     // A cluster's short job is all latency, so the rest of it starts at once.
     if (share_.blocks > 1 && count_ <= 2 * kStages && count_ > kStages && elect_one())
-      prefetch_to_l2(weights + kStages * p_.slab_bytes, min(count_ - kStages, 2) * p_.slab_bytes);
+      prefetch_to_l2(weights + kStages * p_.slab_bytes, (count_ - kStages) * p_.slab_bytes);
     p_.wait_for_rows();
     for (int stage = 0; stage < kStages; ++stage) fetch_tokens(stage, stage);
 #pragma unroll 1
@@ -181,6 +183,7 @@ class Stream {
     };
     const int here = share_.splits / share_.blocks, ring = ring_bytes(p_, share_);
     for (int i = 0; i < 4; ++i) *place(ring_, i) = mine(i);
+    if (share_.blocks > 1) wait_for_cluster();
     __syncthreads();
     if (split_ % here) return;
     for (int warp = 1; warp < here; ++warp) add(ring_ + warp * ring);
@@ -233,14 +236,14 @@ template <class S>
 __global__ __maxnreg__(kRegisters) void streamed(const __grid_constant__ Projection p,
                                                  const __grid_constant__ Routes routes,
                                                  const __grid_constant__ Share share,
-                                                 uint32_t across) {
+                                                 uint32_t across, bool hastens_next) {
   __shared__ Barriers barriers;
   const uint32_t number = blockIdx.x / across;
   const int warp = (blockIdx.x % across * blockDim.x + threadIdx.x) / kWarpSize;
   S stream(p, share, barriers, warp);
   if (!routes.topk_ids.present && number == 0) stream.prefetch(0);
   if (!p.starts_early) wait_for_last_kernel();
-  if (!routes.topk_ids.present || p.schedule.planned) let_next_kernel_start();
+  if (hastens_next) let_next_kernel_start();
   const Block block = routes.shares.present
                           ? lone_route(p, routes, warp % share.splits / share.parts)
                           : find_block(p, routes, number);
@@ -261,13 +264,17 @@ void project_streamed(const Projection& p, const Routes& routes, const Context& 
       sums ? Share{p.routes, 1, 1, p.routes} : share_for(busy * p.weights.count, p.slabs, gpu);
   const int warps = share.splits < 3 ? 4 : share.splits / share.blocks;
   const uint32_t across = ceil_div(ceil_div(p.weights.count, share.panels) * share.splits, warps);
+  const int64_t blocks = (sums ? 1 : p.plan.blocks) * across;
+  // The next kernel may start at once, unless this is one wave of a few tokens' experts.
+  const bool hastens_next = !routes.topk_ids.present || p.schedule.planned ||
+                            blocks * warps > kResidentWarps * gpu.multiprocessors;
   with_variant<0, 1>(p.dtype, p.bit, p.group_size == kSlab, [&](auto type, auto bit, auto whole) {
     using S = Stream<decltype(type), bit(), bool(whole())>;
     int bytes = warps * ring_bytes(p, share) + (share.blocks - 1) * kSumBytes;
     // Or two blocks could share a multiprocessor while others stand idle.
     if (sums && across <= uint32_t(gpu.multiprocessors)) bytes = max(bytes, kOverHalfOfShared);
-    launch(streamed<S>, (sums ? 1 : p.plan.blocks) * across,
-           {warps * kWarpSize, bytes, share.blocks}, context, p, routes, share, across);
+    launch(streamed<S>, blocks, {warps * kWarpSize, bytes, share.blocks}, context, p, routes, share,
+           across, hastens_next);
   });
 }
 
