@@ -158,9 +158,9 @@ class Consumer {
 
   __device__ char* stage() const { return ring_ + at_.stage * layout_.stage_bytes; }
 
-  __device__ void release(int stage) {
-    if (lane() == 0) barriers_.empty[stage].arrive();
-  }
+  // Every lane arrives for its own reads. A __syncwarp in the loop would cost ptxas its uniform
+  // registers, and 5% of the speed.
+  __device__ void release(int stage) { barriers_.empty[stage].arrive(); }
 
   __device__ __forceinline__ void read(int number, Quarter& q) const {
     Reader(p_, stage() + layout_.panel_at(warp() / 2), warp() % 2).read(number, q);
@@ -228,7 +228,6 @@ class Consumer {
     int2 routes[kN / 8];
 #pragma unroll
     for (int i = 0; i < kN / 8; ++i) routes[i] = listed[4 * i];
-    __syncwarp();
     release(at_.stage);
     at_.advance(layout_);
     if (panel >= p_.weights.count) return;
@@ -260,7 +259,7 @@ __global__ __launch_bounds__(kBlockThreads,
   char* ring = memory + (-shared_address(memory) & (kSwizzleBytes - 1));
   if (threadIdx.x < kMaxStages) {
     barriers.full[threadIdx.x].init(kWarpgroup + kWgmmaPanels);
-    barriers.empty[threadIdx.x].init(kConsumerWarps);
+    barriers.empty[threadIdx.x].init(kConsumerWarps * kWarpSize);
     fence_async();
   }
   __syncthreads();
