@@ -7,7 +7,7 @@
 #   sanitize   compile the kernels with ASan and UBSan
 #   options    for CMake. A row with neither these nor a platform tests the installed package.
 #   tests      for pytest
-#   quick      .ci/run runs it. Rows start in this order, so the long ones come first.
+#   quick      .ci/run runs it `whole`, or its `smoke` tests where another row has the same kernels
 #
 # What a row needs: `apt` and `conda` packages, `tools` on PATH, `wheels` to unpack without their
 # dependencies, the packages of a `venv` of its own, and a conda package with a stub `driver`.
@@ -35,7 +35,7 @@ aarch64:
 iluvatar:
   platform: iluvatar
   tests: &operators [tests/ops, tests/test_experts.py, tests/test_runtime.py]
-  quick: true
+  quick: smoke
 iluvatar-clang:
   platform: iluvatar
   clang: clang++-19
@@ -44,15 +44,15 @@ iluvatar-clang:
 metax:
   platform: metax
   tests: *operators
-  quick: true
+  quick: whole
 moore:
   platform: moore
   tests: *operators
-  quick: true
+  quick: whole
 hygon:
   platform: hygon
   tests: *operators
-  quick: true
+  quick: smoke
 hygon-hipcc:
   platform: hygon
   sdk: /usr
@@ -61,12 +61,12 @@ hygon-hipcc:
 cambricon:
   platform: cambricon
   tests: *operators
-  quick: true
+  quick: whole
 ascend:
   platform: ascend
   wheels: *acl_headers
   tests: *operators
-  quick: true
+  quick: whole
 
 nvidia:
   platform: nvidia
@@ -98,7 +98,7 @@ threads:
 pruned:
   options: {OPYARD_OPS: topk_softmax}
   tests: [tests/ops, tests/test_bad_input.py, tests/matrix/test_pruned.py]
-  quick: true
+  quick: whole
 packages:
   tests: [tests/matrix/test_packages.py]
 docs:
@@ -106,4 +106,4 @@ docs:
 workflow:
   conda: [actionlint]
   tests: [tests/matrix/test_workflow.py]
-  quick: true
+  quick: whole

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from threading import current_thread
+from typing import Literal
 
 import yaml
 
@@ -34,7 +35,7 @@ class Row:
     sanitize: bool = False
     options: dict[str, str] = field(default_factory=dict)
     tests: list[str] = field(default_factory=list)
-    quick: bool = False
+    quick: Literal["", "whole", "smoke"] = ""
     apt: list[str] = field(default_factory=list)
     conda: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
@@ -92,7 +93,7 @@ def build(row: Row, folder: Path, python: Path, with_tests: bool) -> None:
     needs.prepend("PYTHONPATH", folder / "generated/python")
 
 
-def run_row(row: Row, folder: Path) -> str:
+def run_row(row: Row, folder: Path, smoke: bool) -> str:
     install(row)
     python = Path(sys.executable)
     if row.venv:
@@ -111,7 +112,7 @@ def run_row(row: Row, folder: Path) -> str:
         os.environ["STAND_IN_DEVICES"] = row.platform
     # A sanitizer's report must reach the terminal, though it ends the process.
     pytest = "-m", "pytest", "-q", "--capture=sys", f"--devices={row.platform or 'cpu'}"
-    needs.run(python, *pytest, *row.tests)
+    needs.run(python, *pytest, *row.tests, *(["-m", "smoke"] if smoke else []))
     return "passed, emulated" if where == "emulated" else "passed"
 
 
@@ -128,6 +129,7 @@ def run_side_by_side(rows: list[Row]) -> list[str]:
             row.name,
             "--build",
             WORK / current_thread().name,
+            *(["--smoke"] if row.quick == "smoke" else []),
         )
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         print(done.stdout, flush=True)
@@ -146,6 +148,7 @@ def main() -> None:
     choice.add_argument("--quick", action="store_true", help="run every row that is marked quick")
     choice.add_argument("--list", action="store_true", help="print the rows' names as JSON")
     parser.add_argument("--build", type=Path, default=WORK / "build", help="the folder to build in")
+    parser.add_argument("--smoke", action="store_true", help="run only the row's smoke tests")
     arguments = parser.parse_args()
     os.chdir(ROOT)
     if arguments.list:
@@ -155,7 +158,7 @@ def main() -> None:
             sys.exit(f"failed: {', '.join(failed)}")
     else:
         start = time.monotonic()
-        outcome = run_row(rows[arguments.row], arguments.build.absolute())
+        outcome = run_row(rows[arguments.row], arguments.build.absolute(), arguments.smoke)
         print(f"{arguments.row}: {outcome} ({time.monotonic() - start:.0f} s)")
 
 
