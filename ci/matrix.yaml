@@ -7,7 +7,7 @@
 #   sanitize   compile the kernels with ASan and UBSan
 #   options    for CMake. A row with neither these nor a platform tests the installed package.
 #   tests      for pytest
-#   quick      .ci/run runs it `whole`, or its `smoke` tests where another row has the same kernels
+#   quick      .ci/run runs it `whole`, or only its `smoke` tests
 #
 # What a row needs: `apt` and `conda` packages, `tools` on PATH, `wheels` to unpack without their
 # dependencies, the packages of a `venv` of its own, and a conda package with a stub `driver`.
@@ -103,6 +103,7 @@ packages:
   tests: [tests/matrix/test_packages.py]
 docs:
   tests: [tests/matrix/test_docs.py]
+  quick: smoke
 workflow:
   conda: [actionlint]
   tests: [tests/matrix/test_workflow.py]

@@ -11,15 +11,16 @@ from ..pages import code_of, write_files
 from ..programs import copy_sources
 from ..targets import ROOT
 
-PAGES = [
-    page
+# The shell blocks build and download, for minutes.
+CASES = [
+    pytest.param(page, id=page.name, marks=() if code_of(page, "sh") else pytest.mark.smoke)
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if (code_of(page, "sh") or code_of(page, "python"))
     and page.name != "operators.md"  # its blocks are signatures
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", CASES)
 def test_the_examples_run(page, tmp_path):
     source, site = copy_sources(tmp_path / "a copy"), tmp_path / "site"
     write_files(page, source)
@@ -28,7 +29,11 @@ def test_the_examples_run(page, tmp_path):
     path = os.pathsep.join(
         [str(site / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
     )
-    environment = {"PATH": path, "PYTHONPATH": str(site)}
+    environment = {
+        "PATH": path,
+        "PYTHONPATH": str(site),
+        "SKBUILD_BUILD_DIR": str(tmp_path / "pip"),
+    }
     environment |= {"PIP_TARGET": str(site), "PIP_UPGRADE": "1", "PIP_NO_BUILD_ISOLATION": "0"}
     for *command, language in ["bash", "-euxc", "sh"], [sys.executable, "-c", "python"]:
         command.append(code_of(page, language))

@@ -4,7 +4,8 @@ import sys
 import yaml
 
 from ..programs import output
-from ..targets import PLATFORMS, ROOT
+from ..stand_ins.sdk import SDKS
+from ..targets import ROOT
 
 ROWS = yaml.safe_load((ROOT / "ci/matrix.yaml").read_bytes())
 
@@ -17,6 +18,6 @@ def test_the_workflow_is_given_every_row():
     assert json.loads(output(sys.executable, ROOT / "ci/run.py", "--list")) == list(ROWS)
 
 
-def test_every_vendor_has_a_quick_row():
+def test_every_emulated_vendor_has_a_quick_row():
     quick = {row.get("platform") for row in ROWS.values() if row.get("quick")}
-    assert PLATFORMS.keys() - quick <= {"cpu", "nvidia"}  # `make test` builds these
+    assert quick >= SDKS.keys()
