@@ -123,14 +123,9 @@ def run_side_by_side(rows: list[Row]) -> list[str]:
 
     def passes(row: Row) -> bool:
         # A thread's rows share a folder, so what they have in common is compiled once.
-        command = (
-            sys.executable,
-            ROOT / "ci/run.py",
-            row.name,
-            "--build",
-            WORK / current_thread().name,
-            *(["--smoke"] if row.quick == "smoke" else []),
-        )
+        folder = WORK / current_thread().name
+        command = [sys.executable, str(ROOT / "ci/run.py"), row.name, f"--build={folder}"]
+        command += ["--smoke"] if row.quick == "smoke" else []
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         print(done.stdout, flush=True)
         return done.returncode == 0
