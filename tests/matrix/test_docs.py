@@ -35,6 +35,6 @@ def test_the_examples_run(page, tmp_path):
         "SKBUILD_BUILD_DIR": str(tmp_path / "pip"),
     }
     environment |= {"PIP_TARGET": str(site), "PIP_UPGRADE": "1", "PIP_NO_BUILD_ISOLATION": "0"}
-    for *command, language in ["bash", "-euxc", "sh"], [sys.executable, "-c", "python"]:
-        command.append(code_of(page, language))
+    shell, program = code_of(page, "sh"), code_of(page, "python")
+    for command in ["bash", "-euxc", shell], [sys.executable, "-c", program]:
         assert subprocess.run(command, cwd=source, env=os.environ | environment).returncode == 0
