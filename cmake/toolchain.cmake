@@ -51,5 +51,5 @@ target_include_directories(opyard_headers INTERFACE
 
 add_library(opyard_internal INTERFACE)
 target_link_libraries(opyard_internal INTERFACE opyard_headers)
-target_include_directories(opyard_internal INTERFACE "${PROJECT_SOURCE_DIR}" "${OPYARD_GENERATED}")
+target_include_directories(opyard_internal INTERFACE "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}")
 target_compile_options(opyard_internal INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")

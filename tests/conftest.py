@@ -7,7 +7,8 @@ import pytest
 import torch
 
 import opyard
-from opyard import _devices, _native
+from opyard import _native
+from opyard._nn.devices import resolve
 
 from .stand_ins.plugin import plug_in
 from .targets import EMULATED, LEVELS, Target
@@ -32,7 +33,7 @@ def pytest_configure(config):
         return
     for platform in named.split(",") if named else opyard.platforms():
         try:
-            config.platforms[platform] = _devices.resolve("--devices", platform)
+            config.platforms[platform] = resolve("--devices", platform)
         except opyard.Error as error:
             if named:
                 raise pytest.UsageError(str(error)) from None

@@ -3,7 +3,7 @@
 #include <iostream>
 #include <string>
 
-#include "platforms/nvidia/projection/schedule.h"
+#include "platforms/nvidia/gemm/schedule.h"
 
 int main() {
   using namespace opyard::nvidia;

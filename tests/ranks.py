@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 
 import opyard
-from opyard._checkpoint import Checkpoint
+from opyard._checkpoints.files import Checkpoint
 
 folder, rank = Path(sys.argv[1]), int(sys.argv[2])
 dist.init_process_group("gloo", (folder / "store").as_uri(), timedelta(minutes=10), 2, rank)

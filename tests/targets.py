@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from generate.platforms import load_platforms
-from opyard import _build, _devices, _resolver
+from opyard._nn import devices
+from opyard._runtime import build, resolver
 
 ROOT = Path(__file__).parents[1]
 OLD_DRIVER = "cudaErrorUnsupportedPtxVersion"
@@ -18,7 +19,7 @@ EMULATED = os.environ.get("STAND_IN_DEVICES")  # the platform that every tensor 
 
 
 def platform_of(device):
-    return EMULATED or _devices.platform_of(device)
+    return EMULATED or devices.platform_of(device)
 
 
 class Target(NamedTuple):
@@ -40,10 +41,10 @@ class Target(NamedTuple):
         """Adds the platform's limits, or the contract's for the schema that is installed."""
         if self.slot == 0 and (limits := PLATFORMS[self.platform].limits.get(self.operator)):
             return self._declaring(limits.tolerance, limits.deviations)
-        for contract in _build.CONTRACTS:
+        for contract in build.CONTRACTS:
             place = contract["implements"], contract["platform"], contract["slot"]
             if place == (self.operator, self.platform, self.slot):
-                schema = _resolver.resolve(contract["wanted"])["schema"]
+                schema = resolver.resolve(contract["wanted"])["schema"]
                 return self._declaring(contract["tolerance"], contract["deviations"][schema])
         return self
 

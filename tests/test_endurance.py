@@ -50,7 +50,7 @@ def test_eight_threads_share_the_first_use(device):
     code = f"""
 import opyard, threading, torch
 from concurrent.futures import ThreadPoolExecutor
-from opyard._devices import platform_of
+from opyard._nn.devices import platform_of
 start, slots = threading.Barrier(8), opyard.slots("rms_norm", platform_of(torch.device("{device}")))
 def call(number):
     x = torch.ones(64, 128, device="{device}")

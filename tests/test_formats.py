@@ -11,9 +11,9 @@ from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import opyard
-from opyard._checkpoint import Checkpoint
+from opyard._checkpoints.files import Checkpoint
+from opyard._checkpoints.formats import Matrix, format_for
 from opyard._cli import DEFAULT_MODEL
-from opyard._formats import Matrix, format_for
 
 from . import tiny_models
 from .packers import Awq, CompressedTensors, Gptq, convert

@@ -16,8 +16,8 @@ import opyard
 from generate import emit_c, emit_cmake, emit_core, emit_linked, emit_python
 from generate.documents import ConfigureError
 from generate.plan import make_plan, select
-from opyard._checkpoint import reading
-from opyard._formats import format_for
+from opyard._checkpoints.files import reading
+from opyard._checkpoints.formats import format_for
 
 from .harness import SPECS
 from .targets import ROOT

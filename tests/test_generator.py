@@ -51,7 +51,7 @@ def test_a_faulty_description_is_named(generate, old, new, message):
 def test_prose_stays_prose(generate):
     prose = 'a """ b */ c \\n'
     files = generate("Scales", prose)
-    assert "b */" not in files["include/opyard/opyard.h"] + files["ops/rms_norm.h"]
+    assert "b */" not in files["include/opyard/opyard.h"] + files["generated/ops/rms_norm.h"]
     source = files["python/opyard/_operators.py"]
     module = {"Array": int}
     exec(source[source.index("def rms_norm") :], module)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import opyard
-from opyard._wna16 import Weights
+from opyard._references.common.wna16 import Weights
 
 from .test_experts import distance, on
 from .weights import random_order, random_weights

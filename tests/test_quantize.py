@@ -7,8 +7,8 @@ import torch
 from transformers import AutoModelForCausalLM
 
 import opyard
-from opyard import _save
 from opyard._cli import main
+from opyard._integrations.transformers import save as _save
 
 from . import tiny_models
 from .test_models import NEEDS, edit_tensors, logit_error

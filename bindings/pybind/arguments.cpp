@@ -112,7 +112,8 @@ void Arguments::borrow_array(const char* name, py::handle array, bool written, T
 
 const DLTensor* Arguments::export_array(const char* name, py::handle array, bool written) {
   if (!py::hasattr(array, "__dlpack__")) wrong_type(name, "a tensor", array);
-  const py::object export_capsule = py::module_::import("opyard._frameworks").attr("export");
+  const py::object export_capsule =
+      py::module_::import("opyard._runtime.frameworks").attr("export");
   PyObject* capsule = capsules_.emplace_back(export_capsule(array)).ptr();
   if (PyCapsule_IsValid(capsule, "dltensor")) {
     return &static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor;

@@ -20,7 +20,7 @@ constexpr int64_t kElementsWorthUnlocking = 4096;
 [[noreturn]] void raise(const char* subject, const Failure& failure) {
   const char* const classes[] = {nullptr, "ArgumentError", "UnsupportedError", "DeviceError"};
   const std::string message = subject + (": " + failure.message);
-  py::set_error(py::module_::import("opyard._errors").attr(classes[failure.status]),
+  py::set_error(py::module_::import("opyard._runtime.errors").attr(classes[failure.status]),
                 py::bytes(message).attr("decode")("utf-8", "replace"));
   throw py::error_already_set();
 }
@@ -44,8 +44,8 @@ const Operator& operator_taking(size_t number, const py::tuple& values, size_t l
 
 Match match_contract(int number) {
   const py::object wanted =
-      py::module_::import("opyard._build").attr("CONTRACTS")[py::int_(number)]["wanted"];
-  const py::object found = py::module_::import("opyard._resolver").attr("attempt")(wanted);
+      py::module_::import("opyard._runtime.build").attr("CONTRACTS")[py::int_(number)]["wanted"];
+  const py::object found = py::module_::import("opyard._runtime.resolver").attr("attempt")(wanted);
   if (py::isinstance<py::str>(found)) throw Failure{OPYARD_UNSUPPORTED_ERROR, py::str(found)};
   return {found["schema"].cast<int>(), py::str(found["torch"]), py::str(found["library"])};
 }
@@ -63,7 +63,7 @@ void* to_stream(py::handle stream, const Platform& platform) {
 }
 
 py::object frameworks(const char* function) {
-  return py::module_::import("opyard._frameworks").attr(function);
+  return py::module_::import("opyard._runtime.frameworks").attr(function);
 }
 
 void* current_stream(const Arguments& arguments, const Call& call, py::handle like) {

@@ -123,7 +123,7 @@ def _platform_row(plan: Plan, p: Platform) -> str:
 
 
 def includes(operators: list[Operator]) -> str:
-    return lines(f'#include "ops/{op.name}.h"' for op in operators)
+    return lines(f'#include "generated/ops/{op.name}.h"' for op in operators)
 
 
 def _registry(plan: Plan, checks: dict[str, Checks]) -> str:

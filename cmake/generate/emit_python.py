@@ -55,9 +55,9 @@ def _operators_module(plan: Plan) -> str:
     return f'''\
 """Generated from ops/*/op.yaml."""
 
-from ._errors import pruned
-from ._frameworks import Array
 from ._native import output_shape, run
+from ._runtime.errors import pruned
+from ._runtime.frameworks import Array
 
 __all__ = {list(functions)!r}
 
@@ -105,13 +105,15 @@ SCHEMAS: dict[str, str] = { {op.name: _torch_schema(op) for op in plan.operators
 def emit(plan: Plan) -> Files:
     sources = plan.root / "bindings/python"
     copies = {f"python/{path.relative_to(sources)}": path for path in sources.rglob("*.py*")}
+    ops = plan.root / "ops"
+    references = list(ops.glob("common/*.py"))
     if plan.with_torch:
-        ops = plan.root / "ops"
-        for path in [*ops.glob("*.py"), *(ops / op.name / "reference.py" for op in plan.operators)]:
-            copies[f"python/opyard/_references/{path.relative_to(ops)}"] = path
+        references += [ops / op.name / "reference.py" for op in plan.operators]
+    for path in references:
+        copies[f"python/opyard/_references/{path.relative_to(ops)}"] = path
     return {
         **{name: path.read_text("utf-8") for name, path in copies.items() if path.suffix != ".pyc"},
         "python/opyard/py.typed": "",
         "python/opyard/_operators.py": _operators_module(plan),
-        "python/opyard/_build.py": _build_module(plan),
+        "python/opyard/_runtime/build.py": _build_module(plan),
     }

@@ -21,7 +21,7 @@ def _outside_build_isolation() -> dict[str, str]:
 
 def _ask(root: Path, python: str, contracts: list[Contract]) -> list[Any]:
     # With -c, the package's own folder stays off the path.
-    script = (root / "bindings/python/opyard/_resolver.py").read_text("utf-8")
+    script = (root / "bindings/python/opyard/_runtime/resolver.py").read_text("utf-8")
     with within("OPYARD_PROVIDER_PYTHON"):
         done = subprocess.run(
             [python, "-c", script],

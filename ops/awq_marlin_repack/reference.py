@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from ..marlin import fields, in_order, repack
+from ..common.marlin import fields, in_order, repack
 
 
 def awq_marlin_repack(

@@ -1,8 +1,7 @@
 import torch
 from torch import Tensor
 
-from opyard._reference_math import local_experts, swiglu, widen
-
+from ..common.maths import local_experts, swiglu, widen
 from ..pack_experts.reference import weights_in
 
 

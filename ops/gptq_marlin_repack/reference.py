@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from ..marlin import fields, repack
+from ..common.marlin import fields, repack
 
 
 def gptq_marlin_repack(

@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from ..routing import ranking, sigmoid_logits, without_nan, write_routes
+from ..common.routing import ranking, sigmoid_logits, without_nan, write_routes
 
 
 def grouped_topk(

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from opyard._reference_math import local_experts
+from ..common.maths import local_experts
 
 
 def moe_align_block_size(

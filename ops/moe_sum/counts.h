@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ops/moe_sum.h"
-#include "ops/routes.h"
+#include "generated/ops/moe_sum.h"
+#include "ops/common/routes.h"
 
 namespace opyard {
 

@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from opyard._reference_math import local_experts, widen
+from ..common.maths import local_experts, widen
 
 
 def moe_sum(

@@ -2,10 +2,9 @@ from functools import partial
 
 from torch import Tensor
 
-from opyard._reference_math import widen
-from opyard._wna16 import Weights
-
-from ..routed_gemm import multiply, routes_by_expert
+from ..common.maths import widen
+from ..common.routed_gemm import multiply, routes_by_expert
+from ..common.wna16 import Weights
 
 
 def moe_wna16_gemm(

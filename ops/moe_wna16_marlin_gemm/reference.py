@@ -1,10 +1,9 @@
 import torch
 from torch import Tensor
 
-from opyard._reference_math import widen
-
-from ..marlin import fields, in_order, tiled
-from ..routed_gemm import multiply, routes_by_expert
+from ..common.marlin import fields, in_order, tiled
+from ..common.maths import widen
+from ..common.routed_gemm import multiply, routes_by_expert
 
 
 def moe_wna16_marlin_gemm(

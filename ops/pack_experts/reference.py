@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from opyard._wna16 import Weights
+from ..common.wna16 import Weights
 
 
 def weights_in(packed: Tensor, rows: int, bit: int) -> Weights:

@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from opyard._reference_math import normalized
+from ..common.maths import normalized
 
 
 def rms_norm(input: Tensor, weight: Tensor, eps: float, out: Tensor) -> None:

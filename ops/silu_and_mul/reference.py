@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from opyard._reference_math import swiglu, widen
+from ..common.maths import swiglu, widen
 
 
 def silu_and_mul(input: Tensor, out: Tensor) -> None:

@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from ..routing import ranking, sigmoid_logits, write_routes
+from ..common.routing import ranking, sigmoid_logits, write_routes
 
 
 def topk_sigmoid(

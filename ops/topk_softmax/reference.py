@@ -1,8 +1,7 @@
 from torch import Tensor
 
-from opyard._reference_math import widen
-
-from ..routing import ranking, write_routes
+from ..common.maths import widen
+from ..common.routing import ranking, write_routes
 
 
 def topk_softmax(

@@ -1,7 +1,6 @@
 from torch import Tensor
 
-from opyard._reference_math import widen
-
+from ..common.maths import widen
 from ..pack_experts.reference import weights_in
 
 

@@ -4,7 +4,7 @@ target_link_libraries(opyard_cpu PRIVATE opyard_internal OpenMP::OpenMP_CXX)
 
 set(sources ${OPYARD_cpu_KERNELS} "${OPYARD_GENERATED}/cpu_kernels.cpp")
 if("fused_experts" IN_LIST OPYARD_cpu_OPERATORS OR "moe_wna16_gemm" IN_LIST OPYARD_cpu_OPERATORS)
-  list(APPEND sources slab.cpp)
+  list(APPEND sources gemm/slab.cpp)
 endif()
 
 # The kernels are compiled once for each level, into a namespace of its name. Lower levels must come

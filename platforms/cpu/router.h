@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "ops/routing.h"
+#include "ops/common/routing.h"
 #include "platforms/cpu/parallel.h"
 #include "platforms/cpu/simd.h"
 

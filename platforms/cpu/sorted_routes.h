@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "ops/routes.h"
+#include "ops/common/routes.h"
 
 namespace opyard::OPYARD_TARGET {
 

@@ -4,4 +4,4 @@ stream_attribute: cuda_stream
 runtime_prefix: cuda
 devices: [/dev/iluvatar*]
 sdk: {file: bin/clang++, variable: COREX_HOME, prefix: /usr/local/corex}
-kernels: [../simt]
+kernels: [../simt/kernels]

@@ -4,4 +4,4 @@ stream_attribute: cuda_stream
 runtime_prefix: mc
 devices: [/dev/mxcd]
 sdk: {file: mxgpu_llvm/bin/mxcc, variable: MACA_PATH, prefix: /opt/maca}
-kernels: [../simt]
+kernels: [../simt/kernels]

@@ -4,4 +4,4 @@ stream_attribute: musa_stream
 runtime_prefix: musa
 devices: [/dev/mtgpu*]
 sdk: {file: bin/mcc, variable: MUSA_HOME, prefix: /usr/local/musa}
-kernels: [../simt]
+kernels: [../simt/kernels]

@@ -22,9 +22,9 @@ target_link_options(opyard_nvidia PRIVATE LINKER:--exclude-libs,ALL)
 
 if(NOT OPYARD_PORTABLE AND ("fused_experts" IN_LIST OPYARD_nvidia_OPERATORS
                             OR "wna16_gemm" IN_LIST OPYARD_nvidia_OPERATORS))
-  target_sources(opyard_nvidia PRIVATE projection/projection.cu projection/tiled.cu)
+  target_sources(opyard_nvidia PRIVATE gemm/projection.cu gemm/tiled.cu)
   # These run on this one architecture alone.
-  add_cuda_library(opyard_nvidia_hopper OBJECT projection/streamed.cu projection/wgmma.cu)
+  add_cuda_library(opyard_nvidia_hopper OBJECT gemm/streamed.cu gemm/wgmma.cu)
   set_target_properties(opyard_nvidia_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
   target_link_libraries(opyard_nvidia PRIVATE opyard_nvidia_hopper)
 endif()

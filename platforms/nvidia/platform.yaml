@@ -4,7 +4,7 @@ stream_attribute: cuda_stream
 runtime_prefix: cuda
 devices: [/dev/nvidiactl]
 sdk: {file: bin/nvcc, variable: CUDA_HOME, prefix: /usr/local/cuda, on_path: true}
-kernels: [kernels, ../simt]
+kernels: [kernels, ../simt/kernels]
 provider_only:
   awq_marlin_repack: vLLM
   gptq_marlin_repack: vLLM

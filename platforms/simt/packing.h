@@ -1,7 +1,7 @@
 // The packed layout of the CUDA-like platforms.
 #pragma once
 
-#include "ops/pack_experts/panels.h"
+#include "ops/common/panels.h"
 #include "platforms/simt/device.h"
 
 namespace opyard::OPYARD_TARGET {

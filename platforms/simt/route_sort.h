@@ -8,7 +8,7 @@
 // A single strip needs only the last launch.
 #pragma once
 
-#include "ops/routes.h"
+#include "ops/common/routes.h"
 #include "platforms/simt/device.h"
 
 namespace opyard::OPYARD_TARGET {

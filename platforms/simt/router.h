@@ -6,7 +6,7 @@
 
 #include <type_traits>
 
-#include "ops/routing.h"
+#include "ops/common/routing.h"
 #include "platforms/simt/device.h"
 
 namespace opyard::OPYARD_TARGET {

@@ -3,28 +3,28 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from ._catalog import operators as operators
-from ._catalog import platforms as platforms
-from ._catalog import slots as slots
-from ._catalog import workspace_size as workspace_size
-from ._errors import ArgumentError as ArgumentError
-from ._errors import DeviceError as DeviceError
-from ._errors import Error as Error
-from ._errors import UnsupportedError as UnsupportedError
 from ._operators import *  # noqa: F403
+from ._runtime.catalog import operators as operators
+from ._runtime.catalog import platforms as platforms
+from ._runtime.catalog import slots as slots
+from ._runtime.catalog import workspace_size as workspace_size
+from ._runtime.errors import ArgumentError as ArgumentError
+from ._runtime.errors import DeviceError as DeviceError
+from ._runtime.errors import Error as Error
+from ._runtime.errors import UnsupportedError as UnsupportedError
 
 if _TYPE_CHECKING:
-    from ._experts import Experts as Experts
-    from ._linear import Linear as Linear
-    from ._model import load_model as load_model
-    from ._register import register_experts as register_experts
+    from ._integrations.transformers.model import load_model as load_model
+    from ._integrations.transformers.register import register_experts as register_experts
+    from ._nn.experts import Experts as Experts
+    from ._nn.linear import Linear as Linear
 else:
     # These need torch, which `import opyard` must not load.
     _LAZY = {
-        "Experts": "._experts",
-        "Linear": "._linear",
-        "load_model": "._model",
-        "register_experts": "._register",
+        "Experts": "._nn.experts",
+        "Linear": "._nn.linear",
+        "load_model": "._integrations.transformers.model",
+        "register_experts": "._integrations.transformers.register",
     }
 
     def __getattr__(name: str) -> object:

@@ -3,7 +3,7 @@
 import torch as _torch
 
 from . import _operators
-from ._build import SCHEMAS as _SCHEMAS
+from ._runtime.build import SCHEMAS as _SCHEMAS
 
 _LIBRARY = _torch.library.Library("opyard", "DEF")
 _OPS = _torch.ops.opyard

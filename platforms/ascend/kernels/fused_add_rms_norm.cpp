@@ -1,4 +1,4 @@
-#include "ops/fused_add_rms_norm.h"
+#include "generated/ops/fused_add_rms_norm.h"
 
 #include <aclnnop/aclnn_add_rms_norm.h>
 

@@ -1,4 +1,4 @@
-#include "ops/moe_wna16_gemm.h"
+#include "generated/ops/moe_wna16_gemm.h"
 
 #include <aclnnop/aclnn_bitwise_xor_scalar.h>
 #include <aclnnop/aclnn_clamp.h>

@@ -1,4 +1,4 @@
-#include "ops/rms_norm.h"
+#include "generated/ops/rms_norm.h"
 
 #include <aclnnop/aclnn_rms_norm.h>
 

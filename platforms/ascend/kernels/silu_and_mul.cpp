@@ -1,4 +1,4 @@
-#include "ops/silu_and_mul.h"
+#include "generated/ops/silu_and_mul.h"
 
 #include <aclnnop/aclnn_swi_glu.h>
 

@@ -1,4 +1,4 @@
-#include "ops/topk_softmax.h"
+#include "generated/ops/topk_softmax.h"
 
 #include <aclnnop/aclnn_arange.h>
 #include <aclnnop/aclnn_moe_gating_top_k_softmax_v2.h>

@@ -1,4 +1,4 @@
-#include "ops/awq_marlin_repack.h"
+#include "generated/ops/awq_marlin_repack.h"
 
 #include "platforms/cpu/marlin.h"
 

@@ -1,4 +1,4 @@
-#include "ops/fused_add_rms_norm.h"
+#include "generated/ops/fused_add_rms_norm.h"
 
 #include "platforms/cpu/normalize.h"
 #include "platforms/cpu/parallel.h"

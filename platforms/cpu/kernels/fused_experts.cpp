@@ -1,8 +1,8 @@
-#include "ops/fused_experts.h"
+#include "generated/ops/fused_experts.h"
 
+#include "platforms/cpu/gemm/slab.h"
 #include "platforms/cpu/parallel.h"
 #include "platforms/cpu/simd.h"
-#include "platforms/cpu/slab.h"
 #include "platforms/cpu/sorted_routes.h"
 
 namespace opyard::OPYARD_TARGET {

@@ -1,4 +1,4 @@
-#include "ops/gptq_marlin_repack.h"
+#include "generated/ops/gptq_marlin_repack.h"
 
 #include "platforms/cpu/marlin.h"
 

@@ -1,4 +1,4 @@
-#include "ops/grouped_topk.h"
+#include "generated/ops/grouped_topk.h"
 
 #include "platforms/cpu/router.h"
 

@@ -1,4 +1,4 @@
-#include "ops/moe_align_block_size.h"
+#include "generated/ops/moe_align_block_size.h"
 
 #include "platforms/cpu/sorted_routes.h"
 

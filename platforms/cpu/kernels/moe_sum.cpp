@@ -1,4 +1,4 @@
-#include "ops/moe_sum.h"
+#include "generated/ops/moe_sum.h"
 
 #include "ops/moe_sum/counts.h"
 #include "platforms/cpu/parallel.h"

@@ -1,9 +1,9 @@
-#include "ops/pack_experts.h"
+#include "generated/ops/pack_experts.h"
 
 #include <sys/mman.h>
 
+#include "platforms/cpu/gemm/slab.h"
 #include "platforms/cpu/parallel.h"
-#include "platforms/cpu/slab.h"
 
 namespace opyard::OPYARD_TARGET {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/rms_norm.h"
+#include "generated/ops/rms_norm.h"
 
 #include "platforms/cpu/normalize.h"
 #include "platforms/cpu/parallel.h"

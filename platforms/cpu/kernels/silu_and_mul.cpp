@@ -1,4 +1,4 @@
-#include "ops/silu_and_mul.h"
+#include "generated/ops/silu_and_mul.h"
 
 #include "platforms/cpu/parallel.h"
 #include "platforms/cpu/simd.h"

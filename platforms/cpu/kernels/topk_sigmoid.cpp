@@ -1,4 +1,4 @@
-#include "ops/topk_sigmoid.h"
+#include "generated/ops/topk_sigmoid.h"
 
 #include "platforms/cpu/router.h"
 

@@ -1,4 +1,4 @@
-#include "ops/topk_softmax.h"
+#include "generated/ops/topk_softmax.h"
 
 #include "platforms/cpu/router.h"
 

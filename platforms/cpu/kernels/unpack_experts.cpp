@@ -1,7 +1,7 @@
-#include "ops/unpack_experts.h"
+#include "generated/ops/unpack_experts.h"
 
+#include "platforms/cpu/gemm/slab.h"
 #include "platforms/cpu/parallel.h"
-#include "platforms/cpu/slab.h"
 
 namespace opyard::OPYARD_TARGET {
 namespace {

@@ -1,8 +1,8 @@
-#include "ops/wna16_gemm.h"
+#include "generated/ops/wna16_gemm.h"
 
+#include "platforms/cpu/gemm/slab.h"
 #include "platforms/cpu/parallel.h"
 #include "platforms/cpu/simd.h"
-#include "platforms/cpu/slab.h"
 
 namespace opyard::OPYARD_TARGET {
 namespace {

@@ -1,6 +1,6 @@
-#include "ops/fused_experts.h"
+#include "generated/ops/fused_experts.h"
 
-#include "platforms/nvidia/projection/projection.h"
+#include "platforms/nvidia/gemm/projection.h"
 #include "platforms/simt/chunk.h"
 
 namespace opyard::nvidia {

@@ -1,8 +1,8 @@
-#include "ops/moe_wna16_gemm.h"
+#include "generated/ops/moe_wna16_gemm.h"
 
-#include "platforms/nvidia/projection/schedule.h"
-#include "platforms/nvidia/sum_parts.h"
-#include "platforms/nvidia/tile_gemm.h"
+#include "platforms/nvidia/gemm/schedule.h"
+#include "platforms/nvidia/gemm/sum_parts.h"
+#include "platforms/nvidia/gemm/tile_gemm.h"
 
 namespace opyard::nvidia {
 namespace {

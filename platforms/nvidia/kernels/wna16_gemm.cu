@@ -1,7 +1,7 @@
-#include "ops/wna16_gemm.h"
+#include "generated/ops/wna16_gemm.h"
 
-#include "platforms/nvidia/projection/projection.h"
-#include "platforms/nvidia/sum_parts.h"
+#include "platforms/nvidia/gemm/projection.h"
+#include "platforms/nvidia/gemm/sum_parts.h"
 
 namespace opyard::nvidia {
 namespace {

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from .._catalog import operators, slots
-from .._errors import DeviceError
-from .._experts import Experts
+from .._nn.experts import Experts
 from .._operators import topk_softmax
+from .._runtime.catalog import operators, slots
+from .._runtime.errors import DeviceError
 from .report import Report
 from .timing import interleaved_medians
 from .workload import Batch, Layer, Model

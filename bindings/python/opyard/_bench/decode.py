@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM, StaticCache
 
-from .._layers import ExpertsLayer
-from .._linear import Linear
-from .._model import adopt
-from .._wna16 import Weights, quantize
+from .._integrations.transformers.layers import ExpertsLayer
+from .._integrations.transformers.model import adopt
+from .._nn.linear import Linear
+from .._references.common.wna16 import Weights, quantize
 from .race import OURS, require_close
 from .report import Report
 from .timing import interleaved_medians, timer

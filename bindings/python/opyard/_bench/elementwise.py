@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._operators import moe_sum, rms_norm, silu_and_mul
-from .._reference_math import swiglu
+from .._references.common.maths import swiglu
 from .race import OURS, race, require_close
 from .report import Figures, Report
 from .timing import ceilings

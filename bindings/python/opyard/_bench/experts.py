@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from .._errors import DeviceError
-from .._experts import Experts
+from .._nn.experts import Experts
 from .._operators import topk_softmax
+from .._runtime.errors import DeviceError
 from . import ggml, humming, marlin, vllm
 from .race import BYTES_PAST_CACHES, OURS, calls_for, race, require_close
 from .report import Figures, Report

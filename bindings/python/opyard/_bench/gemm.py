@@ -6,8 +6,8 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from .._catalog import slots
 from .._operators import moe_align_block_size, moe_wna16_gemm
+from .._runtime.catalog import slots
 from .race import OURS, race, require_close
 from .report import Figures, Report
 from .timing import Step, timer

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._errors import ArgumentError, UnsupportedError
-from .._wna16 import Weights
+from .._references.common.wna16 import Weights
+from .._runtime.errors import ArgumentError, UnsupportedError
 from .workload import GROUP_SIZE, Batch, Layer
 
 TYPES = {torch.float32: 0, torch.int32: 26}

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._wna16 import Weights
+from .._references.common.wna16 import Weights
 
 
 def make_layer(qweight: Tensor, scales: Tensor, qzeros: Tensor | None, bit: int) -> Any:

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from .._linear import Linear
-from .._wna16 import Weights, quantize, unpack
+from .._nn.linear import Linear
+from .._references.common.wna16 import Weights, quantize, unpack
 from . import humming
 from .race import BYTES_PAST_CACHES, OURS, race, require_close
 from .report import Figures, Report

@@ -6,8 +6,8 @@ from itertools import chain
 
 import torch
 
-from .._checkpoint import WEIGHTS, fetch
-from .._model import load_model
+from .._checkpoints.files import WEIGHTS, fetch
+from .._integrations.transformers.model import load_model
 from .report import Report
 
 

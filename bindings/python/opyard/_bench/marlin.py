@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .._operators import gptq_marlin_repack
-from .._wna16 import Weights, pack, unpack
+from .._references.common.wna16 import Weights, pack, unpack
 from .vllm import call
 
 UINT4 = 2**50 + 4 * 2**8  # vLLM's ScalarType id

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM
 
-from .._generate import Stopwatch, load_tokenizer
-from .._model import load_model
+from .._cli.generate import Stopwatch, load_tokenizer
+from .._integrations.transformers.model import load_model
 from .load import peak_gb
 from .report import Report
 from .timing import interleaved_medians

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._errors import DeviceError
+from .._runtime.errors import DeviceError
 from .report import Figures
 from .timing import Step, interleaved_medians, timer
 

@@ -6,8 +6,8 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from .._errors import DeviceError
 from .._operators import moe_align_block_size, topk_softmax
+from .._runtime.errors import DeviceError
 from . import vllm
 from .race import OURS, race, require_close
 from .report import Report

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from .._build import CONTRACTS, TORCH_DEVICES
-from .._resolver import attempt
-from .._wna16 import Weights
+from .._references.common.wna16 import Weights
+from .._runtime.build import CONTRACTS, TORCH_DEVICES
+from .._runtime.resolver import attempt
 from .report import Report
 from .workload import Batch, Layer
 

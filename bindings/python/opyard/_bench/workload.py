@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from .._reference_math import swiglu
-from .._wna16 import Weights
+from .._references.common.maths import swiglu
+from .._references.common.wna16 import Weights
 
 BIT, GROUP_SIZE = 4, 128
 

@@ -1,0 +1,1 @@
+"""Reads a checkpoint's files into named weights. It knows no model class."""

@@ -1,0 +1,1 @@
+"""Opyard inside other libraries."""

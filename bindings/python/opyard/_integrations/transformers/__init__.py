@@ -1,0 +1,1 @@
+"""`load_model` and `register_experts`."""
