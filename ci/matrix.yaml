@@ -17,7 +17,7 @@ warp-32:
   <<: &sanitized
     emulated: true
     sanitize: true
-    tests: [tests/ops, tests/test_runtime.py, --slot=0]
+    tests: [tests/ops, tests/runtime/test_runtime.py, --slot=0]
 warp-64:
   platform: metax
   <<: *sanitized
@@ -34,7 +34,7 @@ aarch64:
 
 iluvatar:
   platform: iluvatar
-  tests: &operators [tests/ops, tests/test_experts.py, tests/test_runtime.py]
+  tests: &operators [tests/ops, tests/nn/test_experts.py, tests/runtime/test_runtime.py]
   quick: smoke
 iluvatar-clang:
   platform: iluvatar
@@ -88,7 +88,7 @@ nvidia-linked:
 
 debug:
   options: {CMAKE_BUILD_TYPE: Debug}
-  tests: &checks [tests/ops, tests/test_bad_input.py]
+  tests: &checks [tests/ops, tests/runtime/test_bad_input.py]
 sanitizers:
   options: {CMAKE_BUILD_TYPE: RelWithDebInfo}
   sanitize: true
@@ -97,7 +97,7 @@ threads:
   tests: [tests/matrix/test_threads.py]
 pruned:
   options: {OPYARD_OPS: topk_softmax}
-  tests: [tests/ops, tests/test_bad_input.py, tests/matrix/test_pruned.py]
+  tests: [tests/ops, tests/runtime/test_bad_input.py, tests/matrix/test_pruned.py]
   quick: whole
 packages:
   tests: [tests/matrix/test_packages.py]

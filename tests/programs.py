@@ -42,7 +42,15 @@ def configure(folder, source=ROOT, environment=None, **options):
 
 
 def copy_sources(folder):
-    return shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "build*", "*cache*"))
+    """Copies the project, without its hidden files and what was built in it."""
+
+    def left_out(parent, names):
+        prefixes = (".", "__pycache__")
+        if Path(parent) == ROOT:
+            prefixes += ("build", "dist")
+        return [name for name in names if name.startswith(prefixes)]
+
+    return shutil.copytree(ROOT, folder, ignore=left_out)
 
 
 def build(folder, source=ROOT, environment=None, **options):

@@ -8,8 +8,8 @@ import pytest
 import torch
 import yaml
 
-from .programs import attempt, build, compile_against, configure, in_build, output, tool
-from .targets import ROOT
+from ..programs import attempt, build, compile_against, configure, in_build, output, tool
+from ..targets import ROOT
 
 pytestmark = pytest.mark.build
 SCHEMA = "fork::norm(Tensor input, Tensor result, Tensor weight, float epsilon) -> Tensor"
@@ -46,7 +46,7 @@ def install(tmp_path_factory):
             "-std=c++20",
             "-shared",
             "-fPIC",
-            ROOT / "tests/provider.cpp",
+            ROOT / "tests/build/provider.cpp",
             *flags,
             "-o",
             path,
@@ -183,7 +183,7 @@ def test_a_provider_that_has_gone_harms_only_its_slot(linked):
 def test_c_loads_the_resolved_provider_and_refuses_another(linked, install, tmp_path):
     folder, site = linked
     output(tool("cmake"), "--install", folder, "--prefix", tmp_path)
-    program = compile_against(tmp_path, "tests/linked_call.c", "cc", tmp_path)
+    program = compile_against(tmp_path, "tests/build/linked_call.c", "cc", tmp_path)
     assert output(program) == "7\n"
     install(site, "SWAPPED")
     changed = attempt(program).stdout

@@ -5,7 +5,7 @@ import torch
 
 import opyard
 
-from .targets import EMULATED
+from ..targets import EMULATED
 
 
 @pytest.mark.smoke

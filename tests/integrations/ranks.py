@@ -1,4 +1,4 @@
-"""What each rank runs for test_parallel.py: `python -m tests.ranks FOLDER RANK`."""
+"""What each rank runs for test_parallel.py: `python -m tests.integrations.ranks FOLDER RANK`."""
 
 import os
 import sys

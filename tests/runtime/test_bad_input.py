@@ -7,8 +7,8 @@ import torch
 
 import opyard
 
-from .harness import SPECS, guard
-from .targets import platform_of
+from ..harness import SPECS, guard
+from ..targets import platform_of
 
 OPERATORS = opyard.operators()
 TENSORS = [

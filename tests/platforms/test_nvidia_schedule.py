@@ -5,8 +5,8 @@ from itertools import product
 
 import pytest
 
-from .programs import output, tool
-from .targets import ROOT
+from ..programs import output, tool
+from ..targets import ROOT
 
 STREAMED, WGMMA, TILED = range(3)
 COUNTS = [1, 2, 7, 8, 9, 33, 100, 700, 4096, 163840]
@@ -15,7 +15,7 @@ COUNTS = [1, 2, 7, 8, 9, 33, 100, 700, 4096, 163840]
 @pytest.fixture(scope="module")
 def ask(tmp_path_factory):
     program = tmp_path_factory.mktemp("schedule") / "program"
-    source = ROOT / "tests/nvidia_schedule.cpp"
+    source = ROOT / "tests/platforms/nvidia_schedule.cpp"
     output(tool("c++"), "-std=c++17", "-fsanitize=undefined", f"-I{ROOT}", source, "-o", program)
 
     def answers(question, problems, hopper=1):

@@ -6,7 +6,7 @@ import torch
 
 import opyard
 
-from .weights import random_order, random_routes, random_weights
+from ..weights import random_order, random_routes, random_weights
 
 OPERATOR = "fused_experts"
 pytestmark = pytest.mark.needs(OPERATOR)

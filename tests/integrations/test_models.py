@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import opyard
 from opyard._cli import DEFAULT_MODEL, main
 
-from . import tiny_models
+from .. import tiny_models
 
 NEEDS = "fused_experts", "wna16_gemm", "rms_norm", "topk_softmax", "grouped_topk"
 pytestmark = pytest.mark.needs(*NEEDS)

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from .pages import write_files
-from .programs import (
+from ..pages import write_files
+from ..programs import (
     build,
     configure,
     copy_sources,
@@ -13,7 +13,7 @@ from .programs import (
     python,
     tool,
 )
-from .targets import ROOT
+from ..targets import ROOT
 
 pytestmark = pytest.mark.build
 
@@ -84,7 +84,9 @@ def test_the_guide_to_adding_an_operator(tmp_path):
     source = copy_sources(tmp_path / "my source")
     write_files(ROOT / "docs/adding-an-operator.md", source)
     build(tmp_path / "build", source, OPYARD_OPS="scale", WITH_TORCH="ON")
-    tests = [str(source / "tests" / name) for name in ("ops/test_scale.py", "test_bad_input.py")]
+    tests = [
+        str(source / "tests" / name) for name in ("ops/test_scale.py", "runtime/test_bad_input.py")
+    ]
     done = in_build(tmp_path / "build", f"import pytest; exit(pytest.main(['-v', *{tests}]))")
     assert done.returncode == 0, done.stdout
     assert "test_widths[cpu-0-portable-33] PASSED" in done.stdout

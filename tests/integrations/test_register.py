@@ -5,7 +5,7 @@ import torch
 
 import opyard
 
-from . import tiny_models
+from .. import tiny_models
 from .test_models import logit_error
 
 pytestmark = pytest.mark.needs("fused_experts")

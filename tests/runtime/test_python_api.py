@@ -4,10 +4,10 @@ import torch
 
 import opyard
 
-from .harness import guard
-from .ops import test_awq_marlin_repack, test_fused_experts
-from .programs import python
-from .targets import platform_of
+from ..harness import guard
+from ..ops import test_awq_marlin_repack, test_fused_experts
+from ..programs import python
+from ..targets import platform_of
 
 pytestmark = pytest.mark.needs("rms_norm", "fused_experts")
 

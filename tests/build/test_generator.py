@@ -8,8 +8,8 @@ from generate.documents import ConfigureError
 from generate.plan import make_plan, select
 from generate.platforms import Platform, Sdk
 
-from .harness import SPECS
-from .targets import PLATFORMS, ROOT
+from ..harness import SPECS
+from ..targets import PLATFORMS, ROOT
 
 
 @pytest.fixture

@@ -15,11 +15,11 @@ from opyard._checkpoints.files import Checkpoint
 from opyard._checkpoints.formats import Matrix, format_for
 from opyard._cli import DEFAULT_MODEL
 
-from . import tiny_models
-from .packers import Awq, CompressedTensors, Gptq, convert
-from .test_experts import distance
-from .test_models import NEEDS, edit_config, edit_tensors, logit_error
-from .weights import random_routes
+from .. import tiny_models
+from ..integrations.test_models import NEEDS, edit_config, edit_tensors, logit_error
+from ..nn.test_experts import distance
+from ..packers import Awq, CompressedTensors, Gptq, convert
+from ..weights import random_routes
 
 pytestmark = pytest.mark.needs(*NEEDS)
 ASYMMETRIC = dict(num_bits=4, group_size=32, symmetric=False)

@@ -13,8 +13,8 @@ from generate.documents import ConfigureError
 from generate.mapping import Mapping
 from generate.plan import make_plan
 
-from .programs import attempt, tool
-from .targets import PLATFORMS, ROOT
+from ..programs import attempt, tool
+from ..targets import PLATFORMS, ROOT
 from .test_linked import CONTRACT, SCHEMA
 
 SWITCHES = {"WITH_LINKED": True, "WITH_NVIDIA": True}

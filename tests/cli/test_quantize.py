@@ -10,8 +10,8 @@ import opyard
 from opyard._cli import main
 from opyard._integrations.transformers import save as _save
 
-from . import tiny_models
-from .test_models import NEEDS, edit_tensors, logit_error
+from .. import tiny_models
+from ..integrations.test_models import NEEDS, edit_tensors, logit_error
 
 pytestmark = pytest.mark.needs(*NEEDS)
 

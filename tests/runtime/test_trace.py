@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from .programs import python
+from ..programs import python
 
 pytestmark = pytest.mark.needs("rms_norm", "silu_and_mul")
 

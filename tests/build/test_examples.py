@@ -10,10 +10,10 @@ import pytest
 import opyard
 from opyard._cli import main
 
-from . import tiny_models
-from .programs import attempt, compile_against, output, tool
-from .targets import OLD_DRIVER, ROOT, platform_of
-from .test_models import NEEDS
+from .. import tiny_models
+from ..integrations.test_models import NEEDS
+from ..programs import attempt, compile_against, output, tool
+from ..targets import OLD_DRIVER, ROOT, platform_of
 
 PREFIX = Path(opyard.__file__).parent
 needs_the_layer = pytest.mark.needs("fused_experts", "topk_softmax")
@@ -92,7 +92,9 @@ def test_older_cpus_meet_no_newer_instruction(cpu, tmp_path):
 
 @pytest.mark.needs("moe_align_block_size")
 def test_errors_in_cpp(tmp_path):
-    assert output(compile_against(PREFIX, "tests/c_errors.cpp", "c++", tmp_path)).splitlines() == [
+    assert output(
+        compile_against(PREFIX, "tests/build/c_errors.cpp", "c++", tmp_path)
+    ).splitlines() == [
         "argument: moe_align_block_size: workspace: needs 768 bytes, got 0",
         "unsupported: moe_align_block_size: slot: 31 runs in PyTorch, for Python callers only",
         "moe_align_block_size: topk_ids: is required",

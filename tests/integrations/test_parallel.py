@@ -10,10 +10,10 @@ import torch
 
 import opyard
 
-from . import tiny_models
-from .packers import Gptq, convert
-from .targets import ROOT
-from .test_experts import distance
+from .. import tiny_models
+from ..nn.test_experts import distance
+from ..packers import Gptq, convert
+from ..targets import ROOT
 from .test_models import NEEDS
 
 pytestmark = pytest.mark.needs(*NEEDS)
@@ -45,7 +45,7 @@ def run(tmp_path_factory):
     tiny_models.save(folder / "source", "qwen2_moe", torch.float16, num_experts=5)
     convert(folder / "source", folder, Gptq(sym=False, desc_act=True))
     torch.save((TOKENS, PROMPTS, list(CASES.values())), folder / "inputs.pt")
-    command = [sys.executable, "-m", "tests.ranks", folder]
+    command = [sys.executable, "-m", "tests.integrations.ranks", folder]
     options = dict(cwd=ROOT, env=LOOPBACK, stderr=subprocess.PIPE, text=True)
     ranks = [subprocess.Popen([*command, rank], **options) for rank in "01"]
     try:

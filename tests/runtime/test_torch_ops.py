@@ -7,11 +7,11 @@ from torch._dynamo.testing import CompileCounterWithBackend
 import opyard
 import opyard.torch_ops
 
-from .harness import SPECS
-from .targets import platform_of
+from ..harness import SPECS
+from ..nn.test_experts import E, H, on, weights
+from ..targets import platform_of
+from ..weights import random_routes
 from .test_bad_input import cases_of
-from .test_experts import E, H, on, weights
-from .weights import random_routes
 
 
 @pytest.fixture(autouse=True)

@@ -10,8 +10,8 @@ from safetensors import safe_open
 
 import opyard
 
-from .harness import SPECS, reference, run
-from .targets import ROOT, Target, platform_of
+from ..harness import SPECS, reference, run
+from ..targets import ROOT, Target, platform_of
 
 VECTORS = Path(os.environ.get("OPYARD_VECTORS", ROOT / "../shared/vectors/vllm-0.20.2.safetensors"))
 

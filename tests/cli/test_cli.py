@@ -7,8 +7,8 @@ import torch
 from opyard._bench import decode, elementwise, experts, gemm, linear, routing, workload
 from opyard._cli import main
 
-from . import tiny_models
-from .programs import python
+from .. import tiny_models
+from ..programs import python
 
 pytestmark = pytest.mark.needs("fused_experts", "rms_norm", "topk_softmax")
 

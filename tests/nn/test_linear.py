@@ -6,8 +6,8 @@ import torch
 import opyard
 from opyard._references.common.wna16 import Weights
 
+from ..weights import random_order, random_weights
 from .test_experts import distance, on
-from .weights import random_order, random_weights
 
 OPERATOR = "wna16_gemm"
 pytestmark = pytest.mark.needs(OPERATOR)

@@ -7,9 +7,9 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from . import tiny_models
-from .packers import Gptq, convert
-from .programs import python
+from .. import tiny_models
+from ..packers import Gptq, convert
+from ..programs import python
 from .test_models import NEEDS
 
 pytestmark = [

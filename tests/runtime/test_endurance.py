@@ -10,9 +10,9 @@ import torch
 
 import opyard
 
-from .harness import guard
-from .ops import test_fused_experts
-from .programs import output
+from ..harness import guard
+from ..ops import test_fused_experts
+from ..programs import output
 
 pytestmark = pytest.mark.needs("rms_norm", "fused_experts", "topk_softmax")
 LAYER = """
