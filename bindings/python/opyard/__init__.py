@@ -14,6 +14,7 @@ from ._runtime.errors import Error as Error
 from ._runtime.errors import UnsupportedError as UnsupportedError
 
 if _TYPE_CHECKING:
+    from ._checkpoints.checkpoint import Checkpoint as Checkpoint
     from ._integrations.transformers.model import load_model as load_model
     from ._integrations.transformers.register import register_experts as register_experts
     from ._nn.experts import Experts as Experts
@@ -21,6 +22,7 @@ if _TYPE_CHECKING:
 else:
     # These need torch, which `import opyard` must not load.
     _LAZY = {
+        "Checkpoint": "._checkpoints.checkpoint",
         "Experts": "._nn.experts",
         "Linear": "._nn.linear",
         "load_model": "._integrations.transformers.model",

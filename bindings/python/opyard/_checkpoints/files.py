@@ -1,5 +1,6 @@
-"""Reads a model's files, one tensor at a time."""
+"""Finds a model's files, here or on the hub, and reads them."""
 
+import glob
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -7,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import snapshot_download
 from safetensors import safe_open
 from torch import Tensor
 
@@ -17,6 +17,7 @@ INDEX = "model.safetensors.index.json"
 # In order of preference. AutoGPTQ names its files after their settings.
 WEIGHTS = "model.safetensors", INDEX, "gptq_model*.index.json", "gptq_model*.safetensors"
 FLOATS, WORDS, INTEGERS = ("BF16", "F16", "F32"), ("I32",), ("I32", "I64")
+LFS_POINTER = b"version https://git-lfs"
 
 
 @contextmanager
@@ -34,16 +35,48 @@ def fetch(name_or_folder: str | os.PathLike[str], *patterns: str) -> Path:
     """The folder that holds these files, downloaded first if the model is on the hub."""
     if os.path.isdir(name_or_folder):
         return Path(name_or_folder)
+    from huggingface_hub import snapshot_download  # slow to import
+
     with reading(f"{str(name_or_folder)!r}, which is not a folder here, from the hub"):
         return Path(snapshot_download(str(name_or_folder), allow_patterns=list(patterns)))
 
 
+def refuse_lfs_pointer(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(len(LFS_POINTER)) == LFS_POINTER:
+            raise ArgumentError(f"{path} is only a Git LFS pointer; run `git lfs pull` there")
+
+
 def read_json(path: Path) -> dict[str, Any]:
     with reading(path):
+        refuse_lfs_pointer(path)
         document = json.loads(path.read_bytes())
     if not isinstance(document, dict):
         raise ArgumentError(f"cannot read {path}: expected a JSON object")
     return document
+
+
+def _shard_names(index: Path) -> list[str]:
+    with reading(index):
+        names = sorted(set(read_json(index)["weight_map"].values()))
+        for name in names:
+            if Path(name).is_absolute() or ".." in Path(name).parts:
+                raise ArgumentError(f"{index} names {name}, which is outside its folder")
+    return names
+
+
+def weight_files(name_or_folder: str | os.PathLike[str]) -> list[Path]:
+    """The model's safetensors files, downloaded first if it is on the hub."""
+    folder = fetch(name_or_folder, *WEIGHTS)
+    for pattern in WEIGHTS:
+        found = sorted(folder.glob(pattern))
+        if found and pattern.endswith(".json"):
+            names = _shard_names(found[0])
+            folder = fetch(name_or_folder, *map(glob.escape, names))
+            return [folder / name for name in names]
+        if found:
+            return found
+    raise ArgumentError(f"{folder} has no {WEIGHTS[0]} or {INDEX}; pickles are never read")
 
 
 def _weight_files(folder: Path) -> list[Path]:

@@ -1,0 +1,210 @@
+"""`opyard.Checkpoint`: a model's settings and named weights."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._nn.devices import resolve
+from .._runtime.errors import ArgumentError
+from .blocks import Block, find_blocks, in_numeric_order, matrix_name
+from .config import check_config, dtype_of, is_unused
+from .files import fetch, read_json, reading, weight_files
+from .join import channel_order, same_order
+from .methods import SETTINGS_FILES, method_for, method_name, take_settings
+from .methods.base import Matrix
+from .tensors import FLOATS, Shape, TensorFiles, cast_checked
+from .weights import Rounded, WeightReader
+
+
+class Checkpoint:
+    """Reads a model from a folder or the hub, one weight at a time, onto `device`.
+
+    A matrix is named as its module is, without `.weight`. Where a method takes a `shape`, it
+    refuses weights that have another. The weights are downloaded when they are first needed.
+    """
+
+    __module__ = "opyard"
+
+    def __init__(
+        self, name_or_folder: str | os.PathLike[str], device: str | torch.device = "cpu"
+    ) -> None:
+        self.device = resolve("Checkpoint", device)
+        self._source = name_or_folder
+        self.folder = fetch(
+            name_or_folder, "config.json", "generation_config.json", *SETTINGS_FILES
+        )
+        self.config = read_json(self.folder / "config.json")
+        with reading(f"the quantisation settings in {self.folder}"):
+            settings = take_settings(self.config, self.folder)
+            self.quant_method = method_name(settings) if settings else None
+            self._method = method_for(settings) if settings else None
+        with reading(self.folder / "config.json"):
+            check_config(self.config, lambda: self.shapes)
+            self.dtype = dtype_of(self.config)
+
+    @cached_property
+    def _files(self) -> TensorFiles:
+        return TensorFiles(weight_files(self._source))
+
+    @cached_property
+    def _reader(self) -> WeightReader:
+        return WeightReader(self._files, self._method, self.device, self.dtype)
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        """Every stored tensor."""
+        return self._reader.files.shapes
+
+    @cached_property
+    def blocks(self) -> dict[str, Block]:
+        """Each layer's routed experts, under a name such as `model.layers.0.mlp`."""
+        return find_blocks(self._files, self._reader.shape)
+
+    @cached_property
+    def matrices(self) -> dict[str, tuple[int, int]]:
+        """The `[N, K]` of every matrix, quantised or not, except those of the routed experts."""
+        names = {
+            matrix_name(tensor)
+            for tensor, shape in self.shapes.items()
+            if len(shape) == 2 and matrix_name(tensor) != tensor
+        }
+        for name, block in self.blocks.items():
+            names -= block.matrix_names(name, range(block.experts))
+        return {name: self._reader.shape(name) for name in sorted(names, key=in_numeric_order)}
+
+    def is_quantized(self, name: str) -> bool:
+        """Whether a matrix, or any expert of a block, is stored quantised."""
+        if name in self.blocks:
+            block = self.blocks[name]
+            names = block.matrix_names(name, range(block.experts))
+            return any(map(self._reader.is_quantized, names))
+        return self._reader.is_quantized(name)
+
+    def tensor(
+        self, name: str, shape: Sequence[int] | None = None, dtype: torch.dtype | None = None
+    ) -> Tensor:
+        """One stored tensor. Floats are cast to `dtype`, by default the model's."""
+        if shape is None:
+            shape = self._files.shape(name)
+        if dtype is not None and not dtype.is_floating_point:
+            integers = "I64", "I32", "I16", "I8", "U8", "BOOL"
+            return self._files.read(name, shape, integers).to(self.device, dtype)
+        stored = self._files.read(name, shape, FLOATS).to(self.device)
+        return cast_checked(name, stored, dtype or self.dtype)
+
+    def weight(
+        self, name: str, shape: Sequence[int] | None = None, dtype: torch.dtype | None = None
+    ) -> Tensor:
+        """A matrix as `[N, K]` floats, dequantised if it is stored quantised."""
+        return self._reader.floats(self._reader.matrix(name, shape), dtype or self.dtype)
+
+    def linear(
+        self,
+        *names: str,
+        shapes: Sequence[Sequence[int]] | None = None,
+        bit: int = 4,
+        group_size: int | None = None,
+        symmetric: bool = False,
+    ) -> dict[str, Any]:
+        """The keywords of `Linear` for a matrix and its bias, or for several joined by rows.
+
+        Quantised matrices come as they are stored. Others are rounded to `bit` and `group_size`,
+        which is by default the largest of 128, 64 and 32 that divides a row.
+        """
+        parts = self._parts(names, shapes)
+        return self._reader.linear(parts, Rounded(bit, group_size, symmetric))
+
+    def can_join(self, *names: str) -> bool:
+        """Whether `linear` takes these matrices together, and in no more room than apart."""
+        parts = [self._reader.matrix(name, None) for name in names]
+        if len({(part.columns, self._reader.is_quantized(part.name)) for part in parts}) > 1:
+            return False
+        if self._method is None or not any(map(self._reader.is_quantized, names)):
+            return True
+        schemes = [self._method.scheme(name) for name in names]
+        if len({(scheme.bit, scheme.group_size) for scheme in schemes}) > 1:
+            return False
+        first, *others = (channel_order(self._method, part) for part in parts)
+        return all(same_order(first, other) for other in others)
+
+    def experts(
+        self,
+        block: str,
+        shape: Sequence[int] | None = None,
+        *,
+        bit: int = 4,
+        group_size: int | None = None,
+        symmetric: bool = False,
+        local_experts: Sequence[int] | None = None,
+    ) -> dict[str, Any]:
+        """The keywords of `Experts` for a block, or for some of its experts.
+
+        They are rounded as in `linear`. `shape` is that of the down projections, `[E, H, I]`.
+        """
+        gate_up, down = self._reader.projections(block, self._block(block, shape))
+        if local_experts is None:
+            local_experts = range(len(down))
+        return self._reader.experts(
+            gate_up, down, local_experts, Rounded(bit, group_size, symmetric)
+        )
+
+    def expert_weights(
+        self, block: str, shape: Sequence[int] | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """A block as floats: gate and up as `[E, 2I, H]`, and down as `[E, H, I]`."""
+        gate_up, down = self._reader.projections(block, self._block(block, shape))
+        return self._reader.stacked_floats(gate_up), self._reader.stacked_floats(down)
+
+    def tie(self, embedding: str, head: str) -> tuple[str, str]:
+        """The matrices to read for an embedding and a head that the config says are tied.
+
+        As in transformers, either stands in for the other if that is absent or equal. If both are
+        stored and differ, each keeps its own.
+        """
+        if head not in self.matrices:
+            return embedding, embedding
+        if embedding not in self.matrices:
+            return head, head
+        if self.is_quantized(embedding) or self.is_quantized(head):
+            return embedding, head
+        if torch.equal(self.weight(embedding), self.weight(head)):
+            return embedding, embedding
+        return embedding, head
+
+    def require_all_read(self, ignore: Sequence[str] = ()) -> None:
+        """Refuses tensors that were never read, except where a pattern of `ignore` is found."""
+        left = sorted(
+            name
+            for name in self._files.unread
+            if name.rpartition(".")[0] not in self._reader.skipped
+            and not is_unused(name, self.config)
+            and not any(re.search(pattern, name) for pattern in ignore)
+        )
+        if len(left) > 1:
+            raise ArgumentError(
+                f"the model has no place for {left[0]}, or for {len(left) - 1} more"
+            )
+        if left:
+            raise ArgumentError(f"the model has no place for {left[0]}")
+
+    def _parts(self, names: Sequence[str], shapes: Sequence[Sequence[int]] | None) -> list[Matrix]:
+        if not names or (shapes is not None and len(shapes) != len(names)):
+            raise ArgumentError(
+                "Checkpoint.linear: expected one or more names, and a shape for each"
+            )
+        if shapes is None:
+            return [self._reader.matrix(name, None) for name in names]
+        return [self._reader.matrix(name, shape) for name, shape in zip(names, shapes, strict=True)]
+
+    def _block(self, name: str, shape: Sequence[int] | None) -> Block:
+        if name not in self.blocks:
+            raise ArgumentError(f"the checkpoint has no experts under {name}")
+        block = self.blocks[name]
+        if shape is not None:
+            block.require_shape(name, shape)
+        return block

@@ -1,0 +1,93 @@
+"""The tensors of some safetensors files, read one at a time."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from torch import Tensor
+
+from .._runtime.errors import ArgumentError
+from .files import reading, refuse_lfs_pointer
+
+Shape = tuple[int, ...]
+# As safetensors names them.
+FLOATS = "BF16", "F16", "F32"
+WORDS = ("I32",)
+INTEGERS = "I32", "I64"
+
+
+def require_shape(name: str, found: Sequence[int], expected: Sequence[int]) -> None:
+    if list(found) != list(expected):
+        raise ArgumentError(
+            f"{name} has shape {list(found)}, but the settings imply {list(expected)}"
+        )
+
+
+def cast_checked(name: str, tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """Casts floats, and refuses those that are not finite, as stored or after the cast."""
+    result = tensor.to(dtype)
+    if result.numel() == 0:
+        return result
+    # The two extremes show any NaN or infinity, and need no memory.
+    extremes = torch.stack(result.aminmax())
+    if not extremes.isfinite().all():
+        if tensor.isfinite().all():
+            raise ArgumentError(f"{name} holds values that are too large for {dtype}")
+        raise ArgumentError(f"{name} holds values that are not finite")
+    if result.ndim > 1 and not extremes.any():
+        # A download that stopped leaves zeros, but so can pruning, so this is no error.
+        warnings.warn("the checkpoint has a matrix of zeros; is a file damaged?", stacklevel=1)
+    return result
+
+
+class TensorFiles:
+    """Remembers what was read, so that a tensor with no place in the model can be refused."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.shapes: dict[str, Shape] = {}
+        self.dtypes: dict[str, str] = {}
+        self._paths: dict[str, Path] = {}
+        self._files: dict[Path, Any] = {}
+        for path in paths:
+            self._open(path)
+        self.unread = set(self.shapes)
+
+    def _open(self, path: Path) -> None:
+        with reading(path):
+            refuse_lfs_pointer(path)
+            # Pages of a mapped file would count as our memory until it is closed.
+            file = self._files[path] = safe_open(path, "pt", backend="pread")
+            for name in file.keys():  # noqa: SIM118 (it is no dict)
+                if name in self._paths:
+                    raise ArgumentError(f"{name} is in both {self._paths[name]} and {path}")
+                header = file.get_slice(name)
+                self._paths[name] = path
+                self.shapes[name] = tuple(header.get_shape())
+                self.dtypes[name] = header.get_dtype()
+
+    def shape(self, name: str) -> Shape:
+        if name not in self.shapes:
+            raise ArgumentError(f"the checkpoint lacks {name}")
+        return self.shapes[name]
+
+    def read(
+        self, name: str, shape: Sequence[int], dtypes: Sequence[str], row: int | None = None
+    ) -> Tensor:
+        """The tensor, or one `row` of its first axis, on the CPU."""
+        require_shape(name, self.shape(name), shape)
+        if self.dtypes[name] not in dtypes:
+            raise ArgumentError(f"{name} is {self.dtypes[name]}, not {' or '.join(dtypes)}")
+        self.unread.discard(name)
+        path = self._paths[name]
+        tensor: Tensor
+        # safetensors would follow torch's default device.
+        with reading(f"{name} from {path}"), torch.device("cpu"):
+            if row is None:
+                tensor = self._files[path].get_tensor(name)
+            else:
+                with safe_open(path, "pt") as mapped:  # pread would read every row
+                    tensor = mapped.get_slice(name)[row]
+        return tensor
