@@ -10,7 +10,7 @@ run: install
 	.venv/bin/opyard generate "Why is the sky blue?"
 
 test: install
-	.venv/bin/pytest tests
+	.venv/bin/pytest tests --numprocesses=logical --maxprocesses=8 --dist=worksteal
 
 # Builds in ./build, so only what changed is compiled again.
 install: .venv/ready

@@ -77,6 +77,9 @@ nvidia-portable:
   options: {OPYARD_PORTABLE: "ON"}
   tools: [nvcc]
   tests: *operators
+nvidia-ptx:
+  tools: [nvcc]
+  tests: [tests/matrix/test_nvidia_build.py]
 nvidia-linked:
   platform: nvidia
   options: {WITH_LINKED: "ON"}
@@ -98,6 +101,15 @@ threads:
 pruned:
   options: {OPYARD_OPS: topk_softmax}
   tests: [tests/ops, tests/runtime/test_bad_input.py, tests/matrix/test_pruned.py]
+  quick: whole
+traced:
+  tests: [tests/matrix/test_traced_build.py]
+  quick: whole
+new-operator:
+  tests: [tests/matrix/test_new_operator.py]
+  quick: whole
+linked:
+  tests: [tests/matrix/test_linked.py]
   quick: whole
 packages:
   tests: [tests/matrix/test_packages.py]

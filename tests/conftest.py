@@ -2,6 +2,8 @@ import os
 
 # Spinning OpenMP workers stall for milliseconds whenever another job holds a core.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core, and so have its subprocesses
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
 import torch
@@ -10,6 +12,7 @@ import opyard
 from opyard import _native
 from opyard._nn.devices import resolve
 
+from .harness import forget_references
 from .stand_ins.plugin import plug_in
 from .targets import EMULATED, LEVELS, Target
 
@@ -81,6 +84,44 @@ def pytest_generate_tests(metafunc):
             metafunc.parametrize(name, cases, indirect=name == "target")
 
 
+def _case_of(item):
+    """What a test shares with its runs on other targets, or None if it takes no target."""
+    parameters = dict(item.callspec.params) if hasattr(item, "callspec") else {}
+    target = parameters.pop("target", None)
+    if not isinstance(target, Target):
+        return None
+    return item.function, target.operator, *map(id, parameters.values())
+
+
+def _spare_cases_of_slot_31(items):
+    """Slot 31 is the reference itself, so beside a kernel it needs few of a test's cases."""
+    cases_by_test = {}
+    for item in filter(_case_of, items):
+        target = item.callspec.params["target"]
+        has_a_kernel = opyard.slots(target.operator, target.platform) != [31]
+        if target.slot == 31 and has_a_kernel:
+            cases_by_test.setdefault((item.function, target), []).append(item)
+    return {item for cases in cases_by_test.values() for item in cases[1:-1]}
+
+
+@pytest.hookimpl(trylast=True)  # after -k and -m have chosen
+def pytest_collection_modifyitems(config, items):
+    spare = set() if config.option.slot == 31 else _spare_cases_of_slot_31(items)
+    config.hook.pytest_deselected(items=list(spare))
+    # A case's runs follow each other, since they share its reference.
+    runs_by_case = {}
+    for item in items:
+        if item not in spare:
+            runs_by_case.setdefault(_case_of(item) or item, []).append(item)
+    items[:] = [item for runs in runs_by_case.values() for item in runs]
+
+
+def pytest_runtest_teardown(item, nextitem):
+    case = _case_of(item)
+    if case is None or _case_of(nextitem) != case:
+        forget_references()
+
+
 def pytest_report_header():
     return [f"{EMULATED} is emulated, on a stand-in for its SDK"] if EMULATED else []
 
@@ -117,7 +158,10 @@ def for_all(request):
 
 @pytest.fixture(autouse=True)
 def _seed():
-    torch.manual_seed(0)
+    if torch.accelerator.is_available():
+        torch.manual_seed(0)
+    else:
+        torch.default_generator.manual_seed(0)  # a hundred times as quick
 
 
 def pytest_runtest_setup(item):

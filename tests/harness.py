@@ -1,6 +1,6 @@
 """Runs one call with every safeguard, and compares it with the float64 reference."""
 
-import ctypes
+import math
 from contextlib import contextmanager
 from importlib import import_module
 
@@ -10,15 +10,15 @@ import torch
 import opyard
 from generate.operators import load_operators
 
+from .guarded import Guarded, as_bits, fenced, same_bytes
 from .targets import OLD_DRIVER, ROOT
 
 SPECS = load_operators(ROOT)
 FLOATS = [torch.float32, torch.float16, torch.bfloat16]
 HALVES = FLOATS[1:]
 INDICES = [torch.int32, torch.uint32, torch.int64]
-PROCESS = ctypes.CDLL(None)
-GUARD = 256
-POISON = 0xFE  # -1.7e38 or NaN as a float, and negative but not -1 as an index
+STEADY_ELEMENTS = 300  # in so many, the norm of the rounding errors hardly varies
+KERNEL_THREADS = 3  # which seldom divide the work evenly
 
 
 def short(value):
@@ -31,62 +31,11 @@ def strided(tensor, gap=3):
     return wide[..., 1 : 1 + tensor.shape[-1]].copy_(tensor)
 
 
-class Guarded:
-    """A copy of a tensor, with its strides and offset, in the middle of poisoned memory."""
-
-    def __init__(self, tensor, device, is_output):
-        size = tensor.untyped_storage().nbytes()
-        self.memory = torch.full([GUARD + size + GUARD], POISON, dtype=torch.uint8)
-        if not is_output:
-            self._view_like(tensor).copy_(tensor)
-        owned = torch.zeros_like(self.memory)
-        if is_output:
-            sizes = [*tensor.shape, tensor.itemsize]
-            strides = [*(stride * tensor.itemsize for stride in tensor.stride()), 1]
-            owned.as_strided(
-                sizes, strides, GUARD + tensor.storage_offset() * tensor.itemsize
-            ).fill_(1)
-        self._foreign = owned == 0
-        self.memory = self.memory.to(device)
-        self.before = self.memory.clone()
-        self.view = self._view_like(tensor)
-
-    def _view_like(self, tensor):
-        offset = GUARD // tensor.itemsize + tensor.storage_offset()
-        return self.memory.view(tensor.dtype).as_strided(tensor.shape, tensor.stride(), offset)
-
-    def rest_is_intact(self):
-        return not ((self.memory != self.before).cpu() & self._foreign).any()
-
-
-@contextmanager
-def _fenced(tensors):
-    """Under AddressSanitizer, even reading a guard byte is a fault."""
-    if not hasattr(PROCESS, "__asan_poison_memory_region"):
-        yield
-        return
-
-    def mark(verb, tensor):
-        ends = ((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-        size = (sum(ends) + 1) * tensor.itemsize if tensor.numel() else 0
-        function = getattr(PROCESS, f"__asan_{verb}_memory_region")
-        function(ctypes.c_void_p(tensor.data_ptr()), ctypes.c_size_t(size))
-
-    for tensor in tensors:
-        mark("poison", tensor.memory)
-        mark("unpoison", tensor.view)
-    try:
-        yield
-    finally:
-        for tensor in tensors:
-            mark("unpoison", tensor.memory)
-
-
 def guard(operator, arguments, device):
     """Returns the guarded tensors by name, and the call's arguments in order."""
     spec = SPECS[operator]
     tensors = {
-        t.name: Guarded(arguments[t.name], device, t.is_output)
+        t.name: Guarded(arguments[t.name], device, is_read=not t.is_output, is_written=t.is_output)
         for t in spec.tensors
         if arguments.get(t.name) is not None
     }
@@ -123,23 +72,37 @@ def _again(call, reset, device):
     call()
 
 
+@contextmanager
+def _threads_for(target):
+    """Our CPU kernels get several threads, however few torch has for the rest of the test."""
+    before = torch.get_num_threads()
+    if (target.platform, target.slot) == ("cpu", 0):
+        torch.set_num_threads(max(before, KERNEL_THREADS))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def run_once(target, operator, arguments):
     """Returns the guarded tensors, the workspace among them, and the call."""
     tensors, values = guard(operator, arguments, target.device)
     try:
-        size = opyard.workspace_size(operator, *values, slot=target.slot)
+        with _threads_for(target):
+            size = opyard.workspace_size(operator, *values, slot=target.slot)
     except opyard.UnsupportedError as error:
         if not target.may_refuse:
             raise
         with pytest.raises(opyard.UnsupportedError, match=r": (needs|must be|its address)"):
             getattr(opyard, operator)(*values, slot=target.slot)
-        assert all(torch.equal(tensor.memory, tensor.before) for tensor in tensors.values())
+        assert all(tensor.is_unchanged() for tensor in tensors.values())
         pytest.skip(f"the slot refuses it: {str(error).split(', got')[0]}")
-    workspace = Guarded(torch.empty(size + 1, dtype=torch.uint8)[1:], target.device, True)
+    misaligned = torch.empty(size + 1, dtype=torch.uint8)[1:]
+    workspace = Guarded(misaligned, target.device, is_read=False, is_written=True)
     tensors["workspace"] = workspace
 
     def call():
-        with _fenced(tensors.values() if target.slot == 0 else []):
+        with _threads_for(target), fenced(tensors.values() if target.slot == 0 else []):
             getattr(opyard, operator)(*values, slot=target.slot, workspace=workspace.view)
 
     try:
@@ -159,28 +122,56 @@ def run(target, operator, arguments):
     tensors, call = run_once(target, operator, arguments)
     workspace = tensors.pop("workspace")
 
-    def reset():
-        for tensor in tensors.values():
-            tensor.memory.copy_(tensor.before)
+    written = {name: tensor for name, tensor in tensors.items() if tensor.is_written}
+    first = {name: tensor.memory.clone() for name, tensor in written.items()}
+    # On a GPU the inputs arrive late too, so a kernel on the wrong stream reads zeros.
+    cleared = tensors if target.device.type == "cuda" else written
 
-    first = {name: tensor.memory.clone() for name, tensor in tensors.items()}
+    def reset():
+        for tensor in cleared.values():
+            tensor.memory.copy_(tensor.before)
 
     repeats = [_on_a_busy_side_stream] if target.device.type == "cuda" else [_again]
     if target.device.type == "cuda" and target.slot != 31:
         repeats.append(_as_a_graph)
     for repeat in repeats:
-        for tensor in (*tensors.values(), workspace):
+        for tensor in (*cleared.values(), workspace):
             tensor.memory.zero_()
         repeat(call, reset, target.device)
-        for name, tensor in tensors.items():
-            same = torch.equal(tensor.memory, first[name])
+        for name, tensor in written.items():
+            same = same_bytes(tensor.memory, first[name])
             assert same or "unrepeatable" in target.deviations, f"{name} differs {repeat.__name__}"
-    outputs = (t.name for t in SPECS[operator].outputs if t.name in tensors)
-    return {name: tensors[name].view.cpu() for name in outputs}
+    return {name: tensor.view.cpu() for name, tensor in written.items()}
+
+
+_references = {}
+
+
+def forget_references():
+    _references.clear()
+
+
+def _fingerprint(parameter, value):
+    """All that a reference's result can depend on."""
+    if not isinstance(value, torch.Tensor):
+        return repr(value)
+    contents = b"" if parameter.is_output else as_bits(value).numpy().tobytes()
+    return value.dtype, value.shape, contents
 
 
 def reference(operator, arguments, opaque=()):
-    """The outputs of reference.py, with every float tensor that is not `opaque` in float64."""
+    """The outputs of reference.py, with every float tensor that is not `opaque` in float64.
+
+    They are computed once for all the slots and levels that a case runs on.
+    """
+    parameters = SPECS[operator].parameters
+    key = operator, tuple(opaque), *(_fingerprint(p, arguments.get(p.name)) for p in parameters)
+    if key not in _references:
+        _references[key] = compute_reference(operator, arguments, opaque)
+    return {name: None if t is None else t.clone() for name, t in _references[key].items()}
+
+
+def compute_reference(operator, arguments, opaque=()):
 
     def widened(name):
         value = arguments.get(name)
@@ -201,15 +192,19 @@ def assert_rounded(found, exact, slack=0.0, ulps=0):
     mean square of the exact result. A linked slot's contract may allow `ulps` more.
     """
     if not found.is_floating_point():
-        assert found.tolist() == exact.tolist()
+        assert torch.equal(found.long(), exact.long()), f"got {found}, expected {exact}"
         return
     limits = torch.finfo(found.dtype)
     spread = exact.nan_to_num(0, 0, 0).square().mean().sqrt().nan_to_num().item()
     slack += ulps * limits.eps if slack else 0
     atol = slack * spread + max(limits.tiny * limits.eps, 1e-35) * (1 + 16 * ulps)
-    exact = exact.where(exact.to(found.dtype).isfinite(), exact.to(found.dtype).double())
     rtol = limits.eps * (0.5 + ulps) + 1e-5
-    torch.testing.assert_close(found.double(), exact, rtol=rtol, atol=atol, equal_nan=True)
+    tolerance = {"rtol": rtol, "atol": atol, "equal_nan": True}
+    exact = exact.where(exact.to(found.dtype).isfinite(), exact.to(found.dtype).double())
+    if found.shape == exact.shape and torch.allclose(found.double(), exact, **tolerance):
+        return
+    # This says where they differ, but is slow.
+    torch.testing.assert_close(found.double(), exact, **tolerance)
 
 
 def check(target, operator, arguments, slack=0.0):
@@ -221,3 +216,18 @@ def check(target, operator, arguments, slack=0.0):
 
 def error_over_rounding(found, exact):
     return float((found.double() - exact).norm() / (exact.to(found.dtype).double() - exact).norm())
+
+
+def assert_error_within(roundings, found, exact):
+    """The error's norm is at most that of so many roundings, however few the elements.
+
+    This sees a small error in every element, for which `assert_rounded`'s slack leaves room.
+    """
+    limits = torch.finfo(found.dtype)
+    # A few elements may round without error by chance, so take no less than the usual error.
+    steps = exact.abs().clamp(min=limits.tiny).log2().floor().exp2() * limits.eps
+    rounding = max((exact.to(found.dtype).double() - exact).norm(), steps.norm() / math.sqrt(12))
+    # The norm of n random errors varies by a share that goes as 1 / sqrt(n).
+    scatter = math.sqrt(max(1, STEADY_ELEMENTS / max(1, found.numel())))
+    error = (found.double() - exact).norm()
+    assert error <= roundings * scatter * rounding, f"the error is {error / rounding:.2f} roundings"

@@ -15,7 +15,7 @@ from generate.plan import make_plan
 
 from ..programs import attempt, tool
 from ..targets import PLATFORMS, ROOT
-from .test_linked import CONTRACT, SCHEMA
+from .fork import CONTRACT, SCHEMA
 
 SWITCHES = {"WITH_LINKED": True, "WITH_NVIDIA": True}
 EVERYTHING = SWITCHES | {platform.option: True for platform in PLATFORMS.values()}
@@ -33,7 +33,6 @@ def test_every_built_in_schema_maps_all_its_arguments():
             assert str(torch._C.parse_schema(declared)) == schema.text, "as torch prints it"
 
 
-@pytest.mark.build
 def test_every_built_in_contract_compiles(tmp_path, monkeypatch):
     """The vendors' providers cannot be installed without their devices."""
     torch_library = Path(torch.__file__).parent / "lib/libtorch.so"

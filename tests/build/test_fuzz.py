@@ -17,7 +17,7 @@ from generate.plan import make_plan, select
 from ..damage import files
 from ..harness import SPECS
 from ..targets import ROOT
-from .test_linked import CONTRACT
+from .fork import CONTRACT
 
 
 def as_yaml(document):

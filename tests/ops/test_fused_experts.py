@@ -5,8 +5,8 @@ from ..harness import (
     FLOATS,
     HALVES,
     INDICES,
+    assert_error_within,
     assert_rounded,
-    error_over_rounding,
     reference,
     run,
     short,
@@ -64,8 +64,7 @@ def check(target, arguments):
     # The activation between the projections is rounded too, and a GPU may round more.
     slack, limit = (4, 2.5) if target.device.type == "cpu" else (8, 3)
     assert_rounded(found, exact, slack=slack * torch.finfo(found.dtype).eps)
-    if found.numel() > 300 and exact.any():
-        assert error_over_rounding(found, exact) < limit
+    assert_error_within(limit, found, exact)
     return found
 
 

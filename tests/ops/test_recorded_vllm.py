@@ -1,7 +1,11 @@
-"""Calls recorded from vLLM on an H100. They are not in the repository."""
+"""Our results against vLLM's own.
+
+The file beside this one holds the inputs and outputs of calls to vLLM 0.20.2's kernels on an H100.
+Its tensors are named OPERATOR.CASE.ARGUMENT, and its metadata has each case's attributes as JSON.
+To keep it small, the GEMM's weights and results are cut to the first 32 of their 128 outputs.
+"""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -11,25 +15,20 @@ from safetensors import safe_open
 import opyard
 
 from ..harness import SPECS, reference, run
-from ..targets import ROOT, Target, platform_of
+from ..targets import Target, platform_of
 
-VECTORS = Path(os.environ.get("OPYARD_VECTORS", ROOT / "../shared/vectors/vllm-0.20.2.safetensors"))
+VECTORS = Path(__file__).with_name("vllm-0.20.2.safetensors")
 
 
 def recordings(operator):
     with safe_open(VECTORS, "pt") as file:
-        tensors = {name: file.get_tensor(name) for name in list(file.keys())}
-        for case, scalars in file.metadata().items():
+        for case, attributes in file.metadata().items():
             if case.startswith(f"{operator}."):
-                own = {
-                    n.split(".")[-1]: t
-                    for n, t in tensors.items()
-                    if n.startswith(f"{case}.") and t.numel()
-                }
-                yield own | json.loads(scalars)
+                names = [name for name in list(file.keys()) if name.startswith(f"{case}.")]
+                tensors = {name.split(".")[-1]: file.get_tensor(name) for name in names}
+                yield tensors | json.loads(attributes)
 
 
-@pytest.mark.skipif(not VECTORS.exists(), reason="no recordings; OPYARD_VECTORS names their file")
 @pytest.mark.parametrize(
     "operator", ["topk_softmax", "moe_wna16_gemm", "awq_marlin_repack", "gptq_marlin_repack"]
 )

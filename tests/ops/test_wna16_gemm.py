@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from ..harness import HALVES, assert_rounded, error_over_rounding, reference, run, short
+from ..harness import HALVES, assert_error_within, assert_rounded, reference, run, short
 from ..weights import random_order, random_weights, unit_weights
 from .test_pack_experts import packing
 
@@ -44,8 +44,7 @@ def check(target, arguments):
     # A GPU may round each weight to the input's dtype before it multiplies.
     on_the_host = target.device.type == "cpu"
     assert_rounded(found, exact, slack=1e-5 if on_the_host else 2 * torch.finfo(found.dtype).eps)
-    if found.numel() > 300:
-        assert error_over_rounding(found, exact) < (1.01 if on_the_host else 2)
+    assert_error_within(1.01 if on_the_host else 2, found, exact)
     return found
 
 

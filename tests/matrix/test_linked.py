@@ -8,24 +8,9 @@ import pytest
 import torch
 import yaml
 
+from ..build.fork import CONTRACT, SCHEMA, SWAPPED
 from ..programs import attempt, build, compile_against, configure, in_build, output, tool
 from ..targets import ROOT
-
-pytestmark = pytest.mark.build
-SCHEMA = "fork::norm(Tensor input, Tensor result, Tensor weight, float epsilon) -> Tensor"
-SWAPPED = "fork::norm(Tensor result, Tensor input, Tensor weight, float epsilon) -> Tensor"
-CONTRACT = {
-    "platform": "cpu",
-    "implements": "rms_norm",
-    "slot": 17,
-    "library": {"distribution": "fork", "patterns": ["fork/_C*.so"]},
-    "operator": "fork::norm",
-    "dispatch_key": "CPU",
-    "arguments": {"result": "out", "epsilon": "eps"},
-    "requires": {"input": ["H <= 100"]},
-    "returns": [{"same_as": "out"}],
-    "schemas": [{"schema": SCHEMA}, {"schema": SWAPPED}],
-}
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +31,7 @@ def install(tmp_path_factory):
             "-std=c++20",
             "-shared",
             "-fPIC",
-            ROOT / "tests/build/provider.cpp",
+            ROOT / "tests/matrix/provider.cpp",
             *flags,
             "-o",
             path,
@@ -183,7 +168,7 @@ def test_a_provider_that_has_gone_harms_only_its_slot(linked):
 def test_c_loads_the_resolved_provider_and_refuses_another(linked, install, tmp_path):
     folder, site = linked
     output(tool("cmake"), "--install", folder, "--prefix", tmp_path)
-    program = compile_against(tmp_path, "tests/build/linked_call.c", "cc", tmp_path)
+    program = compile_against(tmp_path, "tests/matrix/linked_call.c", "cc", tmp_path)
     assert output(program) == "7\n"
     install(site, "SWAPPED")
     changed = attempt(program).stdout
