@@ -10,6 +10,7 @@ option(WITH_TORCH "Add slot 31, the PyTorch references; turns on WITH_PYTHON" OF
 option(WITH_LINKED "Add slots 16 to 30, the linked providers; turns on WITH_TORCH" OFF)
 option(OPYARD_PORTABLE "Use a platform's shared kernels even where it has its own" OFF)
 set(OPYARD_OPS "" CACHE STRING "Operators to build: names, or a JSON file of slots; empty for all")
+set(OPYARD_FORMATS "" CACHE STRING "Weight formats to build; empty for all")
 set(OPYARD_PROVIDER_PATH "$ENV{OPYARD_PROVIDER_PATH}" CACHE STRING "Folders of further contracts")
 set(OPYARD_PROVIDER_PYTHON "$ENV{OPYARD_PROVIDER_PYTHON}" CACHE STRING
     "The Python that has the providers; empty for the one being built for")

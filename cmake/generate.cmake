@@ -20,7 +20,7 @@ endforeach()
 
 execute_process(
   COMMAND "${Python_EXECUTABLE}" -B -m generate "${OPYARD_GENERATED}" "${OPYARD_OPS}"
-          "${OPYARD_PROVIDER_PATH}" "${OPYARD_PROVIDER_PYTHON}" ${settings}
+          "${OPYARD_FORMATS}" "${OPYARD_PROVIDER_PATH}" "${OPYARD_PROVIDER_PYTHON}" ${settings}
   WORKING_DIRECTORY "${CMAKE_CURRENT_LIST_DIR}"
   OUTPUT_VARIABLE OPYARD_TABLE ERROR_VARIABLE error RESULT_VARIABLE failed)
 if(failed)

@@ -21,7 +21,7 @@ function(opyard_add_device_library platform)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" RUNTIME "ENVIRONMENT;FLAGS;LIBRARIES")
   set(root "${PROJECT_SOURCE_DIR}")
   file(GLOB_RECURSE headers "${root}/core/*.h" "${root}/ops/*.h" "${root}/platforms/simt/*.h"
-       "${OPYARD_GENERATED}/ops/*.h" *.h)
+       "${OPYARD_GENERATED}/*.h" *.h)
   set(includes "$<TARGET_PROPERTY:opyard_internal,INTERFACE_INCLUDE_DIRECTORIES>")
 
   add_library(opyard_${platform} MODULE "${OPYARD_GENERATED}/${platform}_kernels.cpp")

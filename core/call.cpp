@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cstring>
-#include <vector>
 
 #include "core/checks.h"
 #include "core/loader.h"
@@ -14,6 +13,8 @@
 
 namespace opyard {
 namespace {
+
+constexpr int64_t kMaxBatchTried = 1 << 20;
 
 // Watched from load time: the fork may come before a platform's first use.
 bool forked = false;
@@ -29,7 +30,7 @@ void require_device(const char* name, Device actual, const char* like, Device ex
   const auto text = [](Device device) {
     std::string kind = "DLPack device " + std::to_string(device.type);
     for (const Platform& platform : kPlatforms) {
-      if (platform.device_type == device.type && platform.offers) kind = platform.name;
+      if (platform.device_type == device.type && platform.available) kind = platform.name;
     }
     return kind + ":" + std::to_string(device.index);
   };
@@ -50,93 +51,14 @@ Device common_device(const Operator& operator_, void* op) {
   return device;
 }
 
-[[noreturn]] void refuse_unbuilt(const std::vector<const Platform*>& platforms) {
-  const auto name = [](const Platform* platform) { return platform->name; };
-  const auto option = [](const Platform* platform) {
-    return platform->option + std::string("=ON");
-  };
-  fail(OPYARD_UNSUPPORTED_ERROR, "platform %s is not in this build; build with %s",
-       join(platforms, name, " or ").c_str(), join(platforms, option, " or ").c_str());
-}
-
-// Vendors share DLPack's codes, so a code may need the machine's help to name a platform.
-const Platform& owner_of(Device device) {
-  const Platform* owner = nullptr;
-  int built = 0;
-  for (const Platform& platform : kPlatforms) {
-    if (platform.device_type == device.type && platform.offers) owner = &platform, ++built;
-  }
-  if (built == 1) return *owner;
-
-  std::vector<const Platform*> sharing, present;
-  for (const Platform& platform : kPlatforms) {
-    if (platform.device_type != device.type || (built && !platform.offers)) continue;
-    sharing.push_back(&platform);
-    if (built && is_present(platform)) present.push_back(&platform);
-  }
-  if (present.size() == 1) return *present[0];
-  if (sharing.empty()) {
-    fail(OPYARD_UNSUPPORTED_ERROR, "no platform serves DLPack device type %d", device.type);
-  }
-  if (!built) refuse_unbuilt(sharing);
-  const auto name = [](const Platform* platform) { return platform->name; };
-  if (present.empty()) {
-    fail(OPYARD_DEVICE_ERROR, "none of %s finds a device; name one as the platform to see why",
-         join(sharing, name).c_str());
-  }
-  fail(OPYARD_ARGUMENT_ERROR, "platform: is required, since the tensors may belong to %s",
-       join(present, name, " or ").c_str());
-}
-
-const Platform& choose_platform(const char* name, Device device) {
-  if (!name) return owner_of(device);
-  const Platform& named = platform_named(name);
-  if (!named.offers) refuse_unbuilt({&named});
-  if (named.device_type != device.type) {
-    fail(OPYARD_ARGUMENT_ERROR, "platform: %s does not own the tensors' device", name);
-  }
-  return named;
-}
-
-int choose_slot(const Platform& platform, const Offer& offer, const Choice& choice) {
-  if (choice.slot && (*choice.slot < 0 || *choice.slot > kReferenceSlot)) {
-    fail(OPYARD_ARGUMENT_ERROR, "slot: must be 0 to %d, got %" PRId64, kReferenceSlot,
-         *choice.slot);
-  }
-  if (!offer.slots) {
-    fail(OPYARD_UNSUPPORTED_ERROR, "has no slot on %s: %s", platform.name, offer.if_none);
-  }
-  const int slot = choice.slot.value_or(__builtin_ctz(offer.slots));
-  if (slot == kReferenceSlot && !choice.python) {
-    fail(OPYARD_UNSUPPORTED_ERROR, "slot: %d runs in PyTorch, for Python callers only", slot);
-  }
-  if (offer.slots >> slot & 1) return slot;
-
-  const char* cure = slot == kNativeSlot      ? "; OPYARD_OPS must select it"
-                     : slot == kReferenceSlot ? "; it needs WITH_TORCH=ON and a place in OPYARD_OPS"
-                                              : "; it needs WITH_LINKED=ON and a contract";
-  fail(OPYARD_UNSUPPORTED_ERROR, "slot: %d is not active on %s, which has %s%s", slot,
-       platform.name, slot_list(offer.slots).c_str(), cure);
-}
-
-// The call is sound by now, so whatever the slot refuses is a limit of its own. Gives a linked
-// slot's kernel, and null for the native one.
-const Kernel* admit(const Offer& offer, int slot, const void* op, Matcher matcher) try {
-  if (slot == kNativeSlot) {
-    if (offer.require) offer.require(op);
-    return nullptr;
-  }
-  const auto is_chosen = [&](const Link& link) { return link.slot == slot; };
-  const LinkedKernel& linked =
-      std::find_if(offer.links.begin(), offer.links.end(), is_chosen)->open(matcher);
-  linked.require(op);
-  return &linked.kernel;
-} catch (const Failure& failure) {
-  const char* instead = offer.slots & 1 && !offer.require ? "; slot 0 can"
-                        : offer.slots >> kReferenceSlot   ? "; slot 31 can"
-                                                          : "";
-  fail(OPYARD_UNSUPPORTED_ERROR, "%s (slot %d cannot serve this call%s)", failure.message.c_str(),
-       slot, instead);
+// Packed bytes mean something only to the platform and the slot that wrote them.
+void require_own_layout(const char* name, const Layout& layout, const Platform& platform,
+                        int slot) {
+  const Platform& packer = kPlatforms[layout.platform];
+  if (&packer == &platform && layout.slot == slot) return;
+  fail(OPYARD_ARGUMENT_ERROR,
+       "%s: the weights were packed for %s, slot %d, but this call is for %s, slot %d", name,
+       packer.name, layout.slot, platform.name, slot);
 }
 
 // `written` shares memory with no argument but itself, and the one that it may replace in place.
@@ -156,42 +78,80 @@ void require_apart(const char* name, const Tensor& written, const char* in_place
 
 }  // namespace
 
-const Platform& platform_named(std::string_view name) {
-  for (const Platform& platform : kPlatforms) {
-    if (name == platform.name) return platform;
+void set_choice(const Parameter& parameter, void* op, const char* text) {
+  if (!text) fail(OPYARD_ARGUMENT_ERROR, "%s: is required", parameter.name);
+  for (int32_t number = 0; number < int32_t(parameter.choices.size); ++number) {
+    if (strcmp(text, parameter.choices[number]) != 0) continue;
+    memcpy(&parameter.in<char>(op), &number, sizeof number);  // each enum is a type of its own
+    return;
   }
-  fail(OPYARD_ARGUMENT_ERROR, "platform: '%.*s' is not one of %s", int(name.size()), name.data(),
-       join(kPlatforms, [](const Platform& platform) { return platform.name; }).c_str());
+  fail(OPYARD_ARGUMENT_ERROR, "%s: '%s' is not one of %s", parameter.name, text,
+       join(parameter.choices, [](const char* choice) { return choice; }).c_str());
+}
+
+void check_inputs(const Operator& operator_, void* op) {
+  for (const Parameter& parameter : operator_.parameters) {
+    if (parameter.is_tensor() && parameter.kind != Kind::output) require_present(parameter, op);
+  }
+  operator_.check_inputs(op);
 }
 
 const Tensor& infer_output(const Operator& operator_, void* op) {
-  for (const Parameter& parameter : operator_.parameters) {
-    if (parameter.kind == Kind::input) require_present(parameter, op);
-  }
+  check_inputs(operator_, op);
   operator_.infer(op);
   trace(operator_, 0);
-  return operator_.parameters.end()[-1].in<Tensor>(op);
+  const auto is_output = [](const Parameter& parameter) { return parameter.kind == Kind::output; };
+  return std::find_if(operator_.parameters.begin(), operator_.parameters.end(), is_output)
+      ->in<Tensor>(op);
 }
 
 Call::Call(const Operator& operator_, void* op, const Choice& choice)
     : operator_(operator_),
       op_(op),
       device_(common_device(operator_, op)),
-      platform_(&choose_platform(choice.platform, device_)),
-      slot_(choose_slot(*platform_, platform_->offers[operator_.number], choice)) {
-  operator_.check(op);
+      platform_(&choose_platform(choice, device_)),
+      slot_(choose_slot(choice, operator_, *platform_)) {
+  operator_.check_inputs(op);
+  operator_.check_outputs(op);
   for (const Parameter& parameter : operator_.parameters) {
-    if (parameter.kind != Kind::output || !parameter.in<Tensor>(op).present) continue;
-    require_apart(parameter.name, parameter.in<Tensor>(op), parameter.in_place_of, operator_, op);
+    if (parameter.kind == Kind::layout) {
+      require_own_layout(parameter.name, parameter.in<Layout>(op), *platform_, slot_);
+    } else if (parameter.is_written() && parameter.in<Tensor>(op).present) {
+      require_apart(parameter.name, parameter.in<Tensor>(op), parameter.in_place_of, operator_, op);
+    }
   }
+  require_built_formats(operator_, op);
   trace(operator_, 1u << slot_);
   if (slot_ == kReferenceSlot) return;
-  kernel_ = admit(platform_->offers[operator_.number], slot_, op, choice.python);
-  if (slot_ == kNativeSlot) {
-    backend_ = &backend_of(*platform_);
-    kernel_ = backend_->kernels[operator_.number];
-  }
+  kernel_ = &find_kernel(operator_, op, *platform_, slot_, choice.python);
+  if (slot_ == kNativeSlot) backend_ = &backend_of(*platform_);
   workspace_size_ = kernel_->workspace_size(op);
+}
+
+// A small batch may need more than a large one, since a GPU then splits its sums. So each is tried.
+size_t Call::max_workspace_size() const {
+  if (!kernel_ || !operator_.resize) return workspace_size_;
+  OperatorStorage storage;
+  memcpy(&storage, op_, operator_.size);
+  const int64_t batch = operator_.resize(&storage, 0);
+  if (batch > kMaxBatchTried) {
+    fail(OPYARD_ARGUMENT_ERROR,
+         "the batch is %" PRId64 ", but the largest workspace is found only up to %" PRId64, batch,
+         kMaxBatchTried);
+  }
+  size_t most = workspace_size_;
+  for (int64_t size = 0; size < batch; ++size) {
+    operator_.resize(&storage, size);
+    most = std::max(most, kernel_->workspace_size(&storage));
+  }
+  return most;
+}
+
+int64_t Call::layout_token() const {
+  Layout layout = operator_.result_layout(op_);
+  layout.platform = platform_ - kPlatforms.begin();
+  layout.slot = slot_;
+  return to_token(layout);
 }
 
 void Call::check_workspace(const Tensor& workspace) const {
@@ -206,7 +166,11 @@ void Call::check_workspace(const Tensor& workspace) const {
 
 void Call::run(void* stream, void* workspace) const {
   const Context context{device_, stream, workspace, forked};
-  backend_ ? backend_->launch(*kernel_, op_, context) : kernel_->run(op_, context);
+  if (backend_) {
+    backend_->launch(*kernel_, op_, context);
+  } else {
+    kernel_->run(op_, context);
+  }
 }
 
 }  // namespace opyard

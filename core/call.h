@@ -1,24 +1,17 @@
 // One call of an operator: checked, given a platform and a slot, then run.
 #pragma once
 
-#include <optional>
-#include <string_view>
-
-#include "core/kernel.h"
-#include "core/registry.h"
+#include "core/dispatch.h"
 
 namespace opyard {
 
-struct Choice {
-  const char* platform;  // null: the one that owns the tensors' device
-  std::optional<int64_t> slot;
-  // A caller with Python can match contracts afresh, and run the references.
-  Matcher python = nullptr;
-};
+// Sets an enum or a format from its name.
+void set_choice(const Parameter&, void* op, const char* text);
 
-const Platform& platform_named(std::string_view name);
+// Checks every argument but the outputs, which may be absent.
+void check_inputs(const Operator&, void* op);
 
-// Refuses absent tensors, then gives the shape that the operator's last output must have.
+// The same, and then gives the shape that the operator's sole output must have.
 const Tensor& infer_output(const Operator&, void* op);
 
 class Call {
@@ -30,6 +23,12 @@ class Call {
   Device device() const { return device_; }
   int slot() const { return slot_; }
   size_t workspace_size() const { return workspace_size_; }
+
+  // Enough for the same call with any batch up to its own.
+  size_t max_workspace_size() const;
+
+  // For an operator that packs weights: the identity of what it writes.
+  int64_t layout_token() const;
 
   void check_workspace(const Tensor& workspace) const;
 

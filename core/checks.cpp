@@ -33,13 +33,13 @@ void expect_dense_from(int first, const char* name, const Tensor& t, const char*
 
 }  // namespace
 
-void broken_rule(const char* name, const char* rule, std::initializer_list<Named> values) {
+void broken_rule(const char* name, const char* demand, std::initializer_list<Named> values) {
   const std::string found = join(values, [](const Named& named) {
     char text[96];
     snprintf(text, sizeof text, "%s = %.15g", named.name, named.value);
     return std::string(text);
   });
-  fail(OPYARD_ARGUMENT_ERROR, "%s: needs %s%s%s", name, rule, found.empty() ? "" : ", got ",
+  fail(OPYARD_ARGUMENT_ERROR, "%s: %s%s%s", name, demand, found.empty() ? "" : ", got ",
        found.c_str());
 }
 
@@ -92,6 +92,16 @@ void aligned(const char* name, const Tensor& t, int64_t bytes) {
        bytes);
 }
 
+void aligned_strides(const char* name, const Tensor& t, int64_t bytes) {
+  for (int axis = 0; axis < t.rank - 1; ++axis) {
+    if (t.shape[axis] <= 1 || t.strides[axis] * t.item_size() % bytes == 0) continue;
+    if (t.count() == 0) return;
+    fail(OPYARD_ARGUMENT_ERROR,
+         "%s: its strides must be multiples of %" PRId64 " bytes, got strides %s for shape %s",
+         name, bytes, text(t.strides, t.rank).c_str(), text(t.shape, t.rank).c_str());
+  }
+}
+
 void integer_range(const char* name, int64_t value) {
   if (INT32_MIN <= value && value <= INT32_MAX) return;
   fail(OPYARD_ARGUMENT_ERROR, "%s: %" PRId64 " does not fit in 32 bits", name, value);
@@ -102,6 +112,13 @@ void set_shape(Tensor& t, Sizes sizes) {
   std::copy(sizes.begin(), sizes.end(), t.shape);
   int64_t dense = 1;
   for (int axis = t.rank - 1; axis >= 0; dense *= t.shape[axis--]) t.strides[axis] = dense;
+}
+
+void set_leading(Tensor& t, int kept, int64_t count) {
+  const int leading = t.rank - kept;
+  if (leading == 0) return;
+  std::fill_n(t.shape, leading, 1);
+  t.shape[leading - 1] = count;
 }
 
 }  // namespace opyard::check

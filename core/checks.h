@@ -15,7 +15,7 @@ struct Named {
   double value;
 };
 
-[[noreturn]] void broken_rule(const char* name, const char* rule, std::initializer_list<Named>);
+[[noreturn]] void broken_rule(const char* name, const char* demand, std::initializer_list<Named>);
 
 // `like` names the argument that `allowed` was taken from, if any.
 void dtype(const char* name, const Tensor&, std::initializer_list<DType> allowed,
@@ -34,6 +34,7 @@ void shape_of_count(const char* name, const Tensor&, const char* pattern, int64_
 void contiguous(const char* name, const Tensor&);
 void contiguous_rows(const char* name, const Tensor&);
 void aligned(const char* name, const Tensor&, int64_t bytes);
+void aligned_strides(const char* name, const Tensor&, int64_t bytes);
 
 void integer_range(const char* name, int64_t value);
 
@@ -44,5 +45,8 @@ inline int64_t divisor(const char* text, int64_t value) {
 
 // Also gives it contiguous strides.
 void set_shape(Tensor&, Sizes);
+
+// Makes the axes before the last `kept` multiply to `count`.
+void set_leading(Tensor&, int kept, int64_t count);
 
 }  // namespace opyard::check

@@ -35,10 +35,16 @@ struct Context {
   bool forked;  // this process is a fork, so its parent's worker threads are gone
 };
 
+struct OptionalReal {
+  bool present = false;
+  double value = 0;
+};
+
 // `op` is the operator's generated struct, already checked.
 struct Kernel {
   void (*run)(const void* op, const Context&);
   size_t (*workspace_size)(const void* op);
+  int revision = 1;  // the core refuses arguments of later ones, unless they are at their defaults
 };
 
 // The vendors' compilers copy every constant to the device, where a host function cannot link.
@@ -67,6 +73,25 @@ OPYARD_HOST_CONSTEXPR Kernel kernel_of() {
             Workspace workspace;
             (void)Scratch{*static_cast<const Op*>(op), workspace};
             return workspace.size();
+          }};
+}
+
+// For a kernel that honours the arguments that op.yaml marks with `since`, up to this revision.
+OPYARD_HOST_CONSTEXPR inline Kernel knows_revision(int revision, Kernel kernel) {
+  kernel.revision = revision;
+  return kernel;
+}
+
+// Runs one operator on the kernel of another, whose struct `convert` makes.
+template <auto convert, const Kernel& kernel>
+OPYARD_HOST_CONSTEXPR Kernel wrapper_of() {
+  return {[](const void* op, const Context& context) {
+            const auto other = convert(op);
+            kernel.run(&other, context);
+          },
+          [](const void* op) {
+            const auto other = convert(op);
+            return kernel.workspace_size(&other);
           }};
 }
 

@@ -5,19 +5,26 @@
 namespace opyard {
 namespace {
 
-// Bytes from the first element to the end of the last, over the axes from `first` on.
-int64_t span(const Tensor& t, int first = 0) {
-  int64_t last = 0;
-  for (int axis = first; axis < t.rank; ++axis) last += (t.shape[axis] - 1) * t.strides[axis];
-  return (last + 1) * t.item_size();
+// Bytes from the first element to the end of the last. Axes whose steps are whole numbers of
+// `period` bytes are left out, unless that is 0.
+int64_t span(const Tensor& t, int64_t period = 0) {
+  int64_t bytes = t.item_size();
+  for (int axis = 0; axis < t.rank; ++axis) {
+    const int64_t step = t.strides[axis] * t.item_size();
+    if (period == 0 || step % period != 0) bytes += (t.shape[axis] - 1) * step;
+  }
+  return bytes;
 }
 
-// Different columns of one buffer: `high` always lies in the gaps between the rows of `low`.
+// Different columns of one buffer: along some axis of `low`, `high` always lies in the gaps.
 bool interleaved(const Tensor& low, const Tensor& high, int64_t distance) {
-  if (low.rank < 2 || high.rank < 2) return false;
-  const int64_t pitch = low.strides[0] * low.item_size();
-  if (pitch == 0 || pitch != high.strides[0] * high.item_size()) return false;
-  return span(low, 1) <= distance % pitch && distance % pitch + span(high, 1) <= pitch;
+  for (int axis = 0; axis < low.rank; ++axis) {
+    const int64_t period = low.strides[axis] * low.item_size();
+    if (period == 0) continue;
+    const int64_t offset = distance % period;
+    if (span(low, period) <= offset && offset + span(high, period) <= period) return true;
+  }
+  return false;
 }
 
 }  // namespace

@@ -15,16 +15,21 @@ namespace opyard {
 enum class DType : uint32_t {
   boolean = 0x1'08'06,
   uint8 = 0x1'08'01,
+  int8 = 0x1'08'00,
   int32 = 0x1'20'00,
   uint32 = 0x1'20'01,
   int64 = 0x1'40'00,
+  float8_e4m3fn = 0x1'08'0A,
+  float8_e5m2 = 0x1'08'0C,
   float16 = 0x1'10'02,
   bfloat16 = 0x1'10'04,
   float32 = 0x1'20'02,
 };
 
-constexpr DType kDTypes[] = {DType::boolean, DType::uint8,   DType::int32,    DType::uint32,
-                             DType::int64,   DType::float16, DType::bfloat16, DType::float32};
+constexpr DType kDTypes[] = {DType::boolean,       DType::uint8,       DType::int8,
+                             DType::int32,         DType::uint32,      DType::int64,
+                             DType::float8_e4m3fn, DType::float8_e5m2, DType::float16,
+                             DType::bfloat16,      DType::float32};
 
 struct Device {
   int32_t type;  // a DLDeviceType
@@ -33,6 +38,7 @@ struct Device {
 
 OPYARD_HOST_DEVICE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 OPYARD_HOST_DEVICE constexpr int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+OPYARD_HOST_DEVICE constexpr int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
 
 struct Tensor {
   static constexpr int kMaxRank = 6;
@@ -45,7 +51,16 @@ struct Tensor {
   int64_t shape[kMaxRank];
   int64_t strides[kMaxRank];  // in elements
 
-  OPYARD_HOST_DEVICE int64_t item_size() const { return (uint32_t(dtype) >> 8 & 0xFF) / 8; }
+  OPYARD_HOST_DEVICE int64_t item_size() const {
+    const uint32_t bits = uint32_t(dtype) >> 8 & 0xFF, lanes = uint32_t(dtype) >> 16;
+    return (bits * lanes + 7) / 8;
+  }
+
+  // A negative axis counts from the end. An axis that the tensor lacks has a stride of 0.
+  int64_t stride(int axis) const {
+    if (axis < 0) axis += rank;
+    return 0 <= axis && axis < rank ? strides[axis] : 0;
+  }
 
   // The product of the first `axes` sizes.
   int64_t count(int axes) const {

@@ -51,9 +51,28 @@ void borrow(const char* name, const DLTensor* source, Tensor& view) {
 std::string name_of(DType dtype) {
   if (dtype == DType::boolean) return "bool";
   const uint32_t word = uint32_t(dtype), code = word & 0xFF, lanes = word >> 16;
-  const char* const kinds[] = {"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
-  std::string name = code < std::size(kinds) ? kinds[code] : "float";
-  name += std::to_string(word >> 8 & 0xFF);
+  // By DLPack's code. From "float8_e3m4" on, a code implies its bits.
+  const char* const kinds[] = {"int",
+                               "uint",
+                               "float",
+                               "handle",
+                               "bfloat",
+                               "complex",
+                               "bool",
+                               "float8_e3m4",
+                               "float8_e4m3",
+                               "float8_e4m3b11fnuz",
+                               "float8_e4m3fn",
+                               "float8_e4m3fnuz",
+                               "float8_e5m2",
+                               "float8_e5m2fnuz",
+                               "float8_e8m0fnu",
+                               "float6_e2m3fn",
+                               "float6_e3m2fn",
+                               "float4_e2m1fn"};
+  if (code >= std::size(kinds)) return "DLPack type " + std::to_string(code);
+  std::string name = kinds[code];
+  if (code < kDLFloat8_e3m4) name += std::to_string(word >> 8 & 0xFF);
   return lanes == 1 ? name : name + "x" + std::to_string(lanes);
 }
 

@@ -10,7 +10,7 @@ from hypothesis import reject
 from hypothesis import strategies as st
 
 from generate.expressions import names_in, parse
-from generate.operators import DTYPES
+from opyard._runtime import rules
 
 from .harness import SPECS
 
@@ -19,7 +19,7 @@ SIZES = [*range(1, 40), 63, 64, 65, 96, 127, 128, 129, 255, 257, 1000, *range(16
 RECORDS = [512 * n + 96 for n in (1, 2, 3, 4, 6, 8)]  # of packed weights, which chance seldom hits
 FIRST_SIZES = st.sampled_from([*range(1, 10), 0, 15, 16, 17, 31, 32, 33, 64, 100, 128, 256])
 REALS = [1e-6, 0.0, 1.0, 2.5]
-HELPERS = {"ceil_div": lambda a, b: -(-a // b), "prod": math.prod, "min": min}
+HELPERS = {"ceil_div": lambda a, b: -(-a // b), "prod": math.prod, "min": min} | vars(rules)
 
 
 class Rules:
@@ -135,7 +135,7 @@ def arguments_for(operator, values, rng):
     spec, dtypes = SPECS[operator], {}
     arguments = {attribute.name: values[attribute.name] for attribute in spec.attributes}
     for t in spec.tensors:
-        dtypes[t.name] = dtypes.get(t.dtype) or getattr(torch, rng.choice(DTYPES[t.dtype]))
+        dtypes[t.name] = dtypes.get(t.like) or getattr(torch, rng.choice(t.dtypes))
         if values[t.name]:
             tensor = _laid_out(t, values["shapes"][t.name], dtypes[t.name], rng)
             arguments[t.name] = tensor if t.is_output else _fill(tensor, rng)

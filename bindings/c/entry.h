@@ -11,7 +11,9 @@ namespace opyard::c {
 opyard_status report(const Operator&, const Failure&);
 
 void run(const Operator&, void* op, const opyard_options*);
+void pack(const Operator&, void* op, const opyard_options*, int64_t* layout);
 void workspace_size(const Operator&, void* op, const opyard_options*, size_t* size);
+void max_workspace_size(const Operator&, void* op, const opyard_options*, size_t* size);
 void shape(const Operator&, void* op, int64_t* shape);
 
 // No exception may cross into C.

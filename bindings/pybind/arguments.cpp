@@ -1,5 +1,8 @@
 #include "bindings/pybind/arguments.h"
 
+#include <cstring>
+
+#include "core/call.h"
 #include "core/view.h"
 
 namespace opyard::python {
@@ -27,6 +30,14 @@ bool to_flag(const char* name, py::handle value) {
   py::detail::make_caster<bool> flag;
   if (!flag.load(value, /*convert=*/false)) wrong_type(name, "True or False", value);
   return flag;
+}
+
+const char* to_text(const char* name, py::handle value) {
+  Py_ssize_t size = 0;
+  const char* text =
+      PyUnicode_Check(value.ptr()) ? PyUnicode_AsUTF8AndSize(value.ptr(), &size) : nullptr;
+  if (!text || strlen(text) != size_t(size)) wrong_type(name, "a name", value);
+  return text;
 }
 
 bool is_true(py::handle method, py::handle self) {
@@ -74,14 +85,32 @@ Arguments::Arguments(const Operator& operator_, const py::tuple& values)
   const Parameter* parameter = operator_.parameters.begin();
   for (const py::handle value : values) {
     const Parameter& p = *parameter++;
-    if (p.kind == Kind::integer) {
-      p.in<int64_t>(op_) = to_integer(p.name, value);
-    } else if (p.kind == Kind::real) {
-      p.in<double>(op_) = to_real(p.name, value);
-    } else if (p.kind == Kind::flag) {
-      p.in<bool>(op_) = to_flag(p.name, value);
-    } else if (!value.is_none()) {
-      borrow_array(p.name, value, p.kind == Kind::output, p.in<Tensor>(op_));
+    if (value.is_none() && (p.optional || p.is_tensor())) continue;
+    switch (p.kind) {
+      case Kind::input:
+      case Kind::update:
+      case Kind::output:
+        borrow_array(p.name, value, p.is_written(), p.in<Tensor>(op_));
+        break;
+      case Kind::integer:
+        p.in<int64_t>(op_) = to_integer(p.name, value);
+        break;
+      case Kind::real:
+        if (p.optional) {
+          p.in<OptionalReal>(op_) = {true, to_real(p.name, value)};
+        } else {
+          p.in<double>(op_) = to_real(p.name, value);
+        }
+        break;
+      case Kind::flag:
+        p.in<bool>(op_) = to_flag(p.name, value);
+        break;
+      case Kind::choice:
+        set_choice(p, op_, to_text(p.name, value));
+        break;
+      case Kind::layout:
+        p.in<Layout>(op_) = from_token(p.name, to_integer(p.name, value));
+        break;
     }
   }
 }

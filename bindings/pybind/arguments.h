@@ -19,7 +19,7 @@ int64_t to_integer(const char* name, py::handle);
 // Keeps what it borrowed alive, so it must outlast the call.
 class Arguments {
  public:
-  // `values` may stop short of the outputs.
+  // `values` has one entry for each parameter. A tensor that is None stays absent.
   Arguments(const Operator&, const py::tuple& values);
 
   void* op() const { return op_; }

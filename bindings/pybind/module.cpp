@@ -6,6 +6,7 @@
 #include "core/call.h"
 #include "core/error.h"
 #include "core/loader.h"
+#include "core/view.h"
 
 namespace opyard {
 
@@ -34,10 +35,10 @@ auto guarded(const char* subject, Body body) {
   }
 }
 
-const Operator& operator_taking(size_t number, const py::tuple& values, size_t left_out = 0) {
+const Operator& operator_taking(size_t number, const py::tuple& values) {
   if (number >= kOperators.size) throw py::index_error();
   const Operator& operator_ = kOperators[number];
-  if (values.size() + left_out == operator_.parameters.size) return operator_;
+  if (values.size() == operator_.parameters.size) return operator_;
   const auto names = join(operator_.parameters, [](const Parameter& p) { return p.name; });
   raise(operator_.name, {OPYARD_ARGUMENT_ERROR, "takes the arguments " + names});
 }
@@ -73,10 +74,11 @@ void* current_stream(const Arguments& arguments, const Call& call, py::handle li
                    platform);
 }
 
-void run(size_t number, const py::tuple& values, py::handle slot, py::handle platform,
-         py::handle stream, py::object workspace) {
+// Returns the layout's token if the operator packs weights, and otherwise 0.
+int64_t run(size_t number, const py::tuple& values, py::handle slot, py::handle platform,
+            py::handle stream, py::object workspace) {
   const Operator& operator_ = operator_taking(number, values);
-  guarded(operator_.name, [&] {
+  return guarded(operator_.name, [&] {
     Arguments arguments(operator_, values);
     const Call call(operator_, arguments.op(), to_choice(slot, platform));
     const bool on_host = call.device().type == kDLCPU;
@@ -120,20 +122,33 @@ void run(size_t number, const py::tuple& values, py::handle slot, py::handle pla
       if (!on_host || arguments.elements() > kElementsWorthUnlocking) unlocked.emplace();
       call.run(queue, scratch.data);
     }
+    return operator_.result_layout ? call.layout_token() : 0;
   });
 }
 
-size_t workspace_size(size_t number, const py::tuple& values, py::handle slot,
-                      py::handle platform) {
+size_t workspace_size(size_t number, const py::tuple& values, py::handle slot, py::handle platform,
+                      bool any_batch) {
   const Operator& operator_ = operator_taking(number, values);
   return guarded(operator_.name, [&] {
     const Arguments arguments(operator_, values);
-    return Call(operator_, arguments.op(), to_choice(slot, platform)).workspace_size();
+    const Call call(operator_, arguments.op(), to_choice(slot, platform));
+    return any_batch ? call.max_workspace_size() : call.workspace_size();
   });
 }
 
+void check_given(size_t number, const py::tuple& values) {
+  const Operator& operator_ = operator_taking(number, values);
+  guarded(operator_.name, [&] { check_inputs(operator_, Arguments(operator_, values).op()); });
+}
+
+py::tuple layout_fields(int64_t token) {
+  const Layout layout = guarded("opyard", [&] { return from_token("layout", token); });
+  return py::make_tuple(kFormats[int(layout.format)].name, layout.group_size, name_of(layout.dtype),
+                        layout.gated, layout.reordered);
+}
+
 py::tuple output_shape(size_t number, const py::tuple& values) {
-  const Operator& operator_ = operator_taking(number, values, 1);
+  const Operator& operator_ = operator_taking(number, values);
   return guarded(operator_.name, [&] {
     const Arguments arguments(operator_, values);
     const Tensor& output = infer_output(operator_, arguments.op());
@@ -152,6 +167,8 @@ const char* open_platform(const std::string& name) {
 PYBIND11_MODULE(_native, module) {
   module.def("run", run);
   module.def("workspace_size", workspace_size);
+  module.def("check_inputs", check_given);
+  module.def("layout_fields", layout_fields);
   module.def("output_shape", output_shape);
   module.def("open_platform", open_platform);
 }

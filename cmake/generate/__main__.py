@@ -1,10 +1,11 @@
-"""Usage: python -m generate FOLDER OPS PROVIDER_PATH PROVIDER_PYTHON [SWITCH=0|1 ...]"""
+"""Usage: python -m generate FOLDER OPS FORMATS PROVIDER_PATH PROVIDER_PYTHON [SWITCH=0|1 ...]"""
 
 import sys
 from pathlib import Path
 
-from . import emit_c, emit_cmake, emit_core, emit_linked, emit_python
+from . import emit_cmake
 from .documents import ConfigureError
+from .emit import emit
 from .plan import make_plan
 from .text import Files
 
@@ -21,13 +22,13 @@ def write(folder: Path, files: Files) -> None:
             path.write_bytes(content)
 
 
-def main(folder: str, ops: str, provider_path: str, provider_python: str, *settings: str) -> None:
+def main(
+    folder: str, ops: str, formats: str, provider_path: str, provider_python: str, *settings: str
+) -> None:
     switches = {setting[:-2]: setting.endswith("=1") for setting in settings}
-    plan = make_plan(Path(__file__).parents[2], ops, switches, provider_path, provider_python)
-    files: Files = {}
-    for emitter in (emit_core, emit_linked, emit_cmake, emit_c, emit_python):
-        files |= emitter.emit(plan)
-    write(Path(folder), files)
+    root = Path(__file__).parents[2]
+    plan = make_plan(root, ops, switches, provider_path, provider_python, formats)
+    write(Path(folder), emit(plan))
     print(emit_cmake.table(plan))
 
 

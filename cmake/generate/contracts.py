@@ -44,6 +44,7 @@ class Contract:
     operator: str
     dispatch_key: str
     tolerance: int
+    revision: int  # of the operator's arguments
     schemas: list[Schema]
 
     @property
@@ -88,6 +89,7 @@ def _contract(path: Path, platform: str, libraries: dict[str, object]) -> Contra
         operator=str,
         dispatch_key=str,
         tolerance=0,
+        revision=1,
         schemas=list,
         **MAPPING,
     )

@@ -18,7 +18,8 @@ def emit(plan: Plan) -> Files:
         native = [op.name for op in plan.native(platform)]
         statements += [
             _set(f"OPYARD_{platform.name}_OPERATORS", native),
-            _set(f"OPYARD_{platform.name}_KERNELS", map(platform.kernel, native)),
+            _set(f"OPYARD_{platform.name}_KERNELS", filter(None, map(platform.kernel, native))),
+            _set(f"OPYARD_{platform.name}_FORMATS", (f.name for f in plan.formats_of(platform))),
         ]
         if sdk := platform.sdk:
             if not (folder := sdk.find()):

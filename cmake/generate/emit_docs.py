@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from .arguments import Attribute, Parameter, Tensor
 from .contracts import Contract, Schema, load_contracts
-from .operators import DTYPES, Attribute, Operator, Parameter, load_operators
+from .formats import load_formats
+from .operators import Operator, load_operators
 from .platforms import Platform, load_platforms
 from .text import lines
 
@@ -12,34 +14,49 @@ INTRODUCTION = """\
 
 <!-- Generated from ops/*/op.yaml by `make docs`. -->
 
-Arguments are inputs, attributes, then outputs, and nothing is returned. [Calling](calling.md) has
-the keywords, errors and limits that all operators share.
+The caller passes the outputs; `opyard.functional` has each operator in a form that allocates and
+returns them. [Calling](calling.md) has the keywords, errors and limits that all operators share.
 
 In a shape, `...` is any number of leading axes, the same in every argument, and `*n` is any axes
 that multiply to `n`. A tensor must be contiguous unless it is marked *strided*; then only its last
-axis must be.
-"""
+axis must be, and its alignment holds for its strides too. An *updated* tensor is read and written.
+
+## Weight formats
+
+| format | weights | groups are a multiple of |
+|---|---|--:|"""
 
 
-def _cells(p: Parameter) -> tuple[str, str, str]:
-    rules = [f"`{rule}`" for rule in p.rules]
+def _cells(p: Parameter, emphasis: str = "") -> tuple[str, str, str]:
+    """An argument's type, shape and notes."""
+    notes = []
     if isinstance(p, Attribute):
-        return p.type, "", "; ".join(rules)
-    notes = {
-        "**output**": p.is_output,
-        "optional": p.optional,
-        "strided": p.strided,
-        f"{p.alignment}-byte aligned": p.alignment,
-        f"may be `{p.in_place_of}` itself": p.in_place_of,
-    }
-    dtype = ", ".join(DTYPES[p.dtype]) if p.dtype in DTYPES else f"as `{p.dtype}`"
-    return dtype, f"`[{p.shape}]`", "; ".join([note for note in notes if notes[note]] + rules)
+        kind, shape = " or ".join(f'"{choice}"' for choice in p.choices) or p.type, ""
+    else:
+        dtypes = [f"as `{p.like}`", *p.dtypes] if p.like else p.dtypes
+        kind, shape = ", ".join(dtypes), f"`[{p.shape}]`"
+        if p.is_written:
+            notes.append(emphasis + ("output" if p.is_output else "updated") + emphasis)
+    if p.optional:
+        notes.append("optional")
+    elif p.has_default:
+        notes.append(f"default {p.default!r}")
+    if isinstance(p, Tensor):
+        if p.strided:
+            notes.append("strided")
+        if p.alignment:
+            notes.append(f"{p.alignment}-byte aligned")
+        if p.in_place_of:
+            notes.append(f"may be `{p.in_place_of}` itself")
+    if p.since > 1:
+        notes.append(f"since revision {p.since}")
+    return kind, shape, "; ".join(notes + [f"`{rule}`" for rule in p.rules])
 
 
 def describe(op: Operator) -> str:
     """The text of a docstring or a header comment."""
     arguments = (f"{p.name}: " + "; ".join(filter(None, _cells(p))) for p in op.parameters)
-    return f"{op.summary}\n\n{op.meaning}\n{lines(arguments).replace('**output**', 'output')}\n"
+    return f"{op.summary}\n\n{op.meaning}\n{lines(arguments)}\n"
 
 
 def _limits(op: Operator, schema: Schema) -> list[str]:
@@ -80,14 +97,20 @@ def _native(op: Operator, platform: Platform) -> str:
     return _slot(f"**Slot 0 on {platform.name}** has limits.", notes, limits.tolerance)
 
 
+def _arguments(op: Operator, left_out: list[Tensor]) -> str:
+    names = [p.name for p in op.positional if p not in left_out]
+    keywords = [f"{p.name}={p.default!r}" if p.has_default else p.name for p in op.keywords]
+    return ", ".join([*names, "*", *keywords] if keywords else names)
+
+
 def _section(op: Operator, platforms: list[Platform], contracts: list[Contract]) -> str:
     slots = [_native(op, platform) for platform in platforms]
     slots += [_link(op, contract) for contract in contracts if contract.implements == op.name]
-    names = [p.name for p in op.parameters]
-    calls = [f"opyard.{op.name}({', '.join(names)})"]
+    call = f"opyard.{op.name}({_arguments(op, [])})"
+    calls = [f"layout = {call}" if op.returns_layout else call]
     if op.has_shape_query:
-        calls.append(f"opyard.{op.name}_shape({', '.join(names[:-1])})  # of {names[-1]}")
-    rows = (f"| `{p.name}` | " + " | ".join(_cells(p)) + " |" for p in op.parameters)
+        calls.append(f"opyard.{op.name}_shape({_arguments(op, op.outputs)})")
+    rows = (f"| `{p.name}` | " + " | ".join(_cells(p, emphasis="**")) + " |" for p in op.parameters)
     return f"""\
 ## `{op.name}`
 
@@ -107,7 +130,12 @@ def _section(op: Operator, platforms: list[Platform], contracts: list[Contract])
 def reference_page(root: Path) -> str:
     operators, platforms = load_operators(root), load_platforms(root)
     contracts = load_contracts(operators, platforms, [])
-    return lines([INTRODUCTION, *(_section(op, platforms, contracts) for op in operators.values())])
+    formats = (
+        f"| `{format.name}` | {format.summary} | {format.group_multiple} |"
+        for format in load_formats(root).values()
+    )
+    sections = (_section(op, platforms, contracts) for op in operators.values())
+    return lines([INTRODUCTION, *formats, "", *sections])
 
 
 if __name__ == "__main__":

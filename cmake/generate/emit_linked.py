@@ -5,7 +5,7 @@ from typing import Any
 
 from .contracts import Contract, Schema
 from .documents import ConfigureError, within
-from .emit_core import includes
+from .emit_operators import includes
 from .mapping import Mapping
 from .operators import Operator
 from .plan import Plan
@@ -13,10 +13,10 @@ from .resolve import resolve_all
 from .text import Files, c_string, lines
 
 
-def _schema(number: int, op: Operator, schema: Schema) -> str:
-    mapping = Mapping(op, schema)
+def _schema(number: int, op: Operator, schema: Schema, revision: int) -> str:
+    mapping = Mapping(op, schema, revision)
     # A provider's launch fails on an empty grid, and there is nothing to write anyway.
-    idle = " && ".join(f"op.{output.name}.count() == 0" for output in op.outputs)
+    idle = " && ".join(f"op.{output.name}.count() == 0" for output in op.written)
     return f"""\
 namespace schema_{number} {{
 
@@ -26,7 +26,7 @@ struct Scratch {{
 {lines(mapping.scratch, 2)}
 }};
 
-void require(const void* erased) {{
+void check_limits(const void* erased) {{
   const auto& op = *static_cast<const {op.struct}*>(erased);
   if ({idle}) return;
 {lines(mapping.requirements, 2)}
@@ -38,7 +38,8 @@ void run(const {op.struct}& op, [[maybe_unused]] const Scratch& scratch, const C
 {lines(mapping.call, 2)}
 }}
 
-constexpr LinkedKernel kKernel{{kernel_of<{op.struct}, Scratch, run>(), require}};
+constexpr LinkedKernel kKernel{{
+    knows_revision({revision}, kernel_of<{op.struct}, Scratch, run>()), check_limits}};
 
 }}  // namespace schema_{number}
 """
@@ -50,7 +51,10 @@ def _schemas(plan: Plan, contract: Contract) -> str:
         known = {name for schema in contract.schemas for name in schema.parameters}
         for name in {name for schema in contract.schemas for name in schema.arguments} - known:
             raise ConfigureError(f"arguments: no schema has {name!r}")
-        return lines(_schema(number, op, schema) for number, schema in enumerate(contract.schemas))
+        if not 1 <= contract.revision <= op.revision:
+            raise ConfigureError(f"revision: must be 1 to {op.revision}")
+        numbered = enumerate(contract.schemas)
+        return lines(_schema(number, op, schema, contract.revision) for number, schema in numbered)
 
 
 def _stamp(path: Path) -> str:

@@ -1,46 +1,67 @@
 """The Python package: its sources, each operator's reference, and the typed functions."""
 
+from pathlib import Path
 from textwrap import indent
 
+from .arguments import TYPES, Parameter, Tensor
 from .emit_docs import describe
-from .operators import Attribute, Operator, Parameter
+from .formats import PANEL_WIDTH
+from .operators import Operator
 from .plan import Plan
 from .text import Files, docstring, lines
 
+COMMON_KEYWORDS = [
+    "slot: int | None = None",
+    "stream: object = None",
+    "workspace: Array | None = None",
+    "platform: str | None = None",
+]
 
-def _declared(parameters: list[Parameter]) -> str:
-    def annotation(p: Parameter) -> str:
-        return p.type if isinstance(p, Attribute) else "Array | None" if p.optional else "Array"
 
-    return lines((f"{p.name}: {annotation(p)}," for p in parameters), 4)
+def declared(p: Parameter, tensor_type: str, with_default: bool) -> str:
+    if isinstance(p, Tensor):
+        annotation = tensor_type
+    elif p.choices:
+        annotation = f"_Literal{p.choices!r}"
+    else:
+        annotation = TYPES[p.type].python.__name__
+    if p.optional:
+        annotation += " | None"
+    if with_default and p.has_default:
+        return f"{p.name}: {annotation} = {p.default!r}"
+    return f"{p.name}: {annotation}"
 
 
-def _passed(parameters: list[Parameter]) -> str:
-    return "(" + "".join(f"{p.name}, " for p in parameters).rstrip() + ")"
+def signature(name: str, positional: list[str], keywords: list[str], result: str) -> str:
+    arguments = [*positional, "*", *keywords] if keywords else positional
+    return f"def {name}(\n{lines((f'{each},' for each in arguments), 4)}\n) -> {result}:"
+
+
+def values(op: Operator, with_outputs: bool = True) -> str:
+    """The tuple that the native module takes."""
+    left_out = [] if with_outputs else op.outputs
+    return "(" + " ".join("None," if p in left_out else f"{p.name}," for p in op.parameters) + ")"
 
 
 def _functions(number: int, op: Operator) -> dict[str, str]:
+    keywords = [declared(p, "Array", with_default=True) for p in op.keywords]
+    positional = [declared(p, "Array", with_default=False) for p in op.positional]
+    call = f"run({number}, {values(op)}, slot, platform, stream, workspace)"
+    result, statement = ("int", f"return {call}") if op.returns_layout else ("None", call)
     functions = {
         op.name: f"""
-def {op.name}(
-{_declared(op.parameters)}
-    *,
-    slot: int | None = None,
-    stream: object = None,
-    workspace: Array | None = None,
-    platform: str | None = None,
-) -> None:
+{signature(op.name, positional, keywords + COMMON_KEYWORDS, result)}
 {indent(docstring(describe(op)), "    ")}
-    run({number}, {_passed(op.parameters)}, slot, platform, stream, workspace)
+    {statement}
 """
     }
     if op.has_shape_query:
+        (output,) = op.outputs
+        given = [declared(p, "Array", with_default=False) for p in op.positional if p != output]
         functions[f"{op.name}_shape"] = f"""
-def {op.name}_shape(
-{_declared(op.parameters[:-1])}
-) -> tuple[int, ...]:
-    \"""The shape that {op.name} wants for `{op.outputs[0].name}`.\"""
-    return output_shape({number}, {_passed(op.parameters[:-1])})
+{signature(f"{op.name}_shape", given, keywords, "tuple[int, ...]")}
+    \"""The shape that {op.name} wants for `{output.name}`.\"""
+    return output_shape({number}, {values(op, with_outputs=False)})
 """
     return functions
 
@@ -55,6 +76,8 @@ def _operators_module(plan: Plan) -> str:
     return f'''\
 """Generated from ops/*/op.yaml."""
 
+from typing import Literal as _Literal
+
 from ._native import output_shape, run
 from ._runtime.errors import pruned
 from ._runtime.frameworks import Array
@@ -66,14 +89,23 @@ __all__ = {list(functions)!r}
 
 
 def _torch_schema(op: Operator) -> str:
-    def declared(number: int, p: Parameter) -> str:
-        if isinstance(p, Attribute):
-            # Sizes that follow a traced token count stay symbolic.
-            return f"{'SymInt' if p.type == 'int' else p.type} {p.name}"
-        return f"Tensor{f'(a{number}!)' * p.is_output}{'?' * p.optional} {p.name}"
+    def entry(p: Parameter) -> str:
+        if not isinstance(p, Tensor):
+            kind = TYPES[p.type].torch
+        elif p.is_written:
+            kind = f"Tensor(a{op.parameters.index(p)}!)"
+        else:
+            kind = "Tensor"
+        text = f"{kind}? {p.name}" if p.optional else f"{kind} {p.name}"
+        if p in op.keywords and p.has_default:
+            return f"{text}={p.default!r}"
+        return text
 
-    parameters = ", ".join(declared(*item) for item in enumerate(op.parameters))
-    return f"({parameters}, *, int? slot=None) -> ()"
+    # Later arguments follow `slot`, so that no place on torch's stack of arguments ever changes.
+    first = [entry(p) for p in op.keywords if p.since == 1]
+    later = [entry(p) for p in op.keywords if p.since > 1]
+    arguments = [*map(entry, op.positional), "*", *first, "int? slot=None", *later]
+    return f"({', '.join(arguments)}) -> ()"
 
 
 def _build_module(plan: Plan) -> str:
@@ -88,6 +120,14 @@ def _build_module(plan: Plan) -> str:
         }
         for c in plan.contracts
     ]
+    # torch's graphs cannot hold an operator that both writes a tensor and returns a number.
+    schemas = {op.name: _torch_schema(op) for op in plan.operators if not op.returns_layout}
+    positional = {op.name: [p.name for p in op.positional] for op in plan.operators}
+    keywords = {op.name: {p.name: p.default for p in op.keywords} for op in plan.operators}
+    layouts = {
+        op.name: [a.name for a in op.attributes if a.type == "layout"] for op in plan.operators
+    }
+    traits = {format.name: format.traits for format in plan.known_formats.values()}
     return f'''\
 """What this build holds. Generated."""
 
@@ -98,21 +138,32 @@ PLATFORMS: list[str] = {[p.name for p in plan.platforms]!r}
 TORCH_DEVICES: dict[str, str] = { {p.name: p.torch_device for p in plan.known_platforms}!r}
 SLOTS: dict[str, dict[str, list[int]]] = {slots!r}
 CONTRACTS: list[dict[str, Any]] = {contracts!r}
-SCHEMAS: dict[str, str] = { {op.name: _torch_schema(op) for op in plan.operators}!r}
+SCHEMAS: dict[str, str] = {schemas!r}
+POSITIONAL: dict[str, list[str]] = {positional!r}
+KEYWORDS: dict[str, dict[str, object]] = {keywords!r}
+LAYOUTS: dict[str, list[str]] = {layouts!r}
+FORMATS: list[str] = {[format.name for format in plan.formats]!r}
+FORMAT_TRAITS: dict[str, dict[str, int]] = {traits!r}
+PANEL_WIDTH = {PANEL_WIDTH}
 '''
 
 
-def emit(plan: Plan) -> Files:
-    sources = plan.root / "bindings/python"
-    copies = {f"python/{path.relative_to(sources)}": path for path in sources.rglob("*.py*")}
-    ops = plan.root / "ops"
-    references = list(ops.glob("common/*.py"))
+def _copies(plan: Plan) -> dict[str, Path]:
+    package, ops = plan.root / "bindings/python", plan.root / "ops"
+    sources = [*package.rglob("*.py"), *package.rglob("*.pyi")]
+    # The torch modules round weights with these, so every build has them.
+    references = [*ops.glob("common/*.py"), *ops.glob("formats/*/reference.py")]
     if plan.with_torch:
         references += [ops / op.name / "reference.py" for op in plan.operators]
-    for path in references:
-        copies[f"python/opyard/_references/{path.relative_to(ops)}"] = path
     return {
-        **{name: path.read_text("utf-8") for name, path in copies.items() if path.suffix != ".pyc"},
+        **{f"python/{path.relative_to(package)}": path for path in sources},
+        **{f"python/opyard/_references/{path.relative_to(ops)}": path for path in references},
+    }
+
+
+def emit(plan: Plan) -> Files:
+    return {
+        **{name: path.read_text("utf-8") for name, path in _copies(plan).items()},
         "python/opyard/py.typed": "",
         "python/opyard/_operators.py": _operators_module(plan),
         "python/opyard/_runtime/build.py": _build_module(plan),

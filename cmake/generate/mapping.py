@@ -6,17 +6,17 @@ import re
 from .checks import Checks, condition
 from .contracts import Schema
 from .documents import ConfigureError, fields, identifier, within
-from .expressions import DTYPE_NAMES, expression, names_in, to_cpp
+from .expressions import DTYPE_NAMES, expression, names_in
 from .operators import Operator
 
 MAX_VALUES = 64  # the adapter's stack
 
 
 class Mapping:
-    def __init__(self, op: Operator, schema: Schema) -> None:
+    def __init__(self, op: Operator, schema: Schema, revision: int) -> None:
         self._op, self._schema = op, schema
         self._tensors = [tensor.name for tensor in op.tensors]
-        self._numbers = [attribute.name for attribute in op.attributes] + Checks(op).sizes
+        self._scope = Checks(op).scope
         self._used: set[str] = set()
         if len(schema.parameters) > MAX_VALUES:
             raise ConfigureError(f"a schema may have at most {MAX_VALUES} arguments")
@@ -31,7 +31,7 @@ class Mapping:
         ]
         # An argument that is neither passed nor ruled on would be dropped without a word.
         for p in op.parameters:
-            if p.name not in self._used:
+            if p.since <= revision and p.name not in self._used:
                 raise ConfigureError(f"nothing passes {p.name} on, or requires anything of it")
 
     def _parse(self, text: object) -> ast.expr:
@@ -40,7 +40,7 @@ class Mapping:
         return node
 
     def _number(self, node: ast.expr) -> str:
-        return to_cpp(node, self._numbers, self._tensors)
+        return self._scope.cpp(node)
 
     def _list(self, nodes: list[ast.expr]) -> str:
         return "{" + ", ".join(map(self._number, nodes)) + "}"
@@ -81,7 +81,7 @@ class Mapping:
                     raise ConfigureError(f"is not an argument of {self._op.name}")
                 for rule in rules:
                     self._parse(rule)
-                    code.append(condition(name, rule, self._numbers, self._tensors))
+                    code.append(condition(name, rule, self._scope))
         for tensor in self._op.tensors:
             subject = f'"{tensor.name}", op.{tensor.name}'
             if tensor.strided and tensor.name not in schema.strided:
@@ -91,7 +91,7 @@ class Mapping:
         return code
 
     def _output(self, name: object) -> str:
-        if name not in [output.name for output in self._op.outputs]:
+        if name not in [output.name for output in self._op.written]:
             raise ConfigureError(f"{name!r} is not an output of {self._op.name}")
         self._used.add(str(name))
         return f"op.{name}"

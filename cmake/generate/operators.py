@@ -1,41 +1,19 @@
 """What an op.yaml says."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from .arguments import DTYPES, Attribute, Parameter, Tensor, read_attribute, read_tensor
 from .documents import ConfigureError, fields, identifier, load, within
 
-DTYPES = {
-    **{name: [name] for name in ("bool", "uint8", "int32", "float32")},
-    "halves": ["float16", "bfloat16"],
-    "floats": ["float32", "float16", "bfloat16"],
-    "indices": ["int32", "uint32", "int64"],
-}
-C_TYPES = {"int": "int64_t", "float": "double", "bool": "bool"}
-
 
 @dataclass(frozen=True)
-class Attribute:
-    name: str
-    type: str
-    rules: list[str]
+class Delegation:
+    """How an operator runs on the kernels of another one."""
 
-
-@dataclass(frozen=True)
-class Tensor:
-    name: str
-    is_output: bool
-    dtype: str  # a key of DTYPES, or the name of an earlier tensor
-    shape: str
-    rules: list[str]
-    optional: bool
-    strided: bool
-    alignment: int
-    in_place_of: str
-    shape_query: bool
-
-
-Parameter = Attribute | Tensor
+    operator: str
+    fields: dict[str, Any]  # the other's arguments and sizes that have no namesake here
 
 
 @dataclass(frozen=True)
@@ -45,16 +23,46 @@ class Operator:
     meaning: str
     needs: list[str]
     inputs: list[Tensor]
+    updates: list[Tensor]
     attributes: list[Attribute]
     outputs: list[Tensor]
-
-    @property
-    def parameters(self) -> list[Parameter]:
-        return [*self.inputs, *self.attributes, *self.outputs]
+    all_positional: bool
+    batch: str
+    format: str
+    returns_layout: dict[str, Any]
+    runs_as: Delegation | None
 
     @property
     def tensors(self) -> list[Tensor]:
-        return self.inputs + self.outputs
+        return self.inputs + self.updates + self.outputs
+
+    @property
+    def written(self) -> list[Tensor]:
+        return self.updates + self.outputs
+
+    @property
+    def positional(self) -> list[Parameter]:
+        first: list[Parameter]
+        if self.all_positional:
+            first = [*self.inputs, *self.updates, *self.attributes, *self.outputs]
+        else:
+            first = [t for t in self.tensors if t.positional or not t.optional]
+        return [p for p in first if p.since == 1]
+
+    @property
+    def keywords(self) -> list[Parameter]:
+        """In the order of their revisions, so that a later one moves none of the others."""
+        declared: list[Parameter] = [*self.inputs, *self.updates, *self.attributes, *self.outputs]
+        positional = self.positional
+        return sorted((p for p in declared if p not in positional), key=lambda p: p.since)
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return self.positional + self.keywords
+
+    @property
+    def revision(self) -> int:
+        return max(p.since for p in self.parameters)
 
     @property
     def struct(self) -> str:
@@ -62,42 +70,60 @@ class Operator:
 
     @property
     def has_shape_query(self) -> bool:
-        return self.outputs[0].shape_query
-
-
-def _attribute(name: object, document: object) -> Attribute:
-    with within(name):
-        attribute = Attribute(identifier(name), **fields(document, type=str, rules=[]))
-        if attribute.type not in C_TYPES:
-            raise ConfigureError(f"type must be one of {', '.join(C_TYPES)}")
-    return attribute
-
-
-def _tensor(is_output: bool, name: object, document: object) -> Tensor:
-    common = {"rules": [], "optional": False, "strided": False, "alignment": 0}
-    with within(name):
-        found = fields(document, dtype=str, shape=str, in_place_of="", shape_query=False, **common)
-        return Tensor(identifier(name), is_output, **found)
+        return any(output.shape_query for output in self.outputs)
 
 
 def _check(operator: Operator) -> None:
-    if not operator.inputs or operator.inputs[0].optional or not operator.outputs:
-        raise ConfigureError("an operator needs a first input that is not optional, and an output")
-    names = [parameter.name for parameter in operator.parameters]
+    if not operator.inputs or operator.inputs[0].optional:
+        raise ConfigureError("an operator needs a first input that is not optional")
+    if not operator.written:
+        raise ConfigureError("an operator needs an output, or a tensor that it updates")
+    names = [parameter.name for parameter in [*operator.tensors, *operator.attributes]]
     if len(set(names)) < len(names):
         raise ConfigureError("two arguments share a name")
+    revisions = {parameter.since for parameter in operator.parameters}
+    if len(revisions) != operator.revision:
+        raise ConfigureError("since: the revisions must count from 1, with none left out")
     required: list[str] = []
     for tensor in operator.tensors:
         with within(tensor.name):
-            if tensor.dtype not in (known := [*DTYPES, *required]):
-                raise ConfigureError(f"dtype must be one of {', '.join(known)}")
+            if tensor.like not in ("", *required):
+                raise ConfigureError(f"dtype must be one of {', '.join([*DTYPES, *required])}")
             if tensor.in_place_of not in ("", *required):
                 raise ConfigureError("in_place_of must name an input")
             if tensor.shape_query and operator.outputs != [tensor]:
                 raise ConfigureError("only a sole output can have a shape query")
-            if tensor.alignment & tensor.alignment - 1:
-                raise ConfigureError("alignment must be a power of two")
-        required += [] if tensor.optional else [tensor.name]
+        if not tensor.optional:
+            required.append(tensor.name)
+
+
+def _load(path: Path) -> Operator:
+    found = load(
+        path,
+        summary=str,
+        meaning=str,
+        needs=[],
+        inputs=dict,
+        updates={},
+        attributes={},
+        outputs={},
+        all_positional=False,
+        batch="",
+        format="",
+        returns_layout={},
+        runs_as={},
+    )
+    for key, role in ("inputs", "input"), ("updates", "update"), ("outputs", "output"):
+        found[key] = [read_tensor(role, *item) for item in found[key].items()]
+    found["attributes"] = [read_attribute(*item) for item in found["attributes"].items()]
+    delegation = found.pop("runs_as")
+    operator = Operator(identifier(path.parent.name), runs_as=None, **found)
+    _check(operator)
+    if not delegation:
+        return operator
+    with within("runs_as"):
+        runs_as = Delegation(**fields(delegation, operator=str, fields={}))
+    return replace(operator, runs_as=runs_as, needs=[*operator.needs, runs_as.operator])
 
 
 def load_operators(root: Path) -> dict[str, Operator]:
@@ -105,14 +131,7 @@ def load_operators(root: Path) -> dict[str, Operator]:
     paths = {path.parent.name: path for path in sorted(root.glob("ops/*/op.yaml"))}
     for name, path in paths.items():
         with within(path):
-            found = load(
-                path, summary=str, meaning=str, needs=[], inputs=dict, attributes={}, outputs=dict
-            )
-            found["inputs"] = [_tensor(False, *item) for item in found["inputs"].items()]
-            found["attributes"] = [_attribute(*item) for item in found["attributes"].items()]
-            found["outputs"] = [_tensor(True, *item) for item in found["outputs"].items()]
-            operators[name] = Operator(identifier(name), **found)
-            _check(operators[name])
-            for needed in set(map(identifier, found["needs"])) - paths.keys():
+            operators[name] = _load(path)
+            for needed in set(map(identifier, operators[name].needs)) - paths.keys():
                 raise ConfigureError(f"needs {needed!r}, which is not an operator")
     return operators

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .contracts import LINKED_SLOTS, Contract, load_contracts
 from .documents import ConfigureError, within
+from .formats import Format, load_formats
 from .operators import Operator, load_operators
 from .platforms import Platform, load_platforms
 
@@ -28,6 +29,8 @@ class Plan:
     with_torch: bool
     contracts: list[Contract]  # those of the selected slots
     provider_python: str
+    known_formats: dict[str, Format]
+    formats: list[Format]
 
     @property
     def operators(self) -> list[Operator]:
@@ -40,19 +43,34 @@ class Plan:
         return {c.slot: number for number, c in numbered if (c.implements, c.platform) == place}
 
     def slots(self, operator: Operator, platform: Platform) -> list[int]:
-        offered = set(self.links(operator, platform))
+        available = set(self.links(operator, platform))
         if operator.name not in platform.provider_only:
-            own = {NATIVE: platform.kernel(operator.name), REFERENCE: self.with_torch}
-            offered |= {slot for slot in own if own[slot]}
-        return sorted(offered & self.selection[operator.name])
+            if platform.kernel(operator.name):
+                available.add(NATIVE)
+            if operator.runs_as and platform.kernel(operator.runs_as.operator):
+                available.add(NATIVE)
+            if self.with_torch:
+                available.add(REFERENCE)
+        return sorted(available & self.selection[operator.name])
 
     def native(self, platform: Platform) -> list[Operator]:
         return [op for op in self.operators if NATIVE in self.slots(op, platform)]
+
+    def formats_in(self, folder: Path) -> list[Format]:
+        return [format for format in self.formats if (folder / f"{format.name}.h").exists()]
+
+    def formats_of(self, platform: Platform) -> list[Format]:
+        """Those that slot 0 reads. Where a vendor's library decodes, `limits` rules on them."""
+        return self.formats_in(platform.decoders) if platform.decoders else self.formats
 
     def how_to_get(self, operator: Operator, platform: Platform) -> str:
         if provider := platform.provider_only.get(operator.name):
             return f"it is provider-only there; build with WITH_LINKED=ON and install {provider}"
         return "build with WITH_TORCH=ON, and give it more slots in OPYARD_OPS"
+
+
+def _names(text: str) -> list[str]:
+    return re.findall(r"[^;,\s]+", text)
 
 
 def _once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -81,7 +99,7 @@ def select(text: str, operators: dict[str, Operator], root: Path) -> Selection:
         with within(root / text):
             wanted = _read_selection(root / text)
     else:
-        wanted = dict.fromkeys(re.findall(r"[^;,\s]+", text) or operators, EVERY_SLOT)
+        wanted = dict.fromkeys(_names(text) or operators, EVERY_SLOT)
     selection: Selection = {}
     pending = list(wanted.items())
     while pending:
@@ -92,6 +110,14 @@ def select(text: str, operators: dict[str, Operator], root: Path) -> Selection:
             selection[name] = selection.get(name, frozenset()) | slots
             pending += [(needed, slots) for needed in operators[name].needs]
     return selection
+
+
+def _select_formats(text: str, formats: dict[str, Format]) -> list[Format]:
+    wanted = _names(text) or list(formats)
+    for name in wanted:
+        if name not in formats:
+            raise ConfigureError(f"{name!r} is not one of the formats: {', '.join(formats)}")
+    return [format for format in formats.values() if format.name in wanted]
 
 
 def _is_enabled(platform: Platform, switches: dict[str, bool]) -> bool:
@@ -111,12 +137,16 @@ def make_plan(
     switches: dict[str, bool],
     provider_path: str = "",
     provider_python: str = "",
+    formats: str = "",
 ) -> Plan:
     operators, platforms = load_operators(root), load_platforms(root)
     if switches.get("OPYARD_PORTABLE"):
         platforms = [replace(platform, kernels=platform.kernels[-1:]) for platform in platforms]
     with within("OPYARD_OPS"):
         selection = select(ops, operators, root)
+    known_formats = load_formats(root)
+    with within("OPYARD_FORMATS"):
+        chosen_formats = _select_formats(formats, known_formats)
     enabled = [platform for platform in platforms if _is_enabled(platform, switches)]
     if not enabled:
         options = ", ".join(platform.option for platform in platforms)
@@ -132,5 +162,15 @@ def make_plan(
             if contract.slot in selection.get(contract.implements, ())
             and contract.platform in (platform.name for platform in enabled)
         ]
-    with_torch, python = switches.get("WITH_TORCH", False), provider_python or sys.executable
-    return Plan(root, operators, platforms, selection, enabled, with_torch, contracts, python)
+    return Plan(
+        root=root,
+        known_operators=operators,
+        known_platforms=platforms,
+        selection=selection,
+        platforms=enabled,
+        with_torch=switches.get("WITH_TORCH", False),
+        contracts=contracts,
+        provider_python=provider_python or sys.executable,
+        known_formats=known_formats,
+        formats=chosen_formats,
+    )

@@ -64,6 +64,12 @@ class Platform:
         found = (path for f in self.kernels for path in (self.folder / f).glob(f"{operator}.*"))
         return next((path for path in found if path.suffix in (".cpp", ".cu", ".mlu")), None)
 
+    @property
+    def decoders(self) -> Path | None:
+        """The `formats` folder beside the first of the platform's kernel folders, if it has one."""
+        folder = (self.folder / self.kernels[0]).resolve().with_name("formats")
+        return folder if folder.is_dir() else None
+
     def has_device(self) -> bool:
         return any(any(Path("/").glob(pattern.lstrip("/"))) for pattern in self.devices)
 

@@ -26,3 +26,7 @@ def docstring(text: str) -> str:
 
 def lines(items: Iterable[str], indent: int = 0) -> str:
     return "\n".join(" " * indent + item for item in items)
+
+
+def c_value(value: bool | int | float) -> str:
+    return str(value).lower() if isinstance(value, bool) else repr(value)

@@ -3,6 +3,7 @@ meaning: |
   `b_q_weight` is an AWQ (gemm) `qweight` with `size_k` inputs and `size_n` outputs. `is_a_8bit`
   picks the layout for 8-bit activations. Scales and zero points are not touched: Marlin wants
   them permuted separately.
+all_positional: true
 inputs:
   b_q_weight: {dtype: int32, shape: "size_k, size_n * num_bits // 32"}
 attributes:

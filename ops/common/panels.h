@@ -9,11 +9,12 @@
 // A piece holds the next channels of a column.
 #pragma once
 
+#include "generated/formats.h"
 #include "ops/common/wna16.h"
 
 namespace opyard {
 
-constexpr int kPanelWidth = 64, kGateWidth = kPanelWidth / 2;
+constexpr int kGateWidth = kPanelWidth / 2;
 
 template <int kPieceBytes>
 struct Panels {

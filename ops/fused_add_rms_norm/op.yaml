@@ -2,6 +2,8 @@ summary: Adds the residual, then applies `rms_norm`.
 meaning: |
   `residual_out = input + residual`, and `out` is `rms_norm` of `residual_out` as it was rounded.
   For vLLM's in-place form, pass `input` as `out` and `residual` as `residual_out`.
+all_positional: true
+batch: rows
 inputs:
   input: {dtype: floats, shape: "..., H", strided: true}
   residual: {dtype: input, shape: "..., H", strided: true}

@@ -1,14 +1,11 @@
-summary: The whole quantised expert block of a mixture-of-experts layer.
+summary: '`quantized_experts` for int4 and int8 weights that `pack_experts` wrote.'
 meaning: |
-  `out[m]` is the sum over the token's routes of
-  `topk_weights[m, j] * down[e] @ silu_and_mul(gate_up[e] @ input[m])`, where `e` is `topk_ids[m, j]`
-  or that id's entry in `expert_map`. A route adds nothing if either number is out of range.
-
-  `gate_up` and `down` come from `pack_experts` on the same platform and slot, with the same `bit`
-  and orders. Sums are float32. The activation between the two projections is rounded to the
-  input's dtype. NVIDIA also rounds each route's result in bfloat16 and, on Hopper with many routes
-  an expert, each weight. On the CPU, a token's result does not depend on the rest of its batch.
+  `gate_up` and `down` must come from the same platform and slot, with the same `bit` and orders.
+  Nothing checks that, so new code should call `quantized_experts`.
 needs: [pack_experts, unpack_experts]
+all_positional: true
+batch: M
+format: integer_format(bit)
 inputs:
   input: {dtype: halves, shape: "M, H", strided: true}
   gate_up:
@@ -16,9 +13,10 @@ inputs:
     shape: E, gate_up_panels, gate_up_groups, gate_up_record
     alignment: 16
     rules:
-      - gate_up_group_size = (gate_up_record - 96) // (128 * bit) * 32
-      - gate_up_group_size >= 32 and gate_up_record == 4 * gate_up_group_size * bit + 96
-      - H >= 32 and H == gate_up_groups * gate_up_group_size
+      - gate_up_groups >= 1 and H % gate_up_groups == 0
+      - gate_up_group_size = H // gate_up_groups
+      - gate_up_group_size >= 32 and gate_up_group_size % 32 == 0
+      - 2 * gate_up_record == record_bytes(integer_format(bit), gate_up_group_size)
       - I = 32 * gate_up_panels
       - H < 2**29
       - E <= 2**16
@@ -27,9 +25,10 @@ inputs:
     shape: E, ceil_div(H, 64), down_groups, down_record
     alignment: 16
     rules:
-      - down_group_size = (down_record - 96) // (128 * bit) * 32
-      - down_group_size >= 32 and down_record == 4 * down_group_size * bit + 96
-      - I >= 32 and I == down_groups * down_group_size
+      - down_groups >= 1 and I % down_groups == 0
+      - down_group_size = I // down_groups
+      - down_group_size >= 32 and down_group_size % 32 == 0
+      - 2 * down_record == record_bytes(integer_format(bit), down_group_size)
   gate_up_order: {dtype: int32, shape: "E, H", optional: true}
   down_order: {dtype: int32, shape: "E, I", optional: true}
   topk_weights:
@@ -42,3 +41,18 @@ attributes:
   bit: {type: int, rules: ["bit in (4, 8)"]}
 outputs:
   out: {dtype: input, shape: "M, H", strided: true, in_place_of: input}
+runs_as:
+  operator: quantized_experts
+  fields:
+    gate_up_layout:
+      format: integer_format(bit)
+      group_size: gate_up_group_size
+      dtype: input.dtype
+      gated: true
+      reordered: gate_up_order is not None
+    down_layout:
+      format: integer_format(bit)
+      group_size: down_group_size
+      dtype: input.dtype
+      gated: false
+      reordered: down_order is not None

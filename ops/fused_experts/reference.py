@@ -1,8 +1,7 @@
-import torch
 from torch import Tensor
 
-from ..common.maths import local_experts, swiglu, widen
-from ..pack_experts.reference import weights_in
+from ..common.packed import PANEL_WIDTH, with_layout
+from ..quantized_experts.reference import quantized_experts
 
 
 def fused_experts(
@@ -17,15 +16,8 @@ def fused_experts(
     bit: int,
     out: Tensor,
 ) -> None:
-    x = widen(input)
-    first = weights_in(gate_up, 64 * gate_up.shape[1], bit)
-    second = weights_in(down, x.shape[1], bit)
-    experts = local_experts(topk_ids, expert_map, len(gate_up))
-    routes = x.new_zeros(*experts.shape, x.shape[1])
-    for expert in experts[experts >= 0].unique().tolist():
-        token, rank = torch.where(experts == expert)
-        gated = swiglu(x[token] @ first.dequantize(expert, bit, x.dtype, gate_up_order).T)
-        gated = gated.to(input.dtype).to(x.dtype)
-        y = gated @ second.dequantize(expert, bit, x.dtype, down_order).T
-        routes[token, rank] = y * topk_weights[token, rank, None].to(x.dtype)
-    out.copy_(routes.sum(1))
+    hidden, inner = input.shape[1], gate_up.shape[1] * PANEL_WIDTH // 2
+    gate_up, gate_up_layout = with_layout(gate_up, hidden, bit, True, gate_up_order)
+    down, down_layout = with_layout(down, inner, bit, False, down_order)
+    tensors = input, gate_up, down, topk_weights, topk_ids, out
+    quantized_experts(*tensors, gate_up_order, down_order, expert_map, gate_up_layout, down_layout)

@@ -2,6 +2,7 @@ summary: Rearranges GPTQ weights into the layout of vLLM's Marlin kernels.
 meaning: |
   As `awq_marlin_repack`, from a GPTQ `qweight`. With `perm`, input channel `k` of the result is
   channel `perm[k]` of `b_q_weight`; an entry out of range gives zeros.
+all_positional: true
 inputs:
   b_q_weight: {dtype: int32, shape: "size_k * num_bits // 32, size_n"}
   perm: {dtype: int32, shape: size_k, optional: true}

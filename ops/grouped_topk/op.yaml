@@ -3,6 +3,8 @@ meaning: |
   An expert's score is its float32 sigmoid plus `bias`. Neighbouring experts form `n_group` groups,
   ranked by the sum of their two best scores, and only those of the best `topk_group` groups may be
   chosen. The rest is as in `topk_sigmoid`. Ties between groups go to the lowest index.
+all_positional: true
+batch: M
 inputs:
   gating_output:
     dtype: floats

@@ -6,6 +6,8 @@ meaning: |
   `sorted_token_ids` lists the experts in rising order, each with its routes in rising order, padded
   with `routes` to a multiple of `block_size`. `expert_ids` names each block's expert, and
   `num_tokens_post_pad` gets the padded total. The unused tails are filled with `routes` and -1.
+all_positional: true
+batch: M
 inputs:
   topk_ids:
     dtype: indices
@@ -19,11 +21,13 @@ outputs:
   sorted_token_ids:
     dtype: int32
     shape: L
+    default_sizes: {L: worst_case}
     rules:
       - worst_case = routes + min(routes, num_experts) * (block_size - 1)
       - L >= worst_case
   expert_ids:
     dtype: int32
     shape: blocks
+    default_sizes: {blocks: "ceil_div(L, block_size)"}
     rules: [blocks >= worst_case // block_size]
   num_tokens_post_pad: {dtype: int32, shape: "1"}

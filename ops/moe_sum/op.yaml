@@ -4,6 +4,8 @@ meaning: |
 
   With `topk_ids`, a route whose id is negative adds nothing, whatever its row holds. With
   `expert_map` as well, neither does one whose id lies past the map or maps to a negative number.
+all_positional: true
+batch: M
 inputs:
   input: {dtype: floats, shape: "M, top_k, H", strided: true}
   topk_ids: {dtype: indices, shape: "M, top_k", optional: true}

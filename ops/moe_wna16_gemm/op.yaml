@@ -12,6 +12,9 @@ meaning: |
 
   A block counts if it starts below `num_tokens_post_pad` and its expert is in range. It ends at its
   first entry of `routes` or more; negative entries are skipped.
+all_positional: true
+batch: M
+format: integer_format(bit)
 inputs:
   input: {dtype: halves, shape: "M, K", strided: true, rules: [routes = M * top_k, routes < 2**31]}
   b_qweight: {dtype: uint8, shape: "E, N, K * bit // 8", alignment: 16}

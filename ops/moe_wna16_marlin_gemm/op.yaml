@@ -3,6 +3,8 @@ meaning: |
   `b_q_weight[e]` comes from `awq_marlin_repack` or `gptq_marlin_repack`, without `is_a_8bit` or
   `perm`. `b_scales` and `b_zeros` have their columns permuted as Marlin wants them, which
   `examples/awq_to_marlin.py` shows. Without `b_zeros`, z is 8 or 128.
+all_positional: true
+batch: M
 inputs:
   input:
     dtype: halves

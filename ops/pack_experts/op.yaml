@@ -1,15 +1,10 @@
-summary: Rearranges one projection's weights for `fused_experts` or `wna16_gemm`.
+summary: '`pack_weights` for `fused_experts` and `wna16_gemm`.'
 meaning: |
-  `qweight`, `scales` and `qzeros` are in the moe_wna16 layout. `gated` is true for the gate-up
-  projection, whose rows are all the gate's and then all the up's.
-
-  `order[e]` is a permutation of the input channels, for GPTQ's `desc_act`: channel `order[e, p]`
-  belongs to group `p // group_size`. Give the same tensor to whatever reads `packed`.
-
-  `packed` is opaque: it holds raw bits, which mean something only to the platform and slot that
-  wrote them. Its shape may change between releases, so take it from the query. Never store it;
-  store what `unpack_experts` gives.
+  It writes the same bytes as `pack_weights`, into a tensor of the scales' dtype, and returns no
+  layout. They are not numbers, so never cast them. Take the tensor's shape from the query.
 needs: [fused_experts]
+all_positional: true
+format: integer_format(bit)
 inputs:
   qweight:
     dtype: uint8
@@ -31,7 +26,9 @@ attributes:
 outputs:
   packed:
     dtype: scales
-    # A record holds one group of 64 rows, each with 2 bytes of scale and 1 of zero point.
-    shape: E, ceil_div(N, 64), G, 4 * group_size * bit + 96
+    shape: E, ceil_div(N, 64), G, record_bytes(integer_format(bit), group_size) // 2
     alignment: 16
     shape_query: true
+runs_as:
+  operator: pack_weights
+  fields: {format: integer_format(bit)}

@@ -1,6 +1,8 @@
 summary: The SwiGLU activation.
 meaning: |
   `out = silu(input[..., :I]) * input[..., I:]`, computed in float32 and rounded once.
+all_positional: true
+batch: rows
 inputs:
   input:
     dtype: floats

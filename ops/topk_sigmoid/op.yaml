@@ -2,6 +2,8 @@ summary: Routes each token to the `top_k` experts with the highest sigmoid.
 meaning: |
   As `topk_softmax`, with each expert's float32 sigmoid as its probability, and the weights
   multiplied by `routed_scaling_factor` at the end. A NaN logit counts as -inf.
+all_positional: true
+batch: M
 inputs:
   gating_output: {dtype: floats, shape: "M, E", strided: true, rules: [E <= 2**16]}
   bias: {dtype: float32, shape: E, optional: true}

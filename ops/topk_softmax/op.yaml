@@ -9,6 +9,8 @@ meaning: |
   - A row whose softmax is not finite (it holds a NaN or +inf, or only -inf) gets experts 0 to
     `top_k - 1` with weight 0.
   - A row marked in `is_padding` gets index -1 (all ones in uint32) with weight 0.
+all_positional: true
+batch: M
 inputs:
   gating_output: {dtype: floats, shape: "M, E", strided: true, rules: [E <= 2**16]}
   bias: {dtype: float32, shape: E, optional: true}

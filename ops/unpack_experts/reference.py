@@ -1,6 +1,7 @@
 from torch import Tensor
 
-from ..pack_experts.reference import weights_in
+from ..common.packed import with_layout
+from ..unpack_weights.reference import unpack_weights
 
 
 def unpack_experts(
@@ -12,7 +13,5 @@ def unpack_experts(
     scales: Tensor,
     qzeros: Tensor | None,
 ) -> None:
-    stored = weights_in(packed, qweight.shape[1], bit)
-    for output, source in zip((qweight, scales, qzeros), stored, strict=True):
-        if output is not None and source is not None:
-            output.copy_(source)
+    packed, layout = with_layout(packed, qweight.shape[2] * 8 // bit, bit, gated, order)
+    unpack_weights(packed, qweight, scales, order, layout, qzeros, None)

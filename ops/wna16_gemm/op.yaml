@@ -1,12 +1,11 @@
-summary: A dense layer with quantised weights.
+summary: '`quantized_linear` for int4 and int8 weights that `pack_experts` wrote.'
 meaning: |
-  `out = input @ W.T + bias`, summed in float32 and rounded once. With many rows, NVIDIA's Hopper
-  first rounds each weight to the input's dtype.
-
-  `packed` comes from `pack_experts` on the same platform and slot, with one expert, `gated` false,
-  and the same `bit` and `order`. `out` must have as many columns as the weights had rows. On the
-  CPU, a row's result does not depend on the rest of its batch.
+  `packed` must come from the same platform and slot, with one expert, `gated` false, and the same
+  `bit` and `order`. Nothing checks that, so new code should call `quantized_linear`.
 needs: [pack_experts, unpack_experts]
+all_positional: true
+batch: rows
+format: integer_format(bit)
 inputs:
   input: {dtype: halves, shape: "..., K", alignment: 16}
   packed:
@@ -14,9 +13,10 @@ inputs:
     shape: 1, panels, G, record
     alignment: 16
     rules:
-      - group_size = (record - 96) // (128 * bit) * 32
-      - group_size >= 32 and record == 4 * group_size * bit + 96
-      - K >= 32 and K == G * group_size
+      - G >= 1 and K % G == 0
+      - group_size = K // G
+      - group_size >= 32 and group_size % 32 == 0
+      - 2 * record == record_bytes(integer_format(bit), group_size)
   order: {dtype: int32, shape: "1, K", optional: true}
   bias: {dtype: input, shape: bias_size, optional: true}
 attributes:
@@ -26,3 +26,12 @@ outputs:
     dtype: input
     shape: ..., N
     rules: ["ceil_div(N, 64) == panels", bias is None or bias_size == N, N < 2**29, rows < 2**30]
+runs_as:
+  operator: quantized_linear
+  fields:
+    layout:
+      format: integer_format(bit)
+      group_size: group_size
+      dtype: input.dtype
+      gated: false
+      reordered: order is not None

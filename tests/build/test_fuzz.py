@@ -10,8 +10,9 @@ import pytest
 import torch
 import yaml
 
-from generate import emit_c, emit_cmake, emit_core, emit_linked, emit_python
+from generate import emit_linked
 from generate.documents import ConfigureError
+from generate.emit import emit
 from generate.plan import make_plan, select
 
 from ..damage import files
@@ -61,13 +62,11 @@ def generate_from(path, root):
         path.write_bytes(content)
         try:
             plan = make_plan(root, "", {"WITH_LINKED": True}, "mine")
-            emitted = [
-                e.emit(plan) for e in (emit_core, emit_linked, emit_cmake, emit_c, emit_python)
-            ]
+            emitted = emit(plan)
         except ConfigureError as error:
             assert path.name in str(error)
             return
-        for name, text in (pair for made in emitted for pair in made.items()):
+        for name, text in emitted.items():
             assert "pwned" not in text or "pwned" not in code_of(name, text), name
 
     return check

@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from generate import emit_c, emit_cmake, emit_core, emit_docs, emit_python
+from generate import emit_cmake, emit_docs
 from generate.documents import ConfigureError
+from generate.emit import emit
 from generate.plan import make_plan, select
 from generate.platforms import Platform, Sdk
 
@@ -23,7 +24,7 @@ def generate(tmp_path):
         assert old in path.read_text("utf-8")
         path.write_text(path.read_text("utf-8").replace(old, new, 1), "utf-8")
         plan = make_plan(tmp_path, "", {})
-        return emit_core.emit(plan) | emit_c.emit(plan) | emit_python.emit(plan)
+        return emit(plan)
 
     return generate
 
@@ -51,7 +52,7 @@ def test_a_faulty_description_is_named(generate, old, new, message):
 def test_prose_stays_prose(generate):
     prose = 'a """ b */ c \\n'
     files = generate("Scales", prose)
-    assert "b */" not in files["include/opyard/opyard.h"] + files["generated/ops/rms_norm.h"]
+    assert "b */" not in files["include/opyard/opyard.h"] + files["ops/rms_norm.h"]
     source = files["python/opyard/_operators.py"]
     module = {"Array": int}
     exec(source[source.index("def rms_norm") :], module)
@@ -60,7 +61,8 @@ def test_prose_stays_prose(generate):
 
 def test_selection_pulls_in_what_an_operator_needs(tmp_path):
     (tmp_path / "ops.json").write_text('{"fused_experts": [0]}', "utf-8-sig")
-    family = "fused_experts", "pack_experts", "unpack_experts"
+    family = ["fused_experts", "pack_experts", "unpack_experts"]
+    family += ["quantized_experts", "pack_weights", "unpack_weights"]
     assert select("ops.json", SPECS, tmp_path) == {name: {0} for name in family}
     assert select(" rms_norm, moe_sum;", SPECS, tmp_path).keys() == {"rms_norm", "moe_sum"}
 

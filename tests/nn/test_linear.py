@@ -72,7 +72,7 @@ def test_inputs_that_do_not_fit():
     for x, message in [
         ([1.0], "Linear: x: expected a torch tensor"),
         (torch.ones(K), "wna16_gemm: input: its dtype is float32"),
-        (torch.ones(96).bfloat16(), "wna16_gemm: packed: .* got K = 96"),
+        (torch.ones(96).bfloat16(), "wna16_gemm: packed: needs"),
     ]:
         with pytest.raises(opyard.ArgumentError, match=f"^{message}"):
             linear(x)

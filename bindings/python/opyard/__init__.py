@@ -4,6 +4,8 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from ._operators import *  # noqa: F403
+from ._runtime.catalog import formats as formats
+from ._runtime.catalog import max_workspace_size as max_workspace_size
 from ._runtime.catalog import operators as operators
 from ._runtime.catalog import platforms as platforms
 from ._runtime.catalog import slots as slots
@@ -14,6 +16,7 @@ from ._runtime.errors import Error as Error
 from ._runtime.errors import UnsupportedError as UnsupportedError
 
 if _TYPE_CHECKING:
+    from . import functional as functional
     from ._checkpoints.checkpoint import Checkpoint as Checkpoint
     from ._integrations.transformers.model import load_model as load_model
     from ._integrations.transformers.register import register_experts as register_experts
@@ -30,9 +33,11 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "functional":
+            return _import_module(".functional", __name__)
         if name not in _LAZY:
             raise AttributeError(f"module 'opyard' has no attribute {name!r}")
         return getattr(_import_module(_LAZY[name], __name__), name)
 
     def __dir__() -> list[str]:
-        return [*globals(), *_LAZY]
+        return sorted({*globals(), *_LAZY, "functional"})

@@ -1,5 +1,7 @@
 """Importing this puts every operator in `torch.ops.opyard`, for `torch.compile` and `export`."""
 
+from typing import Any as _Any
+
 import torch as _torch
 
 from . import _operators
@@ -13,3 +15,8 @@ for _name, _schema in _SCHEMAS.items():
     _LIBRARY.impl(_name, getattr(_operators, _name), "CompositeExplicitAutograd")
     # The caller owns the outputs, so a trace has no shape to infer.
     _torch.library.register_fake(f"opyard::{_name}", lambda *_, **__: None, lib=_LIBRARY)
+
+
+def _operators_for_now() -> _Any:
+    """torch's dispatcher costs microseconds a call, so it is used only while a graph is traced."""
+    return _OPS if _torch.compiler.is_compiling() else _operators

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from .. import _native
-from .build import KNOWN_OPERATORS, PLATFORMS, SLOTS, TORCH_DEVICES
+from .build import FORMATS, KEYWORDS, KNOWN_OPERATORS, PLATFORMS, POSITIONAL, SLOTS, TORCH_DEVICES
 from .errors import ArgumentError, pruned
 
 
@@ -22,6 +22,11 @@ def operators() -> list[str]:
     return list(SLOTS)
 
 
+def formats() -> list[str]:
+    """The weight formats that were built."""
+    return list(FORMATS)
+
+
 def slots(operator: str, platform: str) -> list[int]:
     """The operator's active slots on the platform, lowest first."""
     _require_known("slots", "operator", operator, KNOWN_OPERATORS)
@@ -29,11 +34,44 @@ def slots(operator: str, platform: str) -> list[int]:
     return list(SLOTS.get(operator, {}).get(platform, []))
 
 
-def workspace_size(
-    operator: str, *arguments: object, slot: int | None = None, platform: str | None = None
+def _workspace_size(
+    function: str,
+    operator: str,
+    arguments: tuple[object, ...],
+    keywords: dict[str, object],
+    slot: int | None,
+    platform: str | None,
 ) -> int:
-    """The bytes of `workspace` that a call with these arguments needs."""
-    _require_known("workspace_size", "operator", operator, KNOWN_OPERATORS)
+    _require_known(function, "operator", operator, KNOWN_OPERATORS)
     if operator not in SLOTS:
         pruned(operator)()
-    return _native.workspace_size(operators().index(operator), arguments, slot, platform)
+    by_keyword = POSITIONAL[operator][len(arguments) :]
+    if len(arguments) > len(POSITIONAL[operator]) or set(by_keyword) - keywords.keys():
+        raise ArgumentError(f"{operator}: takes the arguments {', '.join(POSITIONAL[operator])}")
+    for name in keywords.keys() - KEYWORDS[operator].keys() - set(by_keyword):
+        raise ArgumentError(f"{operator}: {name}: is given twice, or is not one of its arguments")
+    rest = dict.fromkeys(by_keyword) | KEYWORDS[operator] | keywords
+    number, any_batch = operators().index(operator), function == "max_workspace_size"
+    return _native.workspace_size(number, (*arguments, *rest.values()), slot, platform, any_batch)
+
+
+def workspace_size(
+    operator: str,
+    *arguments: object,
+    slot: int | None = None,
+    platform: str | None = None,
+    **keywords: object,
+) -> int:
+    """The bytes of `workspace` that a call with these arguments needs."""
+    return _workspace_size("workspace_size", operator, arguments, keywords, slot, platform)
+
+
+def max_workspace_size(
+    operator: str,
+    *arguments: object,
+    slot: int | None = None,
+    platform: str | None = None,
+    **keywords: object,
+) -> int:
+    """Enough bytes of `workspace` for this call, and for the same call on any smaller batch."""
+    return _workspace_size("max_workspace_size", operator, arguments, keywords, slot, platform)

@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import Any, Protocol
 
-from .build import TORCH_DEVICES
+from .._native import layout_fields
+from .build import KEYWORDS, LAYOUTS, POSITIONAL, TORCH_DEVICES
 from .errors import ArgumentError, UnsupportedError
 
 
@@ -49,6 +50,13 @@ def allocate(operator: str, like: Any, size: int, stream: int | None) -> object:
         return like.new_empty((-(-size // 256), 256), dtype=torch.uint8)
 
 
+def decode_layout(token: int) -> Any:
+    """What a layout's token says, as the references take it."""
+    format, group_size, dtype, gated, reordered = layout_fields(token)
+    layout = import_module("opyard._references.common.formats").Layout
+    return layout(format, group_size, getattr(sys.modules["torch"], dtype), gated, reordered)
+
+
 def run_reference(operator: str, values: tuple[Any, ...], stream: int | None) -> None:
     try:
         import torch
@@ -56,18 +64,21 @@ def run_reference(operator: str, values: tuple[Any, ...], stream: int | None) ->
     except ImportError as error:
         raise UnsupportedError(f"{operator}: slot: 31 needs torch, but {error}") from None
 
-    def as_torch(value: Any) -> Any:
+    def as_torch(name: str, value: Any) -> Any:
+        if name in LAYOUTS[operator]:
+            return decode_layout(value)
         if isinstance(value, torch.Tensor):
             return value.detach()
         return from_dlpack(value) if hasattr(value, "__dlpack__") else value
 
     module = import_module(f"opyard._references.{operator}.reference")
-    arguments = list(map(as_torch, values))
-    device = arguments[0].device
+    names = [*POSITIONAL[operator], *KEYWORDS[operator]]
+    arguments = {name: as_torch(name, value) for name, value in zip(names, values, strict=True)}
+    device = arguments[names[0]].device
     # Inference mode lets us write to any tensor, as a native kernel does.
     with (
         torch.inference_mode(),
         torch.autocast(device.type, enabled=False),
         _queue_on(stream, device),
     ):
-        getattr(module, operator)(*arguments)
+        getattr(module, operator)(**arguments)

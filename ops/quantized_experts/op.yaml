@@ -1,0 +1,55 @@
+summary: The whole quantised expert block of a mixture-of-experts layer.
+meaning: |
+  `out[m]` is the sum over the token's routes of
+  `topk_weights[m, j] * down[e] @ silu_and_mul(gate_up[e] @ input[m])`, where `e` is `topk_ids[m, j]`
+  or that id's entry in `expert_map`. A route adds nothing if either number is out of range.
+
+  `gate_up`, `down` and their layouts come from `pack_weights`, and may differ in format. Sums are
+  float32. The activation between the two projections is rounded to the input's dtype. NVIDIA also
+  rounds each route's result in bfloat16 and, on Hopper with many routes an expert, each weight. On
+  the CPU, a token's result does not depend on the rest of its batch.
+needs: [pack_weights]
+batch: M
+inputs:
+  input:
+    dtype: halves
+    shape: M, H
+    strided: true
+    rules:
+      - input.dtype == gate_up_layout.dtype == down_layout.dtype: its dtype must be that of the weights' scales
+      - H < 2**29
+  gate_up:
+    dtype: uint8
+    shape: E, gate_up_panels, gate_up_groups, record_bytes(gate_up_layout.format, gate_up_layout.group_size)
+    alignment: 16
+    rules:
+      - gate_up_groups >= 1
+      - H == gate_up_groups * gate_up_layout.group_size
+      - I = 32 * gate_up_panels
+      - E <= 2**16
+  down:
+    dtype: uint8
+    shape: E, ceil_div(H, 64), down_groups, record_bytes(down_layout.format, down_layout.group_size)
+    alignment: 16
+    rules: [down_groups >= 1, I == down_groups * down_layout.group_size]
+  gate_up_order: {dtype: int32, shape: "E, H", optional: true}
+  down_order: {dtype: int32, shape: "E, I", optional: true}
+  topk_weights:
+    dtype: floats
+    shape: M, top_k
+    rules: [top_k <= 1024, routes = M * top_k, routes < 2**30]
+  topk_ids: {dtype: indices, shape: "M, top_k"}
+  expert_map: {dtype: int32, shape: global_experts, optional: true}
+attributes:
+  gate_up_layout:
+    type: layout
+    rules:
+      - gate_up_layout.gated: the weights were not packed as gated
+      - gate_up_layout.reordered == (gate_up_order is not None): give `gate_up_order` if and only if the weights were packed with one
+  down_layout:
+    type: layout
+    rules:
+      - not down_layout.gated: the weights were packed as gated
+      - down_layout.reordered == (down_order is not None): give `down_order` if and only if the weights were packed with one
+outputs:
+  out: {dtype: input, shape: "M, H", strided: true, in_place_of: input}

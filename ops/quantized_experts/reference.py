@@ -1,0 +1,32 @@
+import torch
+from torch import Tensor
+
+from ..common.formats import Layout
+from ..common.maths import local_experts, swiglu, widen
+from ..common.packed import PANEL_WIDTH, dequantize_packed
+
+
+def quantized_experts(
+    input: Tensor,
+    gate_up: Tensor,
+    down: Tensor,
+    topk_weights: Tensor,
+    topk_ids: Tensor,
+    out: Tensor,
+    gate_up_order: Tensor | None,
+    down_order: Tensor | None,
+    expert_map: Tensor | None,
+    gate_up_layout: Layout,
+    down_layout: Layout,
+) -> None:
+    x = widen(input)
+    hidden, gate_up_rows = x.shape[1], PANEL_WIDTH * gate_up.shape[1]
+    experts = local_experts(topk_ids, expert_map, len(gate_up))
+    routes = x.new_zeros(*experts.shape, hidden)
+    for e in experts[experts >= 0].unique().tolist():
+        first = dequantize_packed(gate_up, gate_up_rows, gate_up_layout, e, x.dtype, gate_up_order)
+        second = dequantize_packed(down, hidden, down_layout, e, x.dtype, down_order)
+        token, rank = torch.where(experts == e)
+        gated = swiglu(x[token] @ first.T).to(input.dtype).to(x.dtype)
+        routes[token, rank] = gated @ second.T * topk_weights[token, rank, None].to(x.dtype)
+    out.copy_(routes.sum(1))

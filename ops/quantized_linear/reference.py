@@ -1,0 +1,18 @@
+from torch import Tensor
+
+from ..common.formats import Layout
+from ..common.maths import widen
+from ..common.packed import dequantize_packed
+
+
+def quantized_linear(
+    input: Tensor,
+    packed: Tensor,
+    out: Tensor,
+    order: Tensor | None,
+    bias: Tensor | None,
+    layout: Layout,
+) -> None:
+    x = widen(input)
+    y = x @ dequantize_packed(packed, out.shape[-1], layout, 0, x.dtype, order).T
+    out.copy_(y if bias is None else y + bias)
