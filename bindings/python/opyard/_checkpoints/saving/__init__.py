@@ -1,0 +1,1 @@
+"""Writes a rounded checkpoint, for `opyard quantize`."""
