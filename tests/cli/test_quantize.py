@@ -1,7 +1,5 @@
 """`opyard quantize`."""
 
-import json
-
 import pytest
 import torch
 from transformers import AutoModelForCausalLM
@@ -11,7 +9,7 @@ from opyard._cli import main
 from opyard._integrations.transformers import save as _save
 
 from .. import tiny_models
-from ..integrations.test_models import NEEDS, edit_tensors, logit_error
+from ..integrations.test_models import NEEDS, logit_error
 
 pytestmark = pytest.mark.needs(*NEEDS)
 
@@ -19,10 +17,6 @@ pytestmark = pytest.mark.needs(*NEEDS)
 def quantize(folder, *options, target="saved"):
     main(["quantize", str(folder / "source"), str(folder / target), "--group-size", "32", *options])
     return folder / target
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("family", [*tiny_models.SIZES, "qwen2"])
@@ -69,47 +63,6 @@ def test_generate_opens_it(tmp_path, capsys):
     tiny_models.save(tmp_path / "source", "granitemoe")
     main(["generate", "w1 w2", "--model", str(quantize(tmp_path)), "--max-tokens", "3"])
     assert "\n3 tokens: " in capsys.readouterr().out
-
-
-@pytest.mark.parametrize("failure", ["source", "disk", "interrupt", "rename"])
-def test_a_failure_leaves_the_good_folder(failure, tmp_path, monkeypatch):
-    tiny_models.save(tmp_path / "source", "olmoe")
-    quantize(tmp_path)
-    rename = _save.Path.rename
-
-    def fail(*arguments):
-        if failure == "rename" and arguments[0].name != "new":
-            return rename(*arguments)
-        raise KeyboardInterrupt if failure == "interrupt" else OSError("no space left")
-
-    monkeypatch.setattr(_save, "SHARD_BYTES", 10_000)
-    if failure == "source":
-        edit_tensors(lambda t: t.pop("model.norm.weight"))(tmp_path / "source")
-    else:
-        monkeypatch.setattr(
-            *(_save.Path, "rename") if failure == "rename" else (_save.os, "fsync"), fail
-        )
-    before = contents(tmp_path)
-    with pytest.raises(SystemExit, match=r"lacks model\.norm\.weight|no space left|130"):
-        quantize(tmp_path, "--bit", "8")
-    assert contents(tmp_path) == before
-
-
-def test_only_an_earlier_result_is_replaced(tmp_path):
-    tiny_models.save(tmp_path / "source", "olmoe")
-    quantize(tmp_path)
-    settings = json.loads((quantize(tmp_path, "--bit", "8") / "config.json").read_bytes())
-    assert settings["quantization_config"]["config_groups"]["group_0"]["weights"]["num_bits"] == 8
-    (tmp_path / "saved/notes.txt").write_text("mine")
-    before = contents(tmp_path)
-    for target, message in [
-        ("saved", r"holds notes\.txt"),
-        ("source", r"holds model\.safetensors"),
-        ("saved/notes.txt", "Not a directory"),
-    ]:
-        with pytest.raises(SystemExit, match=f"^opyard: quantize: FOLDER: .*{message}"):
-            quantize(tmp_path, target=target)
-    assert contents(tmp_path) == before
 
 
 def test_what_cannot_be_quantised(tmp_path):

@@ -13,6 +13,7 @@ from .timing import Step, interleaved_medians, timer
 
 OURS, ROUNDS = "opyard", 11
 BYTES_PAST_CACHES = 1 << 28  # of weights, whose copies take turns
+CPU_TOKENS_PER_ROUND, GPU_TOKENS_PER_ROUND, MAX_CALLS_IN_A_GRAPH = 64, 16384, 16
 
 
 def race(
@@ -35,7 +36,9 @@ def race(
 
 def calls_for(tokens: int, device: torch.device) -> int:
     """How many calls a round has, each on its own data."""
-    return max(2, 64 // tokens if device.type == "cpu" else min(16, 16384 // tokens))
+    if device.type == "cpu":
+        return max(2, CPU_TOKENS_PER_ROUND // tokens)
+    return max(2, min(MAX_CALLS_IN_A_GRAPH, GPU_TOKENS_PER_ROUND // tokens))
 
 
 def require_close(name: str, found: Tensor, exact: Tensor, tolerance: float) -> None:

@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 
@@ -55,13 +56,18 @@ def interleaved_medians(
     return {name: statistics.median(found[1:]) for name, found in times.items()}
 
 
-def ceilings(device: torch.device) -> tuple[float, float]:
-    """Bytes read and FLOPs per microsecond: the best that torch's own kernels reach."""
+class Ceilings(NamedTuple):
+    bytes_per_us: float
+    flops_per_us: float
+
+
+def ceilings(device: torch.device) -> Ceilings:
+    """The rates of reading and of bfloat16 arithmetic: the best that torch's own kernels reach."""
     side, floats = (2048, 1 << 27) if device.type == "cpu" else (8192, 1 << 30)
     source = torch.randn(floats, device=device)
     a = torch.randn(side, side, device=device).bfloat16()
     read, multiply = timer([source.sum], device), timer([lambda: a @ a.T], device)
-    return (
+    return Ceilings(
         source.nbytes / min(read() for _ in range(9)),
         2 * side**3 / min(multiply() for _ in range(9)),
     )

@@ -1,5 +1,6 @@
 """The grids of expert layers, and random data for them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -31,7 +32,9 @@ class Model(NamedTuple):
 
     @property
     def expert_bytes(self) -> float:
-        header_bits = 16 + self.bit * self.has_zeros
+        header_bits = 16  # the scale
+        if self.has_zeros:
+            header_bits += self.bit
         return self.expert_weights * (self.bit + header_bits / self.group_size) / 8
 
 
@@ -81,7 +84,8 @@ class Batch:
             self.topk_ids[:, ::2] = 0
 
     def route(self, router: "Router") -> tuple[Tensor, Tensor]:
-        weights, ids, places = map(torch.empty_like, (self.topk_weights, *[self.topk_ids] * 2))
+        weights = torch.empty_like(self.topk_weights)
+        ids, places = torch.empty_like(self.topk_ids), torch.empty_like(self.topk_ids)
         router(self.logits, None, None, True, weights, ids, places)
         # No logits give a skew this strong.
         return weights, self.topk_ids if self.model.skewed else ids
@@ -89,7 +93,7 @@ class Batch:
     def align(self, aligner: "Router", ids: Tensor, block_size: int) -> list[Tensor]:
         experts = self.model.experts
         length = ids.numel() + min(ids.numel(), experts) * (block_size - 1)
-        plan = [ids.new_empty(size) for size in (length, -(-length // block_size), 1)]
+        plan = [ids.new_empty(size) for size in (length, math.ceil(length / block_size), 1)]
         aligner(ids, None, experts, block_size, *plan)
         return plan
 

@@ -1,14 +1,11 @@
 """`opyard generate`: stream a model's answer to the terminal."""
 
+import argparse
 import time
 from typing import Any
 
-import torch
-from transformers import AutoTokenizer, TextStreamer
-
-from .._checkpoints.files import reading
-from .._integrations.transformers.model import load_model
 from .._runtime.errors import ArgumentError
+from . import options as shared
 
 
 class Stopwatch:
@@ -18,7 +15,7 @@ class Stopwatch:
         self._inner = inner
         self._times: list[float] = []
 
-    def put(self, tokens: torch.Tensor) -> None:
+    def put(self, tokens: Any) -> None:
         self._times.append(time.perf_counter())
         if self._inner:
             self._inner.put(tokens)
@@ -40,11 +37,6 @@ class Stopwatch:
         return (self.tokens - 1) / (self._times[-1] - self._times[1])
 
 
-def load_tokenizer(name: str) -> Any:
-    with reading(f"the tokenizer of {name}"):
-        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-
-
 def _encode(tokenizer: Any, prompt: str) -> Any:
     if not tokenizer.chat_template:
         return tokenizer(prompt, return_tensors="pt", return_token_type_ids=False)
@@ -52,13 +44,32 @@ def _encode(tokenizer: Any, prompt: str) -> Any:
     return tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
 
 
-def generate(
-    prompt: str, name: str, bit: int, group_size: int, device: str, max_tokens: int
-) -> None:
+def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
+    parser = commands.add_parser("generate", help="answer a prompt")
+    parser.add_argument("prompt")
+    shared.add_model(parser)
+    parser.add_argument("--max-tokens", type=shared.whole_number(1, 2**63), default=256)
+    shared.add_rounding(parser, "For an unquantised checkpoint.", "128")
+    shared.add_hardware(parser)
+    return parser
+
+
+def run(options: argparse.Namespace) -> None:
+    shared.bound_spinning()
+    shared.set_threads(options)
+    import torch
+    from transformers import AutoTokenizer, TextStreamer
+
+    from .._checkpoints.files import reading
+    from .._integrations.transformers.model import load_model
+
+    name, prompt, max_tokens = options.model, options.prompt, options.max_tokens
     if not prompt.strip():
         raise ArgumentError("generate: prompt: is empty")
-    model = load_model(name, bit, group_size, device)
-    tokenizer = load_tokenizer(name)
+    bit = options.bit or shared.DEFAULT_BIT
+    model = load_model(name, bit, options.group_size or 128, options.device)
+    with reading(f"the tokenizer of {name}"):
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     decoding = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
     watch = Stopwatch(TextStreamer(tokenizer, skip_prompt=True, **decoding))
     with torch.inference_mode():

@@ -1,12 +1,8 @@
 """`opyard quantize`: round a model's weights and save them as compressed-tensors."""
 
 import json
-import os
 import shutil
-import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -16,8 +12,9 @@ from safetensors.torch import save_file
 from torch import Tensor
 from tqdm import tqdm
 
-from ..._checkpoints.files import INDEX, fetch, read_json
+from ..._checkpoints.files import INDEX, fetch
 from ..._checkpoints.formats import Matrix, Rounded, Scheme, Settings
+from ..._checkpoints.saving.folder import Note, replacing
 from ..._nn.devices import resolve
 from ..._runtime.errors import ArgumentError, UnsupportedError, speaking_as
 from .families import EXPERT_LAYOUTS
@@ -99,42 +96,12 @@ def _settings(scheme: Scheme, ignore: set[str]) -> Settings:
     }
 
 
-def _require_replaceable(folder: Path) -> None:
-    if not folder.exists() or not (held := set(folder.iterdir())):
-        return
-    patterns = "config.json", INDEX, "model-*.safetensors", *COMPANIONS
-    foreign = held - {path for p in patterns for path in folder.glob(p) if path.is_file()}
-    config = folder / "config.json"
-    if foreign or config not in held or "quantization_config" not in read_json(config):
-        what = min(foreign).name if foreign else "no quantised model"
-        raise ArgumentError(f"FOLDER: {folder} holds {what}, so it is not ours to replace")
-
-
-@contextmanager
-def _replacing(folder: Path) -> Iterator[Path]:
-    """An empty folder that takes the place of this one once it is complete and on the disk."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
-        new.mkdir()
-        yield new
-        for path in new.iterdir():
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
-        try:
-            if folder.exists():
-                folder.rename(old)
-            new.rename(folder)
-        finally:
-            if old.exists() and not folder.exists():
-                old.rename(folder)
-
-
-def save(name: str, target: str, bit: int, group_size: int, all_layers: bool, device: str) -> None:
-    place, folder = resolve("quantize", device), Path(target).resolve()
+def save(
+    name: str, target: str, bit: int, group_size: int, all_layers: bool, device: str, note: Note
+) -> None:
+    place = resolve("quantize", device)
     with speaking_as("quantize"):
         try:
-            _require_replaceable(folder)
             source = Source(name, place)
             if source.format:
                 raise UnsupportedError(f"MODEL: {name} is quantised already")
@@ -149,12 +116,13 @@ def save(name: str, target: str, bit: int, group_size: int, all_layers: bool, de
             config = {k: v for k, v in source.settings.items() if k != "torch_dtype"}
             config |= {"dtype": str(source.dtype)[6:], "quantization_config": settings}
             companions = fetch(name, *COMPANIONS)
-            with _replacing(folder) as new:
+            inputs = [path for path in companions.iterdir() if path.is_file()]
+            with replacing(target, inputs, note) as new:
                 _write_shards(new, _tensors(source, Rounded(scheme, source.dtype), dense))
                 _write_json(new / "config.json", config)
                 for path in filter(Path.is_file, chain(*map(companions.glob, COMPANIONS))):
                     shutil.copyfile(path, new / path.name)
-        except (OSError, SafetensorError) as error:
-            raise ArgumentError(f"FOLDER: cannot write {folder}: {error}") from error
+        except SafetensorError as error:
+            raise ArgumentError(f"FOLDER: cannot write {target}: {error}") from error
     if source.model.config.model_type == "granitemoe":
-        print("Note: transformers alone cannot read Granite's quantised experts.", file=sys.stderr)
+        note("transformers alone cannot read Granite's quantised experts")

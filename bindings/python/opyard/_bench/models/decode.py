@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM, StaticCache
 
-from .._integrations.transformers.layers import ExpertsLayer
-from .._integrations.transformers.model import adopt
-from .._nn.linear import Linear
-from .._references.common.wna16 import Weights, quantize
-from .race import OURS, require_close
-from .report import Report
-from .timing import interleaved_medians, timer
-from .workload import BIT, GROUP_SIZE
+from ..._integrations.transformers.layers import ExpertsLayer
+from ..._integrations.transformers.model import adopt
+from ..._nn.linear import Linear
+from ..._references.common.wna16 import Weights, quantize
+from ..race import OURS, require_close
+from ..report import Report
+from ..timing import interleaved_medians, timer
+from ..workload import BIT, GROUP_SIZE
 
 SIZES = {
     "num_hidden_layers": 24,  # of 48, so that both models fit on one 80 GB device
@@ -97,17 +97,17 @@ class _Decoder:
 
 
 @torch.no_grad()
-def run(report: Report, device: torch.device, compiled: bool) -> None:
+def run(report: Report, device: torch.device, compile: bool) -> None:
     ours, peer = _models(device)
     length = PROMPT_TOKENS + 2 * NEW_TOKENS  # a timer takes a step of its own to warm up
     text = torch.randint(SIZES["vocab_size"], (1, length), device=device)
-    peers = {f"transformers {name}": _Decoder(peer, name, text, compiled) for name in PEERS}
-    decoders = peers | {OURS: _Decoder(ours, "grouped_mm", text, compiled)}
+    peers = {f"transformers {name}": _Decoder(peer, name, text, compile) for name in PEERS}
+    decoders = peers | {OURS: _Decoder(ours, "grouped_mm", text, compile)}
     times = interleaved_medians(decoders, ROUNDS, lambda: text.random_(SIZES["vocab_size"]))
 
     exact = next(iter(decoders.values())).logits.float()
     for name, decoder in decoders.items():
         require_close(name, decoder.logits, exact, TOLERANCE)
         report.rows.append({"experts": name, "tokens_per_s": 1e6 / times[name]})
-    report.setting |= {"layers": SIZES["num_hidden_layers"], "compiled": compiled}
+    report.setting |= {"layers": SIZES["num_hidden_layers"], "compiled": compile}
     report.summary["vs_fastest_peer"] = min(times[name] for name in peers) / times[OURS]

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from .._references.common.wna16 import Weights
-from .._runtime.build import CONTRACTS, TORCH_DEVICES
-from .._runtime.resolver import attempt
-from .report import Report
-from .workload import Batch, Layer
+from ..._references.common.wna16 import Weights
+from ..._runtime.build import CONTRACTS, TORCH_DEVICES
+from ..._runtime.resolver import attempt
+from ..report import Report
+from ..workload import Batch, Layer
 
 
 def load(report: Report, device: torch.device) -> bool:
@@ -20,7 +20,12 @@ def load(report: Report, device: torch.device) -> bool:
     found = [attempt(one) for one in wanted if one["distribution"] == "vllm"]
     reasons = [one for one in found if isinstance(one, str)]
     versions = [one["version"] for one in found if not isinstance(one, str)]
-    report.setting["vllm"] = (reasons or versions or ["needs WITH_LINKED=ON"])[0]
+    if not found:
+        report.setting["vllm"] = "needs WITH_LINKED=ON"
+    elif reasons:
+        report.setting["vllm"] = reasons[0]
+    else:
+        report.setting["vllm"] = versions[0]
     return bool(found) and not reasons
 
 
@@ -45,7 +50,9 @@ class Gemm(Protocol):
     weighted: bool
 
     def block_size(self, routes: int) -> int: ...
-    def __call__(self, x: Tensor, plan: list[Tensor], shares: Tensor, top_k: int) -> Tensor:
+    def __call__(
+        self, x: Tensor, plan: list[Tensor], routing_weights: Tensor, top_k: int
+    ) -> Tensor:
         """A row for each route. A `top_k` of 1 marks the down projection."""
 
 
@@ -61,13 +68,13 @@ class Pipeline:
         first, second = self._gate_up.block_size(routes), self._down.block_size(routes)
 
         def layer() -> Tensor:
-            shares, ids = batch.route(topk_softmax)
+            routing_weights, ids = batch.route(topk_softmax)
             plan = batch.align(moe_align_block_size, ids, first)
             gated = batch.x.new_empty(routes, batch.model.inner)
-            torch.ops._C.silu_and_mul(gated, self._gate_up(batch.x, plan, shares, top_k))
+            torch.ops._C.silu_and_mul(gated, self._gate_up(batch.x, plan, routing_weights, top_k))
             if second != first:
                 plan = batch.align(moe_align_block_size, ids, second)
-            products, out = self._down(gated, plan, shares, 1), torch.empty_like(batch.x)
+            products, out = self._down(gated, plan, routing_weights, 1), torch.empty_like(batch.x)
             torch.ops._moe_C.moe_sum(products.unflatten(0, (-1, top_k)), out)
             return out
 

@@ -1,5 +1,6 @@
 """The expert layer over a grid of models and batch sizes."""
 
+import math
 import statistics
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
@@ -11,14 +12,15 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from .._nn.experts import Experts
-from .._operators import topk_softmax
-from .._runtime.errors import DeviceError
-from . import ggml, humming, marlin, vllm
-from .race import BYTES_PAST_CACHES, OURS, calls_for, race, require_close
-from .report import Figures, Report
-from .timing import ceilings
-from .workload import CPU_GRID, GPU_GRID, OFF_GRID, Batch, Contender, Layer, Model, draw_all
+from ..._nn.experts import Experts
+from ..._operators import topk_softmax
+from ..._runtime.errors import DeviceError
+from ..peers import humming, marlin, vllm
+from ..peers.ggml import Ggml, Library
+from ..race import BYTES_PAST_CACHES, OURS, calls_for, race, require_close
+from ..report import Figures, Report
+from ..timing import Ceilings, ceilings
+from ..workload import CPU_GRID, GPU_GRID, OFF_GRID, Batch, Contender, Grid, Layer, Model, draw_all
 
 TOLERANCE = 0.03  # int8 activations stay under it; a wrong weight or route does not
 Maker = Callable[[ExitStack, Layer], Contender]
@@ -49,8 +51,9 @@ def _measure(contenders: Mapping[str, list[Contender]], batches: list[Batch]) ->
         for batch, found, routes in zip(
             batches, results[name], exact[id(first.layer)], strict=True
         ):
-            shares = batch.topk_weights[..., None] if first.weighted else 1
-            require_close(name, found, (routes * shares).sum(1), TOLERANCE)
+            if first.weighted:
+                routes = routes * batch.topk_weights[..., None]
+            require_close(name, found, routes.sum(1), TOLERANCE)
     return figures
 
 
@@ -59,9 +62,9 @@ def _rows(
     batch_sizes: list[int],
     makers: Mapping[str, Maker],
     device: torch.device,
-    limits: tuple[float, float],
+    limits: Ceilings,
 ) -> Iterator[Figures]:
-    copies = -int(-BYTES_PAST_CACHES // (model.experts * model.expert_bytes))
+    copies = math.ceil(BYTES_PAST_CACHES / (model.experts * model.expert_bytes))
     layer = Layer.random(model, device)
     with ExitStack() as cleanup:
         contenders = {
@@ -71,8 +74,9 @@ def _rows(
             batches = [Batch(model, tokens, device) for _ in range(calls_for(tokens, device))]
             figures = _measure(contenders, batches)
             touched = statistics.mean(len(b.topk_ids.unique()) for b in batches)
-            work = touched * model.expert_bytes, 2 * tokens * model.top_k * model.expert_weights
-            floor = max(amount / limit for amount, limit in zip(work, limits, strict=True))
+            flops = 2 * tokens * model.top_k * model.expert_weights
+            reading = touched * model.expert_bytes / limits.bytes_per_us
+            floor = max(reading, flops / limits.flops_per_us)
             yield {
                 "model": model.name,
                 "tokens": tokens,
@@ -85,7 +89,7 @@ def _rows(
 def _peers(report: Report, device: torch.device, ggml_path: str | None) -> dict[str, Maker]:
     if device.type == "cpu":
         path = ggml_path or find_library("ggml-cpu")
-        return {"ggml": partial(ggml.Ggml, ggml.Library(path))} if path else {}
+        return {"ggml": partial(Ggml, Library(path))} if path else {}
     if not vllm.load(report, device):
         return {}
     peers: dict[str, Maker] = {}
@@ -99,23 +103,31 @@ def _peers(report: Report, device: torch.device, ggml_path: str | None) -> dict[
     return peers
 
 
-def run(
+def _run_grid(
     report: Report,
     device: torch.device,
-    ggml_path: str | None,
+    grid: Grid,
     tokens: list[int] | None,
-    off_grid: bool = False,
+    peers: Mapping[str, Maker],
 ) -> None:
-    models, batch_sizes = OFF_GRID if off_grid else CPU_GRID if device.type == "cpu" else GPU_GRID
-    peers = _peers(report, device, ggml_path)
-    if off_grid:  # the others lack some of its formats
-        peers = {name: make for name, make in peers.items() if name == "humming"}
+    models, batch_sizes = grid
     limits = ceilings(device)
     report.setting |= {
-        "read_gb_per_s": limits[0] / 1e3,
-        "bfloat16_gflop_per_s": limits[1] / 1e3,
+        "read_gb_per_s": limits.bytes_per_us / 1e3,
+        "bfloat16_gflop_per_s": limits.flops_per_us / 1e3,
         "peers": ", ".join(peers) or "none found",
     }
     for model in models:
         report.rows += _rows(model, tokens or batch_sizes, {OURS: Opyard, **peers}, device, limits)
     report.summarize()
+
+
+def run(report: Report, device: torch.device, tokens: list[int] | None, ggml: str | None) -> None:
+    grid = CPU_GRID if device.type == "cpu" else GPU_GRID
+    _run_grid(report, device, grid, tokens, _peers(report, device, ggml))
+
+
+def run_off_grid(report: Report, device: torch.device, tokens: list[int] | None) -> None:
+    # The other peers lack some of its formats.
+    peers = {name: make for name, make in _peers(report, device, None).items() if name == "humming"}
+    _run_grid(report, device, OFF_GRID, tokens, peers)

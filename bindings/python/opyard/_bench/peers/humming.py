@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._references.common.wna16 import Weights
+from ..._references.common.wna16 import Weights
 
 
 def make_layer(qweight: Tensor, scales: Tensor, qzeros: Tensor | None, bit: int) -> Any:
     """From moe_wna16 tensors, with or without an axis of experts."""
-    *experts, rows, row_bytes = qweight.shape
+    rows, row_bytes = qweight.shape[-2:]
+    experts = len(qweight) if qweight.ndim == 3 else None
     columns = row_bytes * 8 // bit
     scheme = {
         "dtype": f"uint{bit}",
@@ -21,7 +22,7 @@ def make_layer(qweight: Tensor, scales: Tensor, qzeros: Tensor | None, bit: int)
     }
     with qweight.device:
         layer = import_module("humming.layer").HummingLayer(
-            rows, columns, scheme, num_experts=(*experts, None)[0], torch_dtype=scales.dtype
+            rows, columns, scheme, num_experts=experts, torch_dtype=scales.dtype
         )
     # The same bits as ours, in 32-bit words.
     layer.weight.data.copy_(qweight.view(torch.int32))
@@ -48,7 +49,9 @@ class Gemm:
     def block_size(self, routes: int) -> int:
         return int(tuning(self._layer, "indexed", routes)["block_shape"][0])
 
-    def __call__(self, x: Tensor, plan: list[Tensor], shares: Tensor, top_k: int) -> Tensor:
+    def __call__(
+        self, x: Tensor, plan: list[Tensor], routing_weights: Tensor, top_k: int
+    ) -> Tensor:
         out = x.new_empty(len(x) * top_k, self._layer.shape_n)
         self._layer(
             x,

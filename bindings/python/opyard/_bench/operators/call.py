@@ -6,32 +6,33 @@ from typing import Any
 
 import torch
 
-from .._nn.experts import Experts
-from .._operators import topk_softmax
-from .._runtime.catalog import operators, slots
-from .._runtime.errors import DeviceError
-from .report import Report
-from .timing import interleaved_medians
-from .workload import Batch, Layer, Model
+from ..._nn.devices import platform_of
+from ..._nn.experts import Experts
+from ..._operators import topk_softmax
+from ..._runtime.catalog import operators, slots
+from ..._runtime.errors import DeviceError
+from ..report import Report
+from ..timing import interleaved_medians
+from ..workload import Batch, Layer, Model
 
 MODEL, LINKED, ROUNDS = Model("tiny", 8, 2, 128, 128), 16, 101
 OURS = "topk_softmax(logits, None, None, False, weights, ids, places%s)"
 
 
-def run(report: Report, device: torch.device, platform: str) -> None:
+def run(report: Report, device: torch.device) -> None:
     batch = Batch(MODEL, 1, device)
     logits, weights, ids = batch.logits.float(), batch.topk_weights, batch.topk_ids
     places = torch.empty_like(ids)
-    names: dict[str, Any] = {**locals(), "topk_softmax": topk_softmax, "torch": torch}
+    names: dict[str, Any] = {"topk_softmax": topk_softmax, "torch": torch}
+    names |= {"logits": logits, "weights": weights, "ids": ids, "places": places}
     statements = {"opyard.topk_softmax": OURS % "", "torch.softmax": "torch.softmax(logits, -1)"}
-    if LINKED in slots("topk_softmax", platform):
+    if LINKED in slots("topk_softmax", platform_of(device)):
         topk_softmax(logits, None, None, False, weights, ids, places, slot=LINKED)  # loads vLLM
         names["provider"] = provider = torch.ops._moe_C.topk_softmax
-        absent = ", None" * (len(provider.default._schema.arguments) - 5)
+        arguments = ["weights", "ids", "places", "logits", "False"]
+        arguments += ["None"] * (len(provider.default._schema.arguments) - len(arguments))
         statements[f"opyard.topk_softmax, slot {LINKED}"] = OURS % f", slot={LINKED}"
-        statements["torch.ops._moe_C.topk_softmax"] = (
-            f"provider(weights, ids, places, logits, False{absent})"
-        )
+        statements["torch.ops._moe_C.topk_softmax"] = f"provider({', '.join(arguments)})"
     # On the CPU the host's time would be the kernel's.
     if device.type != "cpu" and "fused_experts" in operators():
         layer = Layer.random(MODEL, device)

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._references.common.wna16 import Weights
-from .._runtime.errors import ArgumentError, UnsupportedError
-from .workload import GROUP_SIZE, Batch, Layer
+from ..._references.common.wna16 import Weights
+from ..._runtime.errors import ArgumentError, UnsupportedError
+from ..workload import GROUP_SIZE, Batch, Layer
 
 TYPES = {torch.float32: 0, torch.int32: 26}
 Q4_0, Q4_0_BLOCK = 2, 32
@@ -88,14 +88,14 @@ class Ggml:
         ggml, context = self._ggml, self._context()
         (tokens, hidden), top_k = batch.x.shape, batch.topk_ids.shape[1]
 
-        def share(node: int, tensor: Tensor) -> int:
+        def borrow(node: int, tensor: Tensor) -> int:
             buffer = ggml.backend_cpu_buffer_from_ptr(tensor.data_ptr(), tensor.nbytes)
             self._cleanup.callback(ggml.backend_buffer_free, buffer)
             ggml.backend_tensor_alloc(buffer, node, tensor.data_ptr())
             return node
 
         def leaf(tensor: Tensor, *sizes: int) -> int:
-            return share(ggml.new_tensor_3d(context, TYPES[tensor.dtype], *sizes), tensor)
+            return borrow(ggml.new_tensor_3d(context, TYPES[tensor.dtype], *sizes), tensor)
 
         x = leaf(batch.x_float32, hidden, 1, tokens)
         ids = leaf(batch.topk_ids, top_k, tokens, 1)
@@ -110,7 +110,7 @@ class Ggml:
             total = ggml.add(context, total, other)
         out = torch.empty_like(batch.x_float32)
         graph = ggml.new_graph(context)
-        ggml.build_forward_expand(graph, share(total, out))
+        ggml.build_forward_expand(graph, borrow(total, out))
         buffer = ggml.backend_alloc_ctx_tensors(context, ggml.backend)
         self._cleanup.callback(ggml.backend_buffer_free, buffer)
         compute = ggml.backend_graph_compute

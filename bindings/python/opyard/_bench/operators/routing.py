@@ -6,12 +6,12 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from .._operators import moe_align_block_size, topk_softmax
-from .._runtime.errors import DeviceError
-from . import vllm
-from .race import OURS, race, require_close
-from .report import Report
-from .workload import Batch, Model, Router, draw_all
+from ..._operators import moe_align_block_size, topk_softmax
+from ..._runtime.errors import DeviceError
+from ..peers import vllm
+from ..race import OURS, race, require_close
+from ..report import Report
+from ..workload import Batch, Model, Router, draw_all
 
 ROUTERS = (8, 2), (60, 4), (128, 8), (256, 8), (384, 8)
 TOKENS, CALLS, BLOCK_SIZE = [1, 64, 4096, 32768], 16, 16

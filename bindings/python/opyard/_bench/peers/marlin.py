@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from .._operators import gptq_marlin_repack
-from .._references.common.wna16 import Weights, pack, unpack
+from ..._operators import gptq_marlin_repack
+from ..._references.common.wna16 import Weights, pack, unpack
 from .vllm import call
 
 UINT4 = 2**50 + 4 * 2**8  # vLLM's ScalarType id
@@ -44,14 +44,16 @@ class Gemm:
         """As vLLM chooses it."""
         return next((size for size in (8, 16, 32, 48) if routes < 0.9 * size * self._experts), 64)
 
-    def __call__(self, x: Tensor, plan: list[Tensor], shares: Tensor, top_k: int) -> Tensor:
+    def __call__(
+        self, x: Tensor, plan: list[Tensor], routing_weights: Tensor, top_k: int
+    ) -> Tensor:
         out = x.new_empty(len(x) * top_k, self._rows)
         names = "sorted_token_ids", "expert_ids", "num_tokens_past_padded"
         call(
             torch.ops._moe_C.moe_wna16_marlin_gemm,
             **self._held,
             **dict(zip(names, plan, strict=True)),
-            **dict(a=x, c_or_none=out, topk_weights=shares, top_k=top_k, b_type_id=UINT4),
+            **dict(a=x, c_or_none=out, topk_weights=routing_weights, top_k=top_k, b_type_id=UINT4),
             **dict(moe_block_size=self.block_size(len(out)), mul_topk_weights=top_k == 1),
             **dict(size_m=len(x), size_n=self._rows, size_k=x.shape[1], is_full_k=True),
             **dict(use_atomic_add=False, use_fp32_reduce=True, is_zp_float=False),

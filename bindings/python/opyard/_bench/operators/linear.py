@@ -1,6 +1,7 @@
 """The dense 4-bit layer: against PyTorch's own kernel on the CPU, and Humming's on a GPU."""
 
 import json
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,13 +13,13 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from .._nn.linear import Linear
-from .._references.common.wna16 import Weights, quantize, unpack
-from . import humming
-from .race import BYTES_PAST_CACHES, OURS, race, require_close
-from .report import Figures, Report
-from .timing import Step
-from .workload import BIT, GROUP_SIZE
+from ..._nn.linear import Linear
+from ..._references.common.wna16 import Weights, quantize, unpack
+from ..peers import humming
+from ..race import BYTES_PAST_CACHES, OURS, race, require_close
+from ..report import Figures, Report
+from ..timing import Step
+from ..workload import BIT, GROUP_SIZE
 
 # Outputs and inputs. The GPU's are Llama-3-8B's: q and o, k and v, gate and up, down.
 CPU_GRID = [(4096, 4096)], [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
@@ -26,6 +27,7 @@ GPU_GRID = (
     [(4096, 4096), (1024, 4096), (14336, 4096), (4096, 14336)],
     [1, 4, 16, 64, 256, 1024, 4096],
 )
+MEMORY_BOUND_ROWS = 8
 TOLERANCE = 0.03  # 16-bit sums stay under it; a wrong weight or zero point does not
 Layer = Callable[[Tensor], Tensor]
 Maker = Callable[[Weights], Layer]
@@ -64,7 +66,9 @@ class _Humming:
 def _measure(layers: dict[str, list[Layer]], real: Tensor, rows: int) -> Figures:
     x = real.new_zeros(rows, real.shape[1], dtype=torch.bfloat16)
     copies = len(layers[OURS])
-    count = max(2, 8 * copies // max(8, rows)) if x.is_cpu else copies
+    count = copies
+    if x.is_cpu and rows > MEMORY_BOUND_ROWS:  # fewer calls keep a round about as long
+        count = max(2, copies * MEMORY_BOUND_ROWS // rows)
     calls = {name: [partial(layer, x) for layer in made[:count]] for name, made in layers.items()}
     figures, results = race(calls, x.device, x.normal_)
     for name, found in results.items():
@@ -72,9 +76,9 @@ def _measure(layers: dict[str, list[Layer]], real: Tensor, rows: int) -> Figures
     return {"outputs": len(real), "inputs": real.shape[1], "rows": rows, **figures}
 
 
-def run(report: Report, device: torch.device, rows: list[int] | None) -> None:
+def run(report: Report, device: torch.device, tokens: list[int] | None) -> None:
     shapes, counts = CPU_GRID if device.type == "cpu" else GPU_GRID
-    counts = rows or counts
+    counts = tokens or counts
     reals = (torch.randn(1, *shape, device=device) for shape in shapes)
     matrices = [quantize(real, BIT, GROUP_SIZE, torch.bfloat16) for real in reals]
     peers: dict[str, Maker] = {"torch": _torch} if device.type == "cpu" else {}
@@ -86,7 +90,7 @@ def run(report: Report, device: torch.device, rows: list[int] | None) -> None:
     report.setting["peers"] = ", ".join(peers) or "none found"
     for weights in tqdm(matrices, leave=False, disable=None):
         # Copies take turns, so that the weights come from memory as they do in a model.
-        copies = range(-(-BYTES_PAST_CACHES // weights.qweight.nbytes))
+        copies = range(math.ceil(BYTES_PAST_CACHES / weights.qweight.nbytes))
         makers = {OURS: _opyard, **peers}
         layers = {name: [make(weights) for _ in copies] for name, make in makers.items()}
         real = weights.dequantize(0, BIT, torch.float32)

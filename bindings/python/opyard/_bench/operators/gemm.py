@@ -6,12 +6,13 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from .._operators import moe_align_block_size, moe_wna16_gemm
-from .._runtime.catalog import slots
-from .race import OURS, race, require_close
-from .report import Figures, Report
-from .timing import Step, timer
-from .workload import GPU_GRID, Batch, Layer
+from ..._nn.devices import platform_of
+from ..._operators import moe_align_block_size, moe_wna16_gemm
+from ..._runtime.catalog import slots
+from ..race import OURS, race, require_close
+from ..report import Figures, Report
+from ..timing import Step, timer
+from ..workload import GPU_GRID, Batch, Layer
 
 LINKED, CALLS, TOKENS = 16, 16, [1, 4, 16, 64, 256]
 TILES = list(product((128, 256, 1024), (128, 256, 512)))
@@ -52,11 +53,13 @@ def _measure(layer: Layer, batches: list[Batch], has_peer: bool) -> Figures:
     return figures
 
 
-def run(report: Report, device: torch.device, platform: str, tokens: list[int] | None) -> None:
-    for model in GPU_GRID[0]:
+def run(report: Report, device: torch.device, tokens: list[int] | None) -> None:
+    has_peer = LINKED in slots("moe_wna16_gemm", platform_of(device))
+    models, _ = GPU_GRID
+    for model in models:
         layer = Layer.random(model, device)
         for count in tokens or TOKENS:
             batches = [Batch(model, count, device) for _ in range(CALLS)]
-            figures = _measure(layer, batches, LINKED in slots("moe_wna16_gemm", platform))
+            figures = _measure(layer, batches, has_peer)
             report.rows.append({"model": model.name, "tokens": count, **figures})
     report.summarize()

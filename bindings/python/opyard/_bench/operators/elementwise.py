@@ -6,17 +6,17 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .._operators import moe_sum, rms_norm, silu_and_mul
-from .._references.common.maths import swiglu
-from .race import OURS, race, require_close
-from .report import Figures, Report
-from .timing import ceilings
+from ..._operators import moe_sum, rms_norm, silu_and_mul
+from ..._references.common.maths import swiglu
+from ..race import OURS, race, require_close
+from ..report import Figures, Report
+from ..timing import ceilings
 
 TOKENS, WIDTH, TOP_K, EPS, CALLS = 32768, 4096, 8, 1e-6, 4
 
 
 def run(report: Report, device: torch.device, tokens: list[int] | None) -> None:
-    bandwidth, _ = ceilings(device)
+    bandwidth = ceilings(device).bytes_per_us
     report.setting["read_gb_per_s"] = bandwidth / 1e3
     empty = partial(torch.empty, dtype=torch.bfloat16, device=device)
     weight = empty(WIDTH).normal_()

@@ -1,0 +1,1 @@
+"""Benchmarks of one operator or one layer."""

@@ -1,0 +1,1 @@
+"""Other libraries' kernels, wrapped so that they can be timed beside ours."""

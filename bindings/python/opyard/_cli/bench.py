@@ -1,0 +1,109 @@
+"""`opyard bench`: run one benchmark of `_bench`, and print its report."""
+
+import argparse
+from importlib import import_module
+from typing import NamedTuple
+
+from .. import _native
+from . import options as shared
+from .output import note, write
+
+MAX_TOKENS = 1 << 24
+
+
+class Benchmark(NamedTuple):
+    function: str  # under `_bench`; it takes a report, a device, and the options below by name
+    options: tuple[str, ...]
+    summary: str
+
+
+_MODEL = "model", "bit", "group_size"
+BENCHMARKS = {
+    "experts": Benchmark(
+        "operators.experts.run", ("tokens", "ggml"), "the expert layer, against ggml or vLLM"
+    ),
+    "off-grid": Benchmark(
+        "operators.experts.run_off_grid", ("tokens",), "the same, on other shapes and formats"
+    ),
+    "gemm": Benchmark("operators.gemm.run", ("tokens",), "moe_wna16_gemm, against vLLM's"),
+    "linear": Benchmark(
+        "operators.linear.run", ("tokens",), "the dense 4-bit layer, against torch or Humming"
+    ),
+    "routing": Benchmark(
+        "operators.routing.run", ("tokens",), "choosing and sorting routes, against vLLM"
+    ),
+    "elementwise": Benchmark(
+        "operators.elementwise.run", ("tokens",), "norms, SwiGLU and sums, against memory's speed"
+    ),
+    "call": Benchmark("operators.call.run", (), "the host's time for one tiny call from Python"),
+    "decode": Benchmark(
+        "models.decode.run", ("compile",), "a random Qwen3-30B-A3B in 40 GB, against transformers"
+    ),
+    "model": Benchmark(
+        "models.model.run", _MODEL, "an unquantised MoE model, rounded, against transformers"
+    ),
+    "load": Benchmark("models.load.run", _MODEL, "the time and memory that load_model takes"),
+}
+DEFAULTS = {"model": shared.DEFAULT_MODEL, "bit": shared.DEFAULT_BIT, "group_size": 128}
+
+
+def _flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
+    listing = "".join(f"  {name:13}{one.summary}\n" for name, one in BENCHMARKS.items())
+    parser = commands.add_parser(
+        "bench",
+        help="measure speed against peers",
+        description=f"Times each peer that it finds beside Opyard, and checks every result.\n\n"
+        f"benchmarks:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add(
+        "what",
+        nargs="?",
+        choices=BENCHMARKS,
+        default="experts",
+        metavar="BENCHMARK",
+        help="one of those above" + shared.WITH_DEFAULT,
+    )
+    add("--json", action="store_true", help="print JSON, not a table")
+    add(
+        "--tokens",
+        type=shared.whole_number(1, MAX_TOKENS),
+        nargs="+",
+        metavar="N",
+        help="batch sizes, in place of an operator's usual ones",
+    )
+    add("--ggml", metavar="LIBRARY", help="experts: libggml-cpu.so, if not on the loader's path")
+    add("--compile", action="store_true", help="decode: torch.compile each model")
+    add("--model", help=f"model and load: hub name or folder (default: {DEFAULTS['model']})")
+    scope = "For model and load, with an unquantised checkpoint."
+    shared.add_rounding(parser, scope, str(DEFAULTS["group_size"]))
+    shared.add_hardware(parser)
+    return parser
+
+
+def run(options: argparse.Namespace) -> None:
+    import torch
+
+    from .._bench.report import Report
+    from .._nn.devices import platform_of, resolve
+
+    benchmark = BENCHMARKS[options.what]
+    every_option = {name for one in BENCHMARKS.values() for name in one.options}
+    for name in sorted(every_option - set(benchmark.options)):
+        if getattr(options, name):
+            note(f"`opyard bench {options.what}` has no use for {_flag(name)}")
+    given = {name: getattr(options, name) for name in benchmark.options}
+    given |= {name: value for name, value in DEFAULTS.items() if given.get(name, value) is None}
+
+    shared.set_threads(options)
+    device = resolve("bench", options.device)
+    platform = platform_of(device)
+    report = Report({platform: _native.open_platform(platform), "threads": torch.get_num_threads()})
+    module, _, function = benchmark.function.rpartition(".")
+    getattr(import_module(f"opyard._bench.{module}"), function)(report, device, **given)
+    write((report.json() if options.json else report.table()) + "\n")

@@ -1,0 +1,78 @@
+"""The options that several commands share."""
+
+import argparse
+import os
+from collections.abc import Callable
+from typing import TypeAlias
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+DEFAULT_MODEL = "ibm-granite/granite-3.1-1b-a400m-instruct"
+DEFAULT_BIT = 4
+WITH_DEFAULT = " (default: %(default)s)"
+MAX_THREADS = 1024
+# How often an idle OpenMP thread checks for work before it sleeps. GCC's default is 300,000.
+SPIN_COUNT = 3000
+
+
+def whole_number(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isascii() and text.isdecimal() and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(
+                f"expected a whole number from {least} to {most}, got {text!r}"
+            )
+        return int(text)
+
+    return parse
+
+
+def _group_size(text: str) -> int:
+    if text != "-1" and not (text.isdecimal() and int(text) > 0 and int(text) % 32 == 0):
+        raise argparse.ArgumentTypeError(f"expected a multiple of 32, or -1, got {text!r}")
+    return int(text)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", default=DEFAULT_MODEL, help="hub name or folder" + WITH_DEFAULT)
+
+
+def add_rounding(parser: argparse.ArgumentParser, scope: str, default_group_size: str) -> None:
+    """Both are None unless given, so that a command can say when it has no use for them."""
+    group = parser.add_argument_group("rounding", scope)
+    group.add_argument(
+        "--bit", type=int, choices=(4, 8), help=f"bits for a weight (default: {DEFAULT_BIT})"
+    )
+    group.add_argument(
+        "--group-size",
+        type=_group_size,
+        metavar="N",
+        help="weights that share a scale: a multiple of 32, or -1 for a whole row "
+        f"(default: {default_group_size})",
+    )
+
+
+def add_hardware(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("hardware")
+    group.add_argument("--device", default="cpu", help="cpu, cuda, nvidia:1, ..." + WITH_DEFAULT)
+    group.add_argument(
+        "--threads",
+        type=whole_number(1, MAX_THREADS),
+        metavar="N",
+        help="CPU threads; use fewer while other programs are busy (default: one for each core)",
+    )
+
+
+def bound_spinning() -> None:
+    """Call this before importing torch: OpenMP reads its settings as it loads.
+
+    On a busy machine, a thread that spins holds the core that the thread it waits for needs.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPIN_COUNT))
+
+
+def set_threads(options: argparse.Namespace) -> None:
+    import torch
+
+    if options.threads is not None:
+        torch.set_num_threads(options.threads)

@@ -1,0 +1,70 @@
+"""`opyard quantize`: round a model's weights and save them."""
+
+import argparse
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from . import options as shared
+from .output import note, status_for
+
+
+def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        "quantize",
+        help="round a model's weights and save them",
+        description="Rounds a model's experts, or a dense model's linear layers, and saves it as "
+        "compressed-tensors with its tokenizer.",
+    )
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="hub name or folder, unquantised")
+    add(
+        "folder",
+        metavar="FOLDER",
+        help="new, empty, or an unchanged result of this command, which is replaced",
+    )
+    add(
+        "--all-layers",
+        action="store_true",
+        help="round attention and shared experts too: smaller and faster, but at 4 bits much "
+        "less accurate",
+    )
+    shared.add_rounding(parser, "", "128")
+    shared.add_hardware(parser)
+    return parser
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """SIGTERM and SIGHUP would end Python at once, and leave the half-written files."""
+    if threading.current_thread() is not threading.main_thread():  # only it gets signals
+        yield
+        return
+    before = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    # `nohup` starts us with SIGHUP ignored, and it must stay so.
+    before = {n: handler for n, handler in before.items() if handler != signal.SIG_IGN}
+
+    def unwind(received: int, _: object) -> None:
+        for number in before:  # a second signal must not cut the clean-up short
+            signal.signal(number, signal.SIG_IGN)
+        sys.exit(status_for(received))
+
+    try:
+        for number in before:
+            signal.signal(number, unwind)
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def run(options: argparse.Namespace) -> None:
+    shared.bound_spinning()
+    shared.set_threads(options)
+    from .._integrations.transformers.save import save
+
+    scheme = options.bit or shared.DEFAULT_BIT, options.group_size or 128, options.all_layers
+    with _unwinding_on_signals():
+        save(options.model, options.folder, *scheme, options.device, note)
