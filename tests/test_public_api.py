@@ -1,92 +1,134 @@
-"""A program written against a release keeps working. `public_api.txt` lists what was promised.
+"""A program written against a release keeps working, and nothing is public by accident.
 
-`python -m tests.test_public_api` prints the list anew, for a release to add what is new.
+`released/stored/api.txt` lists what 0.1.0 offered, and never changes. `public_api.txt` lists what
+was added since; `python -m tests.test_public_api` prints it anew. What an `op.yaml` or a new
+platform's folder gives is public by design, and needs no line.
 """
 
-import inspect
 import re
 from pathlib import Path
 
 import pytest
 
-import opyard
-from opyard._cli import _parser
+from . import public_names
 
-from .harness import SPECS
-from .programs import output, tool
-from .targets import PLATFORMS, ROOT
+ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests/released/stored"
+RELEASED = set((STORED / "api.txt").read_text().splitlines())
+OPERATORS = {path.parent.name for path in ROOT.glob("ops/*/op.yaml")}
+QUERIES = "", "_shape", "_workspace_size", "_max_workspace_size"
 
-PROMISED = Path(__file__).with_name("public_api.txt")
-PACKAGE = Path(opyard.__file__).parent
-
-
-def arguments(name, function):
-    """A line for each, so that a new optional argument changes none of the others."""
-    yield f"python {name}"
-    for place, p in enumerate(inspect.signature(function).parameters.values()):
-        where = "keyword" if p.kind is p.KEYWORD_ONLY else place
-        yield f"python {name} {where} {p.name}" + (
-            "" if p.default is p.empty else f"={p.default!r}"
-        )
+pytestmark = pytest.mark.needs(*OPERATORS)
 
 
-def python_names():
-    yield from (f"python opyard.{path.stem}" for path in PACKAGE.glob("[!_]*.py"))
-    for name in dir(opyard):
-        value = None if name.startswith("_") else getattr(opyard, name)
-        if isinstance(value, type) and issubclass(value, Exception):
-            yield from (f"python {name} is {base.__name__}" for base in value.__bases__)
-        elif callable(value):
-            yield from arguments(name, value)
-            for member in vars(value) if isinstance(value, type) else []:
-                if not member.startswith("_") and callable(method := getattr(value, member)):
-                    yield from arguments(f"{name}.{member}", method)
+def subject(line):
+    """The kind and the name that a line is about, such as ("python", "rms_norm")."""
+    kind, name, *_ = line.split()
+    return kind, name
 
 
-def command_flags():
-    for name, command in _parser()._actions[-1].choices.items():
-        for action in command._actions:
-            flag = (action.option_strings or [action.dest])[-1]
-            yield from (f"command {name} {flag} {choice}" for choice in action.choices or [""])
+def generated_subjects():
+    for operator in OPERATORS:
+        yield "torch", operator
+        yield "python", f"functional.{operator}"
+        yield from (("python", operator + query) for query in ("", "_shape"))
+        for query in QUERIES:
+            yield "c", f"opyard_{operator}{query}"
+            yield "c++", operator + query
 
 
-def cmake_options():
-    lists = [ROOT / "CMakeLists.txt", *ROOT.glob("cmake/*.cmake"), *ROOT.glob("platforms/*/*.txt")]
-    text = "".join(path.read_text() for path in lists)
-    names = re.findall(r"option\((\w+)", text) + re.findall(r"set\((\w+) [^()]* CACHE", text)
-    return [f"cmake {name}" for name in (*names, *(p.option for p in PLATFORMS.values()))]
+def added_by_hand(lines):
+    generated = set(generated_subjects())
+    by_design = set()
+    for path in ROOT.glob("platforms/*/platform.yaml"):
+        if f"cmake WITH_{path.parent.name.upper()}" not in RELEASED:
+            by_design.update(public_names.platform_lines(path.parent))
+    for line in lines:
+        kind, name = subject(line)
+        unversioned = re.sub(r"_v\d+(?=_|$)", "", name) if kind in ("c", "c++") else name
+        if (kind, unversioned) in generated:
+            by_design.add(line)
+    return lines - RELEASED - by_design
 
 
-def c_names():
-    exported = output(tool("nm"), "-D", "--defined-only", PACKAGE / "lib/libopyard.so").split()
-    text = "".join(
-        (PACKAGE / "include/opyard" / name).read_text() for name in ("base.h", "opyard.h")
-    )
-    text = " ".join(re.sub(r"/\*.*?\*/", "", text, flags=re.S).split())
-    for declaration, name in re.findall(r"OPYARD_API ([\w *]+ (opyard_\w+)\([^)]*\));", text):
-        if name in exported:
-            yield f"c {declaration}"
-    for kind, body in re.findall(r"typedef \w+ (opyard_\w+) {(.*?)}", text):
-        members = filter(None, map(str.strip, re.split("[,;]", body)))
-        yield from (f"c {kind} {place} {member}" for place, member in enumerate(members))
+def lost(lines):
+    """An argument that was required may gain a default."""
+    without_defaults = {line.partition("=")[0] for line in lines}
+    return RELEASED - lines - without_defaults
 
 
+def breaking_additions(lines):
+    """New arguments that a released call would have to pass, and fields that it cannot fill."""
+    released = set(map(subject, RELEASED))
+    found = set()
+    for line in lines - RELEASED:
+        kind, name, *rest = line.split()
+        if (kind, name) not in released or not rest or line.partition("=")[0] in RELEASED:
+            continue
+        if kind in ("python", "torch") and rest[0] not in ("is", "keywords"):
+            is_misplaced = name in OPERATORS and rest[0] != "keyword"
+            if "=" not in line or is_misplaced:
+                found.add(line)
+        elif kind == "state" or (kind, name) == ("c", "opyard_options"):
+            found.add(line)
+    return found
+
+
+@pytest.fixture(scope="module")
 def offered():
-    return {
-        line.strip() for line in (*python_names(), *command_flags(), *cmake_options(), *c_names())
+    return public_names.all_lines(ROOT, STORED)
+
+
+def test_nothing_released_goes_away(offered):
+    assert not lost(offered)
+
+
+def test_no_addition_breaks_a_released_call(offered):
+    assert not breaking_additions(offered)
+
+
+def test_nothing_is_public_by_accident(offered):
+    listed = set((ROOT / "tests/public_api.txt").read_text().splitlines())
+    added = added_by_hand(offered)
+    assert not added - listed, "make these private, or add them to public_api.txt"
+    assert not listed - added, "remove these from public_api.txt"
+
+
+def test_an_operator_excuses_its_own_names_alone():
+    its_own = {
+        "python rms_norm keyword bias=None",
+        "python functional.rms_norm 0 input",
+        "c opyard_rms_norm_v2 (void) -> opyard_status",
     }
+    others = {
+        "python rms_norm_helper",
+        "python Experts.forward keyword rms_norm=None",
+        "c opyard_rms_norm_debug (void) -> void",
+        "command bench what rms_norm",
+        "cmake WITH_NVIDIA_EXTRAS",
+    }
+    assert added_by_hand(its_own | others) == others
 
 
-@pytest.mark.needs(*SPECS)
-def test_nothing_goes_away_and_nothing_is_public_by_accident():
-    promised, found = set(PROMISED.read_text().splitlines()), offered()
-    assert not promised - found, "these were released, and must stay"
-    # A new operator or platform is public by design, and needs no line until its release.
-    unreleased = [name for name in SPECS if f"python {name}" not in promised]
-    unreleased += [n.upper() for n, p in PLATFORMS.items() if f"cmake {p.option}" not in promised]
-    new = {line for line in found - promised if not any(name in line for name in unreleased)}
-    assert not new, f"make these private, or add them to {PROMISED.name}"
+def test_breaks_are_told_from_growth():
+    growth = {
+        "python rms_norm keyword bias=None",
+        "python rms_norm 2 eps=1e-06",
+        "python Linear.forward 2 out=None",
+        "torch rms_norm keyword Optional[Tensor] bias=None",
+    }
+    breaks = {
+        "python rms_norm 4 bias=None",
+        "python Linear keyword format",
+        "torch rms_norm keyword Tensor bias",
+        "c opyard_options 6 int threads",
+        "state Linear layout torch.int64 []",
+    }
+    assert breaking_additions(growth | breaks) == breaks
+    assert not lost(RELEASED - {"python rms_norm 2 eps"} | growth)
+    changed = RELEASED - {"python Linear 2 bit=4"} | {"python Linear 2 bit=8"}
+    assert lost(changed) == {"python Linear 2 bit=4"}
 
 
 if __name__ == "__main__":
-    print(*sorted(offered()), sep="\n")
+    print(*sorted(added_by_hand(public_names.all_lines(ROOT, STORED))), sep="\n")
