@@ -12,9 +12,11 @@ import opyard
 from opyard import _native
 from opyard._nn.devices import resolve
 
-from .harness import forget_references
+from .harness import forget_the_case
 from .stand_ins.plugin import plug_in
 from .targets import EMULATED, LEVELS, Target
+
+SEEDS_IN_A_TEST = 12  # its draws and their references stay in memory for all its targets
 
 
 def pytest_addoption(parser):
@@ -73,6 +75,11 @@ def pytest_generate_tests(metafunc):
                     target = Target(operator, platform, device, slot, level)
                     yield pytest.param(target, id="-".join(filter(None, parts)))
 
+    if "seeds" in metafunc.fixturenames:
+        seeds = range(metafunc.config.option.examples)
+        parts = [seeds[first:][:SEEDS_IN_A_TEST] for first in seeds[::SEEDS_IN_A_TEST]]
+        metafunc.parametrize("seeds", parts, ids=lambda part: f"from-{part[0]}")
+
     def devices(platform, device):
         yield pytest.param(device, id=platform)
 
@@ -119,7 +126,7 @@ def pytest_collection_modifyitems(config, items):
 def pytest_runtest_teardown(item, nextitem):
     case = _case_of(item)
     if case is None or _case_of(nextitem) != case:
-        forget_references()
+        forget_the_case()
 
 
 def pytest_report_header():

@@ -1,121 +1,44 @@
-"""Draws calls from op.yaml alone, by reading its shapes and rules as the Python that they are."""
+"""Draws valid and invalid calls of any operator, from its op.yaml alone."""
 
-import ast
 import math
 import random
-from functools import cache
+import re
+from functools import cache, partial
 
 import torch
-from hypothesis import reject
-from hypothesis import strategies as st
 
-from generate.expressions import names_in, parse
-from opyard._runtime import rules
+from generate.arguments import SINGLE_DTYPES
+from generate.expressions import LAYOUT_FIELDS
+from generate.formats import PANEL_WIDTH
+from ops.common.formats import Layout
 
-from .harness import SPECS
+from .packing import layout_names, random_unpacked
+from .rule_solver import SMALL_SIZES, Expression, Rules
+from .targets import SPECS
 
-MOST_ELEMENTS = 2**18
-SIZES = [*range(1, 40), 63, 64, 65, 96, 127, 128, 129, 255, 257, 1000, *range(160, 4225, 32)]
-RECORDS = [512 * n + 96 for n in (1, 2, 3, 4, 6, 8)]  # of packed weights, which chance seldom hits
-FIRST_SIZES = st.sampled_from([*range(1, 10), 0, 15, 16, 17, 31, 32, 33, 64, 100, 128, 256])
-REALS = [1e-6, 0.0, 1.0, 2.5]
-HELPERS = {"ceil_div": lambda a, b: -(-a // b), "prod": math.prod, "min": min} | vars(rules)
-
-
-class Rules:
-    """An operator's description as a program, from its free values to shapes and broken rules."""
-
-    def __init__(self, spec):
-        self.sources = {a.name: {a.name} for a in spec.attributes}  # the free values behind a name
-        self.conditions = []  # the free values behind each, and whether op.yaml states it
-        self.binds = set()  # the tensors and axes at which a size first appears
-        self._lines = []
-        for attribute in spec.attributes:
-            self._rules("True", attribute.rules)
-        for tensor in spec.tensors:
-            self._tensor(tensor)
-        self._code = compile("\n".join(self._lines), spec.name, "exec")
-        self.free = [name for name, behind in self.sources.items() if behind == {name}]
-
-    def _behind(self, text):
-        return {free for name in names_in(parse(text)) for free in self.sources.get(name, ())}
-
-    def _condition(self, present, text, behind, stated):
-        self._lines.append(f"at = {len(self.conditions)}")
-        self._lines.append(f"if {present} and not ({text}): broken.append(at)")
-        self.conditions.append((sorted(behind), stated))
-
-    def _rules(self, present, rules):
-        for rule in rules:
-            if isinstance(statement := parse(rule), ast.Assign):
-                self.sources[statement.targets[0].id] = self._behind(rule)
-                self._condition(present, "True", self._behind(rule), False)  # if it divides by 0
-                self._lines.append(rule)
-            else:
-                self._condition(present, rule, self._behind(rule), True)
-
-    def _tensor(self, tensor):
-        axes = parse(f"[{tensor.shape}]").value.elts
-        for axis, size in enumerate(axes, -len(axes)):
-            if isinstance(size, ast.Name) and size.id not in self.sources:
-                self.sources[size.id] = {size.id}
-                self.binds.add((tensor.name, axis))
-        shape = f"[{tensor.shape.replace('*routes', 'routes').replace('...', '*leading')}]"
-        behind, name = self._behind(shape), f"shapes[{tensor.name!r}]"
-        self._condition("True", "True", behind, False)
-        self._lines += [f"{name} = {shape}", "rows = prod(leading)"]
-        fits = f"min({name}) >= 0 and prod(filter(None, {name})) <= {MOST_ELEMENTS}"
-        self._condition(tensor.name, fits, behind, False)
-        self._rules(tensor.name, tensor.rules)
-
-    def apply(self, values):
-        found = {**HELPERS, **values, "shapes": {}, "broken": []}
-        try:
-            exec(self._code, found)
-        except ZeroDivisionError:
-            found["broken"] += range(found["at"], len(self.conditions))
-        return found
-
-    def _guesses(self, found, name, rng):
-        """Sizes made of known ones meet equations, and meet bounds exactly."""
-        if type(found[name]) is bool:
-            return [not found[name]]
-        known = [n for key in self.sources if type(n := found.get(key)) is int and n > 0] + [32]
-        pairs = (rng.choices(known, k=2) for _ in range(3))
-        made = (size for a, b in pairs for size in (a, a * b, a // b or 1))
-        return [*rng.sample(SIZES[:48], 2), *rng.sample(RECORDS, 2), *made, rng.choice(SIZES)]
-
-    def solve(self, values, rng):
-        """Mends a broken rule at a time, by changing one value behind it."""
-        found = self.apply(values)
-        for _ in range(300):
-            if not found["broken"]:
-                return found
-            # Early rules first, or else any, since the way to mend one may be through another.
-            rule = rng.choice(found["broken"][: rng.choice([1, 1, 9])])
-            name = rng.choice(self.conditions[rule][0] or self.free)
-            for choice in self._guesses(found, name, rng):
-                tried = self.apply(values | {name: choice})
-                if rule not in tried["broken"] and len(tried["broken"]) <= len(found["broken"]):
-                    values, found = values | {name: choice}, tried
-                    break
-        return reject()
+MOST_TRIES = 50
+DTYPES = [torch.float64, torch.int16, *(getattr(torch, name) for name in SINGLE_DTYPES)]
 
 
 @cache
-def rules_of(operator):
-    return Rules(SPECS[operator])
+def rules_of(operator, limits=()):
+    return Rules(SPECS[operator], limits)
 
 
 def _laid_out(spec, shape, dtype, rng):
     """Zeros with any of the strides and offsets that the argument allows."""
     step = max(1, spec.alignment // dtype.itemsize)
     axes, strides, span = list(range(len(shape) - 1)), [1] * len(shape), shape[-1]
-    if loose := spec.strided and rng.random() < 0.5:
+    has_gaps = spec.strided and rng.random() < 0.5
+    if has_gaps:
         rng.shuffle(axes)
     for axis in reversed(axes):
-        strides[axis] = span + loose * rng.choice([0, 1, 3, 8])
-        span = strides[axis] * shape[axis]
+        if has_gaps:
+            span += step * rng.choice([0, 1, 3, 8])
+        if spec.strided:
+            span += -span % step
+        strides[axis] = span
+        span *= shape[axis]
     offset = step * rng.choice([0, 0, 1, 3])
     return torch.zeros(offset + span, dtype=dtype).as_strided(shape, strides, offset)
 
@@ -130,28 +53,136 @@ def _fill(tensor, rng):
     return tensor.copy_(torch.randint(-1 - high // 8, high, tensor.shape))
 
 
-def arguments_for(operator, values, rng):
-    """`values` come from `Rules.apply`."""
-    spec, dtypes = SPECS[operator], {}
-    arguments = {attribute.name: values[attribute.name] for attribute in spec.attributes}
-    for t in spec.tensors:
-        dtypes[t.name] = dtypes.get(t.like) or getattr(torch, rng.choice(t.dtypes))
-        if values[t.name]:
-            tensor = _laid_out(t, values["shapes"][t.name], dtypes[t.name], rng)
-            arguments[t.name] = tensor if t.is_output else _fill(tensor, rng)
-    return {p.name: arguments.get(p.name) for p in spec.parameters}
+class Draw:
+    """One call. The same operator and seed give the same call on every run."""
+
+    def __init__(self, operator, seed, limits=()):
+        self.spec, self.rules = SPECS[operator], rules_of(operator, limits)
+        self.rng = random.Random(f"{operator} {seed}")
+        torch.default_generator.manual_seed(self.rng.getrandbits(32))
+        solutions = (self.rules.solve(self.rng) for _ in range(MOST_TRIES))
+        self.free = next(filter(None, solutions), None)
+        assert self.free, f"found no call that keeps the rules of {operator}"
+
+    def __repr__(self):
+        return f"{self.spec.name} with {self.free}"
+
+    @property
+    def values(self):
+        return self.rules.apply(self.free)[0]
+
+    def _layout(self, name, values):
+        if self.spec.runs_as:
+            fields = self.spec.runs_as.fields[name]
+            return Layout(*(Expression.of(fields[field])(values) for field in LAYOUT_FIELDS))
+        return Layout(*(values[f"{name}.{field}"] for field in LAYOUT_FIELDS))
+
+    def _tensors(self, values, keep_stride_rules):
+        for _ in range(MOST_TRIES):
+            tensors = {
+                t.name: _laid_out(t, values[f"{t.name}.shape"], values[f"{t.name}.dtype"], self.rng)
+                for t in self.spec.tensors
+                if values[t.name]
+            }
+            known = values | {f"{name}.stride": t.stride for name, t in tensors.items()}
+            kept = (rule(known) for name, rule in self.rules.stride_rules if values.get(name, True))
+            if all(kept) == keep_stride_rules:
+                return tensors
+        return None
+
+    def arguments(self, changes=None, keep_stride_rules=True, is_filled=True):
+        """Random contents, so packed weights are any bytes. None if no strides were found."""
+        values, _ = self.rules.apply(self.free | (changes or {}))
+        arguments = self._tensors(values, keep_stride_rules)
+        if arguments is None:
+            return None
+        for tensor in self.spec.inputs + self.spec.updates:
+            if is_filled and tensor.name in arguments:
+                _fill(arguments[tensor.name], self.rng)
+        for attribute in self.spec.attributes:
+            is_layout = attribute.type == "layout"
+            name = attribute.name
+            arguments[name] = self._layout(name, values) if is_layout else values[name]
+        return {p.name: arguments.get(p.name) for p in self.spec.parameters}
+
+    def _rows_of(self, name, values):
+        """How many rows a packed tensor holds: those that op.yaml divides into panels, or all."""
+        (tensor,) = (t for t in self.spec.inputs if t.name == name)
+        panels = tensor.shape.split(", ")[1]
+        rules = [rule for t in self.spec.tensors for rule in t.rules if rule.endswith(panels)]
+        if found := re.search(
+            rf"ceil_div\((\w+), {PANEL_WIDTH}\)", " ".join([tensor.shape, *rules])
+        ):
+            return values[found[1]]
+        return PANEL_WIDTH * values[f"{name}.shape"][1]
+
+    def with_real_weights(self, arguments):
+        """Puts weights in the place of packed bytes, and their permutation in that of an order."""
+        values, arguments = self.values, dict(arguments)
+        for name, layout_name in layout_names(self.spec.name).items():
+            layout = self._layout(layout_name, values)
+            experts, _, groups, _ = arguments[name].shape
+            rows, columns = self._rows_of(name, values), groups * layout.group_size
+            zeros = self.rng.random() < 0.7
+            arguments[name] = random_unpacked(experts, rows, columns, layout, zeros)
+            arguments[layout_name.replace("layout", "order")] = arguments[name].order
+        return arguments
+
+    def breaking_a_rule(self):
+        """Arguments that break only rules which op.yaml states, or None if none were found."""
+        if self.rules.stride_rules and self.rng.random() < 0.5:
+            return self.arguments(keep_stride_rules=False)
+        reals = [a.name for a in self.spec.attributes if a.type == "float"]
+        sources = [name for step in self.rules.steps if step.is_stated for name in step.sources]
+        sources = [name for name in sources if name != "..."]
+        for name in self.rng.choices(sources, k=MOST_TRIES) if sources else []:
+            choices = [-1.0, math.nan, math.inf] if name in reals else self.rules.choices[name]
+            change = {name: self.rng.choice(choices or [-1, 0, *SMALL_SIZES])}
+            _, broken = self.rules.apply(self.free | change)
+            if broken and all(step.is_stated for step in broken):
+                return self.arguments(change)
+        return None
+
+    def spoil_a_tensor(self, arguments):
+        """Gives one of the tensors a fault that no rule need state."""
+        spec = self.rng.choice([t for t in self.spec.tensors if arguments[t.name] is not None])
+        good = arguments[spec.name]
+        shape, new = list(good.shape), good.new_empty
+        allowed = [getattr(torch, name) for name in spec.dtypes]
+        if spec.like:
+            allowed.append(arguments[spec.like].dtype)
+        faults = [lambda: [1.0], lambda: new(self.rng.choice([[], [1] * 7]))]
+        others = [dtype for dtype in DTYPES if dtype not in allowed]
+        faults += [partial(new, shape, dtype=self.rng.choice(others))]
+        if not spec.optional:
+            faults.append(lambda: None)
+        if not spec.shape.startswith(("...", "*")):
+            faults.append(lambda: good[None])
+        if (spec.name, -1) not in self.rules.binds:
+            faults.append(lambda: new(*shape[:-1], shape[-1] + 1))
+        if good.numel() and shape[-1] > 1:
+            faults.append(lambda: new(*shape, 2)[..., 0])
+        if good.numel() and spec.alignment:
+            faults.append(lambda: new(good.numel() + 1)[1:].view(shape))
+        if good.numel() > shape[-1] and spec.is_written:
+            faults.append(lambda: new(shape[-1]).expand(shape))
+        if good.numel() > shape[-1] and spec.strided and spec.alignment:
+            faults.append(lambda: with_odd_strides(good))
+        return arguments | {spec.name: self.rng.choice(faults)()}
 
 
-@st.composite
-def valid_sizes(draw, operator):
-    """Values that keep every rule, and a source of randomness for the rest of the call."""
-    spec, rules = SPECS[operator], rules_of(operator)
-    kinds = {"bool": st.booleans(), "float": st.sampled_from(REALS)}
-    types = {attribute.name: attribute.type for attribute in spec.attributes}
-    values = {name: draw(kinds.get(types.get(name), FIRST_SIZES)) for name in rules.free}
-    seed = draw(st.integers(0, 2**32))
-    rng = random.Random(f"{seed} {values}")
-    torch.default_generator.manual_seed(rng.getrandbits(32))
-    values |= {t.name: not t.optional or rng.random() < 0.5 or None for t in spec.tensors}
-    values["leading"] = [rng.choice([0, *[1, 2, 3] * 4, 5, 9, 20]) for _ in range(rng.randrange(4))]
-    return rules.solve(values, rng), rng
+def with_odd_strides(tensor):
+    """An empty tensor like this one, whose address is aligned but whose rows are not."""
+    strides, span = [1] * tensor.ndim, tensor.shape[-1]
+    for axis in reversed(range(tensor.ndim - 1)):
+        strides[axis] = span | 1
+        span = strides[axis] * tensor.shape[axis]
+    return tensor.new_empty(span).as_strided(tensor.shape, strides)
+
+
+def sprinkle(tensor, values, rng):
+    """Overwrites a few of the tensor's elements, or all, with some of the values."""
+    chosen = torch.rand(tensor.shape) < rng.choice([0.01, 0.1, 1])
+    some = values[torch.randperm(len(values))[: rng.randrange(1, 4)]]
+    noise = some[torch.randint(len(some), tensor.shape)]
+    tensor.copy_(noise.where(chosen, tensor.to(values.dtype)))

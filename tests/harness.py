@@ -1,6 +1,7 @@
 """Runs one call with every safeguard, and compares it with the float64 reference."""
 
 import math
+import re
 from contextlib import contextmanager
 from importlib import import_module
 
@@ -8,17 +9,25 @@ import pytest
 import torch
 
 import opyard
-from generate.operators import load_operators
 
 from .guarded import Guarded, as_bits, fenced, same_bytes
-from .targets import OLD_DRIVER, ROOT
+from .packing import layout_names, packed_for, packed_for_reference
+from .targets import OLD_DRIVER, SPECS
 
-SPECS = load_operators(ROOT)
 FLOATS = [torch.float32, torch.float16, torch.bfloat16]
 HALVES = FLOATS[1:]
 INDICES = [torch.int32, torch.uint32, torch.int64]
 STEADY_ELEMENTS = 300  # in so many, the norm of the rounding errors hardly varies
 KERNEL_THREADS = 3  # which seldom divide the work evenly
+
+
+class Refused(pytest.skip.Exception):
+    """The call lies past a limit that the slot declares."""
+
+
+def cases_of(operator):
+    """The operator's test module, whose `example()` gives the arguments of a sound call."""
+    return import_module(f"tests.ops.test_{operator}")
 
 
 def short(value):
@@ -32,18 +41,19 @@ def strided(tensor, gap=3):
 
 
 def guard(operator, arguments, device):
-    """Returns the guarded tensors by name, and the call's arguments in order."""
+    """Returns the guarded tensors, and the call's arguments, both by name.
+
+    Names that the operator does not know are dropped, and missing ones keep their defaults.
+    """
     spec = SPECS[operator]
     tensors = {
-        t.name: Guarded(arguments[t.name], device, is_read=not t.is_output, is_written=t.is_output)
+        t.name: Guarded(arguments[t.name], device, is_read=not t.is_output, is_written=t.is_written)
         for t in spec.tensors
         if arguments.get(t.name) is not None
     }
-    values = [
-        tensors[p.name].view if p.name in tensors else arguments.get(p.name)
-        for p in spec.parameters
-    ]
-    return tensors, values
+    given = spec.positional + [p for p in spec.keywords if p.name in arguments]
+    values = {p.name: arguments.get(p.name) for p in given}
+    return tensors, values | {name: tensor.view for name, tensor in tensors.items()}
 
 
 def _on_a_busy_side_stream(call, reset, device):
@@ -86,24 +96,24 @@ def _threads_for(target):
 
 def run_once(target, operator, arguments):
     """Returns the guarded tensors, the workspace among them, and the call."""
-    tensors, values = guard(operator, arguments, target.device)
+    tensors, values = guard(operator, packed_for(target, operator, arguments), target.device)
     try:
         with _threads_for(target):
-            size = opyard.workspace_size(operator, *values, slot=target.slot)
+            size = opyard.workspace_size(operator, **values, slot=target.slot)
     except opyard.UnsupportedError as error:
         if not target.may_refuse:
             raise
-        with pytest.raises(opyard.UnsupportedError, match=r": (needs|must be|its address)"):
-            getattr(opyard, operator)(*values, slot=target.slot)
+        with pytest.raises(opyard.UnsupportedError, match=re.escape(str(error))):
+            getattr(opyard, operator)(**values, slot=target.slot)
         assert all(tensor.is_unchanged() for tensor in tensors.values())
-        pytest.skip(f"the slot refuses it: {str(error).split(', got')[0]}")
+        raise Refused(f"the slot refuses it: {str(error).split(', got')[0]}") from None
     misaligned = torch.empty(size + 1, dtype=torch.uint8)[1:]
     workspace = Guarded(misaligned, target.device, is_read=False, is_written=True)
     tensors["workspace"] = workspace
 
     def call():
         with _threads_for(target), fenced(tensors.values() if target.slot == 0 else []):
-            getattr(opyard, operator)(*values, slot=target.slot, workspace=workspace.view)
+            getattr(opyard, operator)(**values, slot=target.slot, workspace=workspace.view)
 
     try:
         call()
@@ -144,45 +154,60 @@ def run(target, operator, arguments):
     return {name: tensor.view.cpu() for name, tensor in written.items()}
 
 
-_references = {}
+_shared = {}
 
 
-def forget_references():
-    _references.clear()
+def once_for_all_targets(key, compute):
+    """Keeps what `compute` gives while one case runs on its platforms, slots and levels."""
+    if key not in _shared:
+        _shared[key] = compute()
+    return _shared[key]
 
 
-def _fingerprint(parameter, value):
-    """All that a reference's result can depend on."""
-    if not isinstance(value, torch.Tensor):
+def forget_the_case():
+    _shared.clear()
+
+
+def _fingerprint(value, is_read=True):
+    """All of an argument that a reference's result can depend on."""
+    if isinstance(value, tuple):
+        return tuple(map(_fingerprint, value))
+    if not torch.is_tensor(value):
         return repr(value)
-    contents = b"" if parameter.is_output else as_bits(value).numpy().tobytes()
-    return value.dtype, value.shape, contents
+    return value.dtype, value.shape, as_bits(value).numpy().tobytes() if is_read else b""
 
 
 def reference(operator, arguments, opaque=()):
-    """The outputs of reference.py, with every float tensor that is not `opaque` in float64.
-
-    They are computed once for all the slots and levels that a case runs on.
-    """
-    parameters = SPECS[operator].parameters
-    key = operator, tuple(opaque), *(_fingerprint(p, arguments.get(p.name)) for p in parameters)
-    if key not in _references:
-        _references[key] = compute_reference(operator, arguments, opaque)
-    return {name: None if t is None else t.clone() for name, t in _references[key].items()}
+    """What reference.py writes, with every float tensor that is not `opaque` in float64."""
+    spec = SPECS[operator]
+    fingerprints = [
+        _fingerprint(arguments.get(p.name), is_read=p not in spec.outputs) for p in spec.parameters
+    ]
+    key = operator, tuple(opaque), *fingerprints
+    results = once_for_all_targets(key, lambda: compute_reference(operator, arguments, opaque))
+    return {name: None if result is None else result.clone() for name, result in results.items()}
 
 
 def compute_reference(operator, arguments, opaque=()):
+    spec, opaque = SPECS[operator], {*opaque, *layout_names(operator)}
+    arguments = packed_for_reference(operator, arguments)
 
-    def widened(name):
-        value = arguments.get(name)
-        if not isinstance(value, torch.Tensor):
+    def widened(parameter):
+        value = arguments.get(parameter.name, parameter.default)
+        if not torch.is_tensor(value):
             return value
-        wide = value.is_floating_point() and name not in opaque
+        wide = value.is_floating_point() and parameter.name not in opaque
         return value.to(torch.float64 if wide else value.dtype, copy=True)
 
-    values = {p.name: widened(p.name) for p in SPECS[operator].parameters}
+    values = {parameter.name: widened(parameter) for parameter in spec.parameters}
     getattr(import_module(f"ops.{operator}.reference"), operator)(**values)
-    return {t.name: values[t.name] for t in SPECS[operator].outputs}
+    return {tensor.name: values[tensor.name] for tensor in spec.written}
+
+
+def smallest_error(dtype, ulps):
+    """What rounding may cost a value near 0."""
+    limits = torch.finfo(dtype)
+    return max(limits.tiny * limits.eps, 1e-35) * (1 + 16 * ulps)
 
 
 def assert_rounded(found, exact, slack=0.0, ulps=0):
@@ -197,10 +222,11 @@ def assert_rounded(found, exact, slack=0.0, ulps=0):
     limits = torch.finfo(found.dtype)
     spread = exact.nan_to_num(0, 0, 0).square().mean().sqrt().nan_to_num().item()
     slack += ulps * limits.eps if slack else 0
-    atol = slack * spread + max(limits.tiny * limits.eps, 1e-35) * (1 + 16 * ulps)
+    atol = slack * spread + smallest_error(found.dtype, ulps)
     rtol = limits.eps * (0.5 + ulps) + 1e-5
     tolerance = {"rtol": rtol, "atol": atol, "equal_nan": True}
-    exact = exact.where(exact.to(found.dtype).isfinite(), exact.to(found.dtype).double())
+    rounded = exact.to(found.dtype).double()
+    exact = exact.where(rounded.isfinite(), rounded)
     if found.shape == exact.shape and torch.allclose(found.double(), exact, **tolerance):
         return
     # This says where they differ, but is slow.

@@ -1,12 +1,16 @@
 """Where a test's calls run."""
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 import torch
 
+import opyard
+from generate.contracts import load_contracts
+from generate.operators import load_operators
 from generate.platforms import load_platforms
 from opyard._nn import devices
 from opyard._runtime import build, resolver
@@ -14,12 +18,24 @@ from opyard._runtime import build, resolver
 ROOT = Path(__file__).parents[1]
 OLD_DRIVER = "cudaErrorUnsupportedPtxVersion"
 LEVELS = {"cpu": ["portable", "avx2", "avx512", "avx512_bf16"], "nvidia": ["sm_80", "sm_90"]}
+SPECS = load_operators(ROOT)
 PLATFORMS = {platform.name: platform for platform in load_platforms(ROOT)}
 EMULATED = os.environ.get("STAND_IN_DEVICES")  # the platform that every tensor then belongs to
 
 
 def platform_of(device):
     return EMULATED or devices.platform_of(device)
+
+
+def on(device, arguments):
+    """The arguments, with their tensors on the device."""
+    return {name: v.to(device) if torch.is_tensor(v) else v for name, v in arguments.items()}
+
+
+@cache
+def _built_in_contracts():
+    contracts = load_contracts(SPECS, list(PLATFORMS.values()), [])
+    return {(c.implements, c.platform, c.slot): c for c in contracts}
 
 
 class Target(NamedTuple):
@@ -32,6 +48,7 @@ class Target(NamedTuple):
     may_refuse: bool = False
     tolerance: int = 0
     deviations: tuple[str, ...] = ()
+    limits: tuple[tuple[str, str], ...] = ()  # its rules, each beside an argument's name
 
     @property
     def is_linked(self):
@@ -40,17 +57,33 @@ class Target(NamedTuple):
     def as_declared(self):
         """Adds the platform's limits, or the contract's for the schema that is installed."""
         if self.slot == 0 and (limits := PLATFORMS[self.platform].limits.get(self.operator)):
-            return self._declaring(limits.tolerance, limits.deviations)
+            return self._declaring(limits.tolerance, limits.deviations, limits.requires)
         for contract in build.CONTRACTS:
             place = contract["implements"], contract["platform"], contract["slot"]
             if place == (self.operator, self.platform, self.slot):
                 schema = resolver.resolve(contract["wanted"])["schema"]
-                return self._declaring(contract["tolerance"], contract["deviations"][schema])
+                tolerance, deviations = contract["tolerance"], contract["deviations"][schema]
+                built_in = _built_in_contracts().get(place)
+                if built_in and built_in.wanted == contract["wanted"]:
+                    return self._declaring(tolerance, deviations, built_in.schemas[schema].requires)
+                return self._declaring(tolerance, deviations, {})
         return self
 
-    def _declaring(self, tolerance, deviations):
-        return self._replace(may_refuse=True, tolerance=tolerance, deviations=tuple(deviations))
+    def _declaring(self, tolerance, deviations, requires):
+        limits = tuple((name, rule) for name, rules in requires.items() for rule in rules)
+        return self._replace(
+            may_refuse=True, tolerance=tolerance, deviations=tuple(deviations), limits=limits
+        )
 
     def skip_if_it(self, *deviations):
         for deviation in set(deviations) & set(self.deviations):
             pytest.skip(f"the slot declares {deviation}")
+
+
+def default_target(operator, device):
+    """Where a call that names no slot runs."""
+    platform = platform_of(device)
+    slots = opyard.slots(operator, platform)
+    if not slots:
+        pytest.skip(f"{operator} has no slot on {platform} in this build")
+    return Target(operator, platform, device, slots[0]).as_declared()

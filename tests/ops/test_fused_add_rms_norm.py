@@ -7,6 +7,7 @@ from ..harness import FLOATS, assert_rounded, reference, run, short, strided
 from . import test_rms_norm
 
 OPERATOR = "fused_add_rms_norm"
+ROUNDS_INSIDE = True
 
 
 def example(shape=(3, 40), dtype=torch.bfloat16):

@@ -10,14 +10,14 @@ FREE_SIZES = {"sorted_token_ids", "expert_ids"}
 SLACK = 1e-5
 
 
-def gemm(x, weights, ids, shares=None, block=16, bit=4):
+def gemm(x, weights, ids, routing_weights=None, block=16, bit=4):
     qweight, scales, qzeros = weights
     return dict(
         input=x.to(scales.dtype),
         b_qweight=qweight,
         b_scales=scales,
         b_qzeros=qzeros,
-        topk_weights=shares,
+        topk_weights=routing_weights,
         **reference("moe_align_block_size", alignment(ids, len(qweight), block)),
         top_k=ids.shape[1],
         block_size_m=block,
@@ -29,9 +29,18 @@ def gemm(x, weights, ids, shares=None, block=16, bit=4):
 
 
 def example(tokens=5, n=72, k=128, group=64, block=16, bit=4, weighted=True, **options):
-    shares, ids = random_routes(tokens, 4, 2)
+    routing_weights, ids = random_routes(tokens, 4, 2)
     weights = random_weights(4, n, k, group, bit, **options)
-    return gemm(torch.randn(tokens, k), weights, ids, shares if weighted else None, block, bit)
+    return gemm(
+        torch.randn(tokens, k), weights, ids, routing_weights if weighted else None, block, bit
+    )
+
+
+def settle(arguments):
+    """Lists the routes as moe_align_block_size does."""
+    experts, shape = len(arguments["b_scales"]), (len(arguments["input"]), arguments["top_k"])
+    plan = alignment(torch.randint(-1, experts, shape), max(1, experts), arguments["block_size_m"])
+    arguments.update(reference("moe_align_block_size", plan))
 
 
 @pytest.mark.smoke

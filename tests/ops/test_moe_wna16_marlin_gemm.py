@@ -7,6 +7,7 @@ from . import test_moe_wna16_gemm
 
 OPERATOR = "moe_wna16_marlin_gemm"
 FREE_SIZES = test_moe_wna16_gemm.FREE_SIZES
+settle = test_moe_wna16_gemm.settle
 
 
 def example(tokens=5, n=128, k=256, group=64, block=16, bit=4, zeros=True, **options):

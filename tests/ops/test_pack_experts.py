@@ -1,34 +1,35 @@
+"""A released operator that runs as pack_weights, whose cases are the full ones."""
+
 import pytest
 import torch
 
 import opyard
+from ops.common.formats import Layout
 
 from ..harness import run
-from ..weights import random_order, random_weights
+from ..packing import random_unpacked
 
 OPERATOR = "pack_experts"
-
-
-def packing(weights, bit=4, gated=False, order=None):
-    arguments = dict(zip(("qweight", "scales", "qzeros"), weights, strict=True))
-    arguments |= dict(order=order, bit=bit, gated=gated)
-    return arguments | {
-        "packed": weights[1].new_empty(opyard.pack_experts_shape(*arguments.values()))
-    }
+LAYOUTS = [
+    Layout("int4", 32, torch.bfloat16, gated=False, reordered=True),
+    Layout("int4", 64, torch.float16, gated=True, reordered=False),
+    Layout("int8", 64, torch.bfloat16, gated=True, reordered=True),
+    Layout("int8", 32, torch.float16, gated=False, reordered=False),
+]
+each_layout = pytest.mark.parametrize("layout", LAYOUTS, ids=range(len(LAYOUTS)))
 
 
 def example():
-    return packing(random_weights(2, 64, 64, 32), order=random_order(2, 64))
+    return random_unpacked(2, 64, 64, LAYOUTS[0]).released_packing()
 
 
 @pytest.mark.smoke
-def test_packed_weights_are_hardly_larger(target):
-    weights = random_weights(2, 256, 512, 128)
-    packed = run(target, OPERATOR, packing(weights))["packed"]
-    assert packed.nbytes < 1.01 * sum(tensor.nbytes for tensor in weights)
-
-
-def test_an_order_out_of_range_stays_in_bounds(target):
-    arguments = example()
-    arguments["order"][:, :3] = torch.tensor([-1, 64, 2**31 - 1])
-    assert run(target, OPERATOR, arguments)["packed"].shape == arguments["packed"].shape
+@each_layout
+def test_it_gives_the_bytes_of_pack_weights(target, layout):
+    weights = random_unpacked(2, 128, 128, layout, zeros=layout.reordered)
+    arguments = weights.released_packing()
+    found = run(target, OPERATOR, arguments)["packed"]
+    expected = run(target, "pack_weights", weights.packing())["packed"]
+    assert torch.equal(found.view(torch.uint8), expected)
+    del arguments["packed"]
+    assert opyard.pack_experts_shape(**arguments) == found.shape

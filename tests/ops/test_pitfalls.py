@@ -4,9 +4,10 @@ import pytest
 import torch
 
 from ..harness import check, run, run_once
+from ..packing import Unpacked
 from ..weights import random_routes, unit_weights
-from . import test_fused_experts as experts
 from . import test_moe_wna16_gemm as gemm
+from . import test_quantized_experts as experts
 from .test_moe_align_block_size import align, alignment
 from .test_topk_softmax import routing
 
@@ -31,7 +32,7 @@ def test_a_batch_of_padding_alone_lists_nothing(target, tokens):
     assert align(target, alignment(torch.full((tokens, 2), -1), 4, 4))[2] == [0]
 
 
-@on("fused_experts")
+@on("quantized_experts")
 @pytest.mark.parametrize("tokens", [1, 3, 600])
 def test_a_batch_of_padding_alone_gives_zeros(target, tokens):
     arguments = experts.layer(tokens, 4, 2, 128, 128)
@@ -64,29 +65,29 @@ def test_a_list_that_ends_within_its_last_block(target):
     assert check(target, target.operator, arguments)["output"].unique().tolist() == [32]
 
 
-@on("fused_experts")
+@on("quantized_experts")
 def test_a_layer_split_within_its_groups(target):
     """Four ranks get 192 of 768 channels each, so groups of 128 become two of 64."""
     whole = experts.layer(3, 2, 2, 128, 768, (128, 128))
-    qweight, *headers = whole["down"]
-    headers = [header.repeat_interleave(2, -1) for header in headers]
+    gate_up, down = whole["gate_up"], whole["down"]
+    headers = [header.repeat_interleave(2, -1) for header in (down.scales, down.qzeros)]
 
-    def share(rank):
-        gate_up = [t.unflatten(1, (2, 4, -1))[:, :, rank].flatten(1, 2) for t in whole["gate_up"]]
-        down = [t.chunk(4, -1)[rank].contiguous() for t in (qweight, *headers)]
-        return experts.check(target, whole | {"gate_up": gate_up, "down": down}).float()
+    def on_rank(rank):
+        rows = (t.unflatten(1, (2, 4, -1))[:, :, rank].flatten(1, 2) for t in gate_up[:3])
+        columns = (t.chunk(4, -1)[rank].contiguous() for t in (down.qweight, *headers))
+        weights = {"gate_up": Unpacked(*rows, gated=True), "down": Unpacked(*columns)}
+        return experts.check(target, whole | weights).float()
 
     expected = experts.check(target, whole).float()
-    assert (sum(map(share, range(4))) - expected).norm() < 0.01 * expected.norm()
+    assert (sum(map(on_rank, range(4))) - expected).norm() < 0.01 * expected.norm()
 
 
-@on("fused_experts")
+@on("quantized_experts")
 @pytest.mark.parametrize("tokens", [1, 4, 100])
 def test_a_graph_follows_new_routes(target, tokens):
     if target.device.type != "cuda" or target.slot == 31:
         pytest.skip("only a GPU's kernels are captured")
     arguments = experts.layer(tokens, 8, 2, 128, 128)
-    arguments = experts.packed(arguments, lambda a: run(target, "pack_experts", a))
     tensors, call = run_once(target, target.operator, arguments)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         call()
@@ -100,7 +101,9 @@ def test_a_graph_follows_new_routes(target, tokens):
 
 @on("moe_wna16_gemm")
 def test_one_token_fits_its_scratch(target):
-    shares, ids = random_routes(1, 64, 8)
-    arguments = gemm.gemm(torch.ones(1, 512), unit_weights(64, 2560, 512, 128), ids, shares, 8)
+    routing_weights, ids = random_routes(1, 64, 8)
+    arguments = gemm.gemm(
+        torch.ones(1, 512), unit_weights(64, 2560, 512, 128), ids, routing_weights, 8
+    )
     found = run(target, target.operator, arguments)["output"]  # which checks the guard bytes
-    torch.testing.assert_close(found, (512 * shares[..., None]).to(found).expand_as(found))
+    torch.testing.assert_close(found, (512 * routing_weights[..., None]).to(found).expand_as(found))

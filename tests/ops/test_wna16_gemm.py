@@ -1,125 +1,24 @@
+"""A released operator that runs as quantized_linear, whose cases are the full ones."""
+
 import pytest
 import torch
 
-from ..harness import HALVES, assert_error_within, assert_rounded, reference, run, short
-from ..weights import random_order, random_weights, unit_weights
-from .test_pack_experts import packing
+from ..harness import run
+from . import test_quantized_linear as successor
+from .test_pack_experts import each_layout
 
 OPERATOR = "wna16_gemm"
-
-
-def layer(rows=5, outputs=72, inputs=96, group_size=32, bit=4, bias=True, order=False, **options):
-    """The call's arguments, with the weights not yet packed."""
-    weights = random_weights(1, outputs, inputs, group_size, bit, **options)
-    dtype, leading = weights[1].dtype, rows if isinstance(rows, tuple) else (rows,)
-    return dict(
-        input=torch.randn(*leading, inputs).to(dtype),
-        packed=weights,
-        order=random_order(1, inputs) if order else None,
-        bias=torch.randn(outputs).to(dtype) if bias else None,
-        bit=bit,
-        out=torch.empty(*leading, outputs, dtype=dtype),
-    )
-
-
-def to_pack(arguments):
-    return packing(arguments["packed"], arguments["bit"], False, arguments["order"])
-
-
-def packed_for_reference(arguments):
-    return arguments | reference("pack_experts", to_pack(arguments), opaque=("scales", "packed"))
+GPU_ROUNDS_INSIDE = True
 
 
 def example():
-    return packed_for_reference(layer(order=True))
-
-
-def compute(target, arguments):
-    return run(target, OPERATOR, arguments | run(target, "pack_experts", to_pack(arguments)))["out"]
-
-
-def check(target, arguments):
-    found = compute(target, arguments)
-    exact = reference(OPERATOR, packed_for_reference(arguments), opaque=("packed",))["out"]
-    # A GPU may round each weight to the input's dtype before it multiplies.
-    on_the_host = target.device.type == "cpu"
-    assert_rounded(found, exact, slack=1e-5 if on_the_host else 2 * torch.finfo(found.dtype).eps)
-    assert_error_within(1.01 if on_the_host else 2, found, exact)
-    return found
+    return successor.example() | {"bit": 4}
 
 
 @pytest.mark.smoke
-def test_known_values(target):
-    arguments = layer(1, 3, 96) | dict(
-        input=torch.ones(1, 96).bfloat16(),
-        packed=unit_weights(1, 3, 96, 32),
-        bias=torch.tensor([0, 1, -96]).bfloat16(),
-    )
-    assert check(target, arguments).tolist() == [[96, 97, 0]]
-
-
-def test_partial_sums_are_not_rounded(target):
-    x = torch.zeros(1, 4096).bfloat16()
-    x[0, ::1024] = torch.tensor([256, 1, 1, -256])
-    arguments = layer(1, 64, 4096, bias=False)
-    arguments |= dict(input=x, packed=unit_weights(1, 64, 4096, 128))
-    assert compute(target, arguments).unique().tolist() == [2]
-
-
-@pytest.mark.parametrize("dtype", HALVES, ids=short)
-@pytest.mark.parametrize("bit", [4, 8])
-@pytest.mark.parametrize("extras", [False, True])
-def test_variants(target, dtype, bit, extras):
-    check(target, layer(9, 128, 256, 128, bit, extras, extras, dtype=dtype, zeros=extras))
-
-
-@pytest.mark.parametrize("bit", [4, 8])
-@pytest.mark.parametrize(
-    "sizes",
-    [
-        (0, 64, 64, 32),
-        (3, 0, 64, 32),
-        (1, 1, 32, 32),
-        ((), 65, 64, 64),
-        ((2, 3), 63, 192, 64),
-        (20, 200, 288, 96),
-        (33, 72, 1344, 32),
-        (5, 192, 768, 768),
-        (1, 512, 4096, 128),
-    ],
-    ids=str,
-)
-def test_sizes(target, sizes, bit):
-    check(target, layer(*sizes, bit))
-
-
-@pytest.mark.parametrize(("outputs", "group_size"), [(256, 128), (130, 32)])
-@pytest.mark.parametrize("rows", [2, 8, 17, 40, 97, 300])
-def test_every_size_of_block(target, rows, outputs, group_size):
-    check(target, layer(rows, outputs, 384, group_size, order=rows % 2))
-
-
-@pytest.mark.parametrize("rows", [3, 20, 130])
-@pytest.mark.parametrize("extras", [False, True])
-def test_long_rows_that_blocks_share(target, rows, extras):
-    check(target, layer(rows, 1024, 8192, 128, 4, extras, extras))
-
-
-def test_more_tiles_than_a_gpu_has_multiprocessors(target):
-    check(target, layer(1100, 4160, 128, 128))
-
-
-def test_an_order_out_of_range_stays_in_bounds(target):
-    arguments = layer(order=True)
-    arguments["order"][0, :3] = torch.tensor([-1, 96, 2**31 - 1])
-    assert compute(target, arguments).isfinite().all()
-
-
-def test_a_row_does_not_depend_on_its_batch(target):
-    if (target.platform, target.slot) != ("cpu", 0):
-        pytest.skip("only the CPU kernel promises it")
-    arguments = layer(200, inputs=256, group_size=128)
-    whole = compute(target, arguments)
-    for part in slice(7, 8), slice(90, 101), slice(20, 60):
-        rows = {name: arguments[name][part] for name in ("input", "out")}
-        assert torch.equal(compute(target, arguments | rows), whole[part])
+@each_layout
+def test_it_gives_the_bits_of_quantized_linear(target, layout):
+    options = dict(bias=layout.reordered, order=layout.reordered, dtype=layout.dtype)
+    arguments = successor.layer((2, 3), 72, 128, layout.group_size, layout.format, **options)
+    found = run(target, OPERATOR, arguments | {"bit": arguments["packed"].bit})["out"]
+    assert torch.equal(found, successor.check(target, arguments))

@@ -1,14 +1,19 @@
 """Every operator's example with one thing wrong: the error names it, and nothing is written."""
 
-from importlib import import_module
+import re
+from math import inf, nan
 
 import pytest
 import torch
 
 import opyard
 
-from ..harness import SPECS, guard
-from ..targets import platform_of
+from ..drawn_calls import with_odd_strides
+from ..guarded import same_bytes
+from ..harness import cases_of
+from ..rule_solver import Expression
+from ..targets import SPECS
+from .calls import Call
 
 OPERATORS = opyard.operators()
 TENSORS = [
@@ -16,43 +21,77 @@ TENSORS = [
     for name in OPERATORS
     for tensor in SPECS[name].tensors
 ]
+ATTRIBUTES = [
+    pytest.param(name, attribute, id=f"{name}-{attribute.name}")
+    for name in OPERATORS
+    for attribute in SPECS[name].attributes
+]
+NAMES = [None, 0, "", "no such name", "int4\0", b"int4"]
+# By an attribute's type: what is wrong whatever its rules say, and what to try its rules on.
+NEVER_RIGHT = {
+    "int": [None, "4", 4.0, True, 2**31, -(2**31) - 1, 2**70],
+    "int64": [None, "4", 4.0, True, 2**63, -(2**63) - 1],
+    "float": [None, "1", True, nan, inf, -inf],
+    "bool": [None, "no", 2],
+    "enum": NAMES,
+    "format": [*NAMES, 4, "INT4"],
+    "layout": [None, "int4", 4.0, True, -1, 0, 4, 2**63 - 1, 2**70],
+}
+INTEGERS = [-1, 0, 3, 2**31 - 1]
+FOR_THE_RULES = {"int": INTEGERS, "int64": INTEGERS, "float": [-1e39, -1.0, 0.0, 1e-30, 1e39]}
 
 
-def cases_of(operator):
-    return import_module(f"tests.ops.test_{operator}")
+def tensor_of(call, spec):
+    """The example has every tensor, except one that a rule bars beside the others."""
+    if call.arguments.get(spec.name) is None:
+        assert spec.optional and spec.rules, f"example() should give {spec.name}"
+        pytest.skip(f"the example has no {spec.name}")
+    return call.arguments[spec.name]
 
 
-class Call:
-    def __init__(self, operator, device):
-        self.slots = opyard.slots(operator, platform_of(device))
-        if not self.slots:
-            pytest.skip(f"{operator} has no slot on {device} in this build")
-        self.operator = operator
-        self.tensors, values = guard(operator, cases_of(operator).example(), device)
-        self.arguments = dict(
-            zip((p.name for p in SPECS[operator].parameters), values, strict=True)
-        )
-
-    def refuses(self, message, error=opyard.ArgumentError, **changes):
-        with pytest.raises(error, match=f"^{self.operator}: {message}"):
-            getattr(opyard, self.operator)(**self.arguments | changes)
-        for name, tensor in self.tensors.items():
-            assert torch.equal(tensor.memory, tensor.before), name
+def skip_if_only_linked(call):
+    if call.target.is_linked:
+        pytest.skip("a provider may have limits of its own")
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_the_examples_are_sound(operator, device):
     call = Call(operator, device)
-    if call.slots == [16]:
-        pytest.skip("a provider may have limits of its own")
-    getattr(opyard, operator)(**call.arguments)
-    assert not all(torch.equal(t.memory, t.before) for t in call.tensors.values())
+    skip_if_only_linked(call)
+    call.run()
+    for name, tensor in call.tensors.items():
+        assert tensor.is_unchanged() != tensor.is_written, name
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_an_argument_left_out_has_its_default(operator, device):
+    def written(name, **default):
+        torch.default_generator.manual_seed(0)
+        call = Call(operator, device)
+        skip_if_only_linked(call)
+        call.arguments.pop(name, None)
+        try:
+            call.run(**default)
+        except opyard.ArgumentError as error:  # the example's other arguments need this one
+            return str(error)
+        return [tensor.memory for tensor in call.tensors.values()]
+
+    with_defaults = [parameter for parameter in SPECS[operator].keywords if parameter.has_default]
+    if not with_defaults:
+        pytest.skip("it has no defaults")
+    for parameter in with_defaults:
+        left_out = written(parameter.name)
+        given = written(parameter.name, **{parameter.name: parameter.default})
+        if isinstance(given, str):
+            assert left_out == given
+        else:
+            assert all(map(same_bytes, left_out, given)), parameter.name
 
 
 @pytest.mark.parametrize(("operator", "spec"), TENSORS)
 def test_each_tensor(operator, spec, device):
     call, name = Call(operator, device), spec.name
-    good = call.arguments[name]
+    good = tensor_of(call, spec)
 
     def refuses(message, value):
         call.refuses(f"{name}: {message}", **{name: value})
@@ -68,52 +107,66 @@ def test_each_tensor(operator, spec, device):
         refuses(".*must be contiguous", good.new_empty(*good.shape, 2)[..., 0])
     if spec.alignment:
         refuses("its address must be", good.new_empty(good.numel() + 1)[1:].view(good.shape))
+    if spec.alignment and spec.strided and good.numel() > good.shape[-1]:
+        refuses("its strides must be multiples of", with_odd_strides(good))
     if device.type != "cpu":
         call.refuses(r"\w+: is on \w+:0, but \w+ is on", **{name: good.cpu()})
     if name not in getattr(cases_of(operator), "FREE_SIZES", ()):
+        messages = [text for t in SPECS[operator].tensors for text in t.messages.values()]
+        causes = "|".join(["expected shape", "needs", *map(re.escape, messages)])
         for axis in range(good.ndim):
-            shape = [size + (i == axis) for i, size in enumerate(good.shape)]
-            call.refuses(r"\w+: (expected shape|needs)", **{name: good.new_empty(shape)})
+            shape = list(good.shape)
+            shape[axis] += 1
+            call.refuses(rf"\w+: ({causes})", **{name: good.new_empty(shape)})
 
 
-@pytest.mark.parametrize(("operator", "spec"), [t for t in TENSORS if t.values[1].is_output])
-def test_an_output_may_overlap_nothing(operator, spec, device):
+@pytest.mark.parametrize(("operator", "spec"), [t for t in TENSORS if t.values[1].is_written])
+def test_a_written_tensor_may_overlap_nothing(operator, spec, device):
     call = Call(operator, device)
-    output = call.arguments[spec.name]
+    written = tensor_of(call, spec)
     for other in call.tensors.keys() - {spec.name}:
         tensor = call.arguments[other]
-        memory = torch.zeros(16 + tensor.nbytes + output.nbytes, dtype=torch.uint8, device=device)
+        memory = torch.zeros(16 + tensor.nbytes + written.nbytes, dtype=torch.uint8, device=device)
         start = (tensor.nbytes - 1) // 16 * 16
         shared = {
             other: memory[: tensor.nbytes].view(tensor.dtype).view(tensor.shape),
-            spec.name: memory[start:][: output.nbytes].view(output.dtype).view(output.shape),
+            spec.name: memory[start:][: written.nbytes].view(written.dtype).view(written.shape),
         }
         call.refuses(f"({spec.name}: overlaps {other}|{other}: overlaps {spec.name})", **shared)
         assert not memory.any()
     if spec.strided:
-        call.refuses(f"{spec.name}: its strides make", **{spec.name: output[:1].expand_as(output)})
+        repeated = written[:1].expand_as(written)
+        call.refuses(f"{spec.name}: its strides make", **{spec.name: repeated})
+
+
+@pytest.mark.parametrize(("operator", "spec"), ATTRIBUTES)
+def test_each_attribute(operator, spec, device):
+    call, name = Call(operator, device), spec.name
+    for value in NEVER_RIGHT[spec.type]:
+        if value is not None or not spec.optional:
+            call.refuses(f"{name}: ", **{name: value})
+    if spec.type == "int" and not spec.rules:
+        call.refuses(f"{name}: ", **{name: -1})
+    defaults = {parameter.name: parameter.default for parameter in SPECS[operator].parameters}
+    for value in FOR_THE_RULES.get(spec.type, []):
+        values = defaults | call.arguments | {name: value}
+        if broken := next((rule for rule in spec.rules if not Expression.of(rule)(values)), None):
+            message = spec.messages.get(broken, f"needs {broken}")
+            call.refuses(f"{name}: {re.escape(message)}", **{name: value})
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
-def test_attributes_and_keywords(operator, device):
+def test_the_options_of_every_call(operator, device):
     call = Call(operator, device)
-    wrong = {
-        "int": [None, "4", 4.0, True, -1, 2**31, 2**70],
-        "float": [None, "1", True, -1.0, float("nan"), float("inf")],
-        "bool": [None, "no", 2],
-    }
-    for attribute in SPECS[operator].attributes:
-        for value in wrong[attribute.type]:
-            call.refuses(f"{attribute.name}: ", **{attribute.name: value})
     for slot in -1, 32, "0", 0.0:
         call.refuses("slot: ", slot=slot)
     call.refuses(r"slot: 5 is not active on \w+, which has \d", opyard.UnsupportedError, slot=5)
     call.refuses("platform: 'tpu' is not one of ", platform="tpu")
-    if call.slots == [16]:
+    if call.target.is_linked:
         return  # the provider's limits come before these
     call.refuses("stream: expected an integer", stream="main")
     call.refuses("workspace: expected a tensor", workspace=1024)
-    call.refuses("workspace: ", workspace=call.arguments[SPECS[operator].outputs[0].name])
+    call.refuses("workspace: ", workspace=call.arguments[SPECS[operator].written[0].name])
 
 
 @pytest.mark.parametrize(
@@ -144,7 +197,7 @@ def test_rules(operator, name, value, message, device):
 @pytest.mark.needs("fused_experts")
 def test_a_workspace_that_is_too_small(device):
     call = Call("fused_experts", device)
-    size = opyard.workspace_size("fused_experts", *call.arguments.values())
+    size = opyard.workspace_size("fused_experts", **call.arguments)
     workspace = torch.empty(size - 1, dtype=torch.uint8, device=device)
     call.refuses(f"workspace: needs {size} bytes, got {size - 1}", workspace=workspace)
 

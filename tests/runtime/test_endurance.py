@@ -10,9 +10,10 @@ import torch
 
 import opyard
 
-from ..harness import guard
-from ..ops import test_fused_experts
+from ..ops import test_quantized_experts
+from ..packing import packed_for
 from ..programs import output
+from ..targets import on
 
 pytestmark = pytest.mark.needs("rms_norm", "fused_experts", "topk_softmax")
 LAYER = """
@@ -135,13 +136,14 @@ print(before.all().item() and torch.equal(layer(1000), before))
     assert printed(LAYER % device + code) == "out of memory: 1.0\nTrue\n"
 
 
-@pytest.mark.operators("fused_experts")
+@pytest.mark.operators("quantized_experts")
 def test_the_workspace_is_linear_in_tokens(target):
+    layer = test_quantized_experts.layer(40960, experts=16, top_k=8, hidden=256, inner=128)
+    layer = on(target.device, packed_for(target, target.operator, layer))
+
     def size(tokens):
-        layer = test_fused_experts.layer(tokens, experts=16, top_k=8, hidden=256, inner=128)
-        arguments = test_fused_experts.packed_for_reference(layer)
-        _, values = guard("fused_experts", arguments, target.device)
-        return opyard.workspace_size("fused_experts", *values, slot=target.slot)
+        rows = {name: layer[name][:tokens] for name in ("input", "topk_weights", "topk_ids", "out")}
+        return opyard.workspace_size(target.operator, **layer | rows, slot=target.slot)
 
     assert size(40960) <= 10.01 * size(4096)
 

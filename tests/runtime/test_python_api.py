@@ -6,8 +6,9 @@ import opyard
 
 from ..harness import guard
 from ..ops import test_awq_marlin_repack, test_fused_experts
+from ..packing import packed_for
 from ..programs import python
-from ..targets import platform_of
+from ..targets import Target, on, platform_of
 
 pytestmark = pytest.mark.needs("rms_norm", "fused_experts")
 
@@ -80,19 +81,21 @@ def test_a_platform_that_does_not_own_the_device():
 def test_an_explicit_stream(slot, as_handle, device):
     if device.type == "cpu":
         pytest.skip("the CPU has no streams")
-    _, values = guard("fused_experts", test_fused_experts.example(), device)
-    values[1:3] = [torch.full_like(weights, 0.01) for weights in values[1:3]]
-    opyard.fused_experts(*values, slot=slot)
-    x, expected = values[0].clone(), values[-1].clone()
-    values[0].zero_(), values[-1].zero_()
+    target = Target("fused_experts", platform_of(device), device, slot)
+    arguments = on(device, packed_for(target, target.operator, test_fused_experts.example()))
+    x, out = arguments["input"], arguments["out"]
+    opyard.fused_experts(**arguments, slot=slot)
+    late_x, expected = x.clone(), out.clone()
+    x.zero_()
+    out.zero_()
     torch.cuda.synchronize()
     side = torch.cuda.Stream()
     with torch.cuda.stream(side):
         torch.cuda._sleep(50_000_000)
-        values[0].copy_(x)
-    opyard.fused_experts(*values, slot=slot, stream=side.cuda_stream if as_handle else side)
+        x.copy_(late_x)
+    opyard.fused_experts(**arguments, slot=slot, stream=side.cuda_stream if as_handle else side)
     side.synchronize()
-    assert expected.any() and torch.equal(values[-1], expected)
+    assert expected.any() and torch.equal(out, expected)
 
 
 def test_an_explicit_stream_reaches_a_provider(device):
@@ -118,7 +121,7 @@ def test_a_provider_only_operator_says_how_to_get_it(device):
     _, values = guard("awq_marlin_repack", test_awq_marlin_repack.example(), device)
     for slot in None, 0, 31:
         with pytest.raises(opyard.UnsupportedError, match="WITH_LINKED=ON and install vLLM"):
-            opyard.awq_marlin_repack(*values, slot=slot)
+            opyard.awq_marlin_repack(**values, slot=slot)
 
 
 def test_an_unknown_cpu_level():

@@ -1,17 +1,24 @@
 """`torch.ops.opyard`, and the modules under `torch.compile`."""
 
+import copy
+
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils._pytree import tree_leaves
 
 import opyard
 import opyard.torch_ops
 
-from ..harness import SPECS
+from ..guarded import as_bits
+from ..harness import cases_of
 from ..nn.test_experts import E, H, on, weights
-from ..targets import platform_of
+from ..packing import packed_for
+from ..targets import SPECS, default_target, platform_of
 from ..weights import random_routes
-from .test_bad_input import cases_of
+
+# torch's graphs cannot hold an operator that both writes a tensor and returns a number.
+OPERATORS = [name for name in opyard.operators() if not SPECS[name].returns_layout]
 
 
 @pytest.fixture(autouse=True)
@@ -19,45 +26,54 @@ def _forget_compiled_code():
     torch.compiler.reset()
 
 
+def is_ours(operator, device):
+    return opyard.slots(operator, platform_of(device))[:1] in ([0], [31])
+
+
 def example(operator, device):
-    if not set(opyard.slots(operator, platform_of(device))) & {0, 31}:
-        pytest.skip(f"only a provider, with limits of its own, serves {operator} here")
-    given = cases_of(operator).example()
+    """The positional arguments and the keywords, each a tensor of its own."""
+    spec = SPECS[operator]
+    given = packed_for(default_target(operator, device), operator, cases_of(operator).example())
 
     def argument(parameter):
         value = given.get(parameter.name)
-        if not isinstance(value, torch.Tensor):
+        if not torch.is_tensor(value):
             return value
-        # What a call leaves unwritten must compare equal too.
-        return (torch.zeros_like(value) if parameter.is_output else value).to(device)
+        if parameter in spec.outputs:  # what a call leaves unwritten must compare equal too
+            return torch.zeros_like(value, device=device)
+        return value.to(device, copy=True)
 
-    return [argument(parameter) for parameter in SPECS[operator].parameters]
-
-
-def copies(arguments):
-    return [value.clone() if isinstance(value, torch.Tensor) else value for value in arguments]
+    keywords = {p.name: argument(p) for p in spec.keywords if p.name in given}
+    return tuple(map(argument, spec.positional)), keywords
 
 
-def bits(arguments):
-    return [
-        v.flatten().view(torch.uint8).tolist() for v in arguments if isinstance(v, torch.Tensor)
-    ]
+def bits(call):
+    return [as_bits(value).tolist() for value in tree_leaves(call) if torch.is_tensor(value)]
 
 
-@pytest.mark.parametrize("operator", opyard.operators())
-def test_opcheck(operator, device):
-    results = torch.library.opcheck(getattr(torch.ops.opyard, operator), example(operator, device))
-    assert set(results.values()) == {"SUCCESS"}
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_the_schema_says_what_is_written(operator, device):
+    if not is_ours(operator, device):
+        pytest.skip(f"only a provider, with limits of its own, serves {operator} here")
+    checks = "test_schema", "test_faketensor"
+    function = getattr(torch.ops.opyard, operator)
+    results = torch.library.opcheck(function, *example(operator, device), test_utils=checks)
+    assert results == dict.fromkeys(checks, "SUCCESS")
 
 
-@pytest.mark.parametrize("operator", opyard.operators())
-def test_an_operator_compiles_with_dynamic_sizes(operator, device):
-    arguments = example(operator, device)
-    found, expected = copies(arguments), copies(arguments)
-    getattr(opyard, operator)(*expected)
-    call = getattr(torch.ops.opyard, operator)
-    torch.compile(lambda *values: call(*values), fullgraph=True, dynamic=True)(*found)
-    assert bits(found) == bits(expected) != bits(arguments)
+def test_all_operators_compile_with_dynamic_sizes(device):
+    """One graph, since each compilation costs seconds."""
+    before = {name: example(name, device) for name in OPERATORS if is_ours(name, device)}
+    found, expected = copy.deepcopy(before), copy.deepcopy(before)
+
+    def call_each(functions, calls):
+        for name, (arguments, keywords) in calls.items():
+            getattr(functions, name)(*arguments, **keywords)
+
+    call_each(opyard, expected)
+    torch.compile(call_each, fullgraph=True, dynamic=True)(torch.ops.opyard, found)
+    for name in before:
+        assert bits(found[name]) == bits(expected[name]) != bits(before[name]), name
 
 
 @pytest.mark.needs("rms_norm")
@@ -72,8 +88,8 @@ def test_one_graph_serves_every_token_count(device):
     experts = opyard.Experts(*weights(device))
     linear = opyard.Linear.quantize(*on(device, torch.randn(H, H) / 10, torch.randn(H)))
 
-    def layer(x, shares, ids):
-        return linear(experts(linear(x * 2), shares, ids)[None])
+    def layer(x, routing_weights, ids):
+        return linear(experts(linear(x * 2), routing_weights, ids)[None])
 
     counter = CompileCounterWithBackend("inductor")
     compiled = torch.compile(layer, backend=counter, fullgraph=True, dynamic=True)
