@@ -31,8 +31,8 @@ void run_checked(const Call& call, const opyard_options& options) {
 
 }  // namespace
 
-opyard_status report(const Operator& operator_, const Failure& failure) {
-  snprintf(last_error, sizeof last_error, "%s: %s", operator_.name, failure.message.c_str());
+opyard_status report(const char* function, const Failure& failure) {
+  snprintf(last_error, sizeof last_error, "%s: %s", function, failure.message.c_str());
   return failure.status;
 }
 

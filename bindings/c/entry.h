@@ -8,7 +8,7 @@
 
 namespace opyard::c {
 
-opyard_status report(const Operator&, const Failure&);
+opyard_status report(const char* function, const Failure&);
 
 void run(const Operator&, void* op, const opyard_options*);
 void pack(const Operator&, void* op, const opyard_options*, int64_t* layout);
@@ -16,16 +16,16 @@ void workspace_size(const Operator&, void* op, const opyard_options*, size_t* si
 void max_workspace_size(const Operator&, void* op, const opyard_options*, size_t* size);
 void shape(const Operator&, void* op, int64_t* shape);
 
-// No exception may cross into C.
+// No exception may cross into C. A failure's message starts with the function's name.
 template <class Body>
-opyard_status guarded(const Operator& operator_, Body body) {
+opyard_status guarded(const char* function, Body body) {
   try {
     body();
     return OPYARD_OK;
   } catch (const Failure& failure) {
-    return report(operator_, failure);
+    return report(function, failure);
   } catch (const std::bad_alloc&) {
-    return report(operator_, {OPYARD_DEVICE_ERROR, "out of memory"});
+    return report(function, {OPYARD_DEVICE_ERROR, "out of memory"});
   }
 }
 

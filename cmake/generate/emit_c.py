@@ -114,7 +114,7 @@ def _definition(number: int, op: Operator, entry: Entry) -> str:
     return f"""\
 {entry.prototype} {{
   const opyard::Operator& operator_ = opyard::kOperators[{number}];
-  return opyard::c::guarded(operator_, [&] {{
+  return opyard::c::guarded(operator_.name, [&] {{
     opyard::{op.struct} op;
 {lines((_setter(op, p) for p in entry.parameters), 4)}
     opyard::c::{entry.action.body}(operator_, &op, {", ".join(entry.action.extras)});
@@ -159,6 +159,7 @@ def emit(plan: Plan) -> Files:
 #define OPYARD_OPYARD_H
 
 #include "opyard/base.h"
+#include "opyard/catalog.h"
 
 {lines(prototypes)}
 {_pruned(plan, "opyard_")}#endif
@@ -168,6 +169,7 @@ def emit(plan: Plan) -> Files:
 #pragma once
 
 #include "opyard/base.hpp"
+#include "opyard/catalog.hpp"
 #include "opyard/opyard.h"
 
 namespace opyard {{

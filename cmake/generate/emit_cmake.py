@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from .documents import ConfigureError
-from .plan import Plan
+from .plan import REFERENCE, Plan
 from .text import Files, cmake_string, lines
 
 
@@ -16,8 +16,10 @@ def emit(plan: Plan) -> Files:
     statements.append(_set("OPYARD_CONTRACTS", (contract.path for contract in plan.contracts)))
     for platform in plan.platforms:
         native = [op.name for op in plan.native(platform)]
+        for_c = [op.name for op in plan.operators if set(plan.slots(op, platform)) - {REFERENCE}]
         statements += [
             _set(f"OPYARD_{platform.name}_OPERATORS", native),
+            _set(f"OPYARD_{platform.name}_C_OPERATORS", for_c),
             _set(f"OPYARD_{platform.name}_KERNELS", filter(None, map(platform.kernel, native))),
             _set(f"OPYARD_{platform.name}_FORMATS", (f.name for f in plan.formats_of(platform))),
         ]

@@ -27,6 +27,8 @@ def prefix(tmp_path_factory):
 def test_one_operator_is_small_and_exports_its_api_alone(prefix):
     assert sum(path.stat().st_size for path in prefix.glob("lib/*.so")) <= 300_000
     api = {"opyard_topk_softmax", "opyard_topk_softmax_workspace_size", "opyard_last_error"}
+    api |= {"opyard_topk_softmax_max_workspace_size", "opyard_version", "opyard_slots"}
+    api |= {f"opyard_{kind}_name" for kind in ("platform", "operator", "format")}
     assert exports(prefix / "lib/libopyard.so") == api
     assert exports(prefix / "lib/libopyard_cpu.so") == {"opyard_open_platform"}
 

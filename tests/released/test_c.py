@@ -22,10 +22,8 @@ OPERATORS = [
 pytestmark = pytest.mark.needs(*OPERATORS)
 
 
-@pytest.fixture(scope="module")
-def program(tmp_path_factory):
+def link_as_released(folder):
     """Links against an empty library with the release's soname and symbols, as its users did."""
-    folder = tmp_path_factory.mktemp("program")
     (folder / "empty.c").write_text("".join(f"void {name}(void) {{}}\n" for name in SYMBOLS))
     library = "-shared", "-fPIC", "-Wl,-soname,libopyard.so", "-o", folder / "libopyard.so"
     output(tool("cc"), folder / "empty.c", *library)
@@ -33,6 +31,11 @@ def program(tmp_path_factory):
     flags = f"-I{PREFIX / 'include'}", f"-L{folder}", "-lopyard"
     output(tool("cc"), source, *flags, "-o", folder / "program")
     return folder / "program"
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return link_as_released(tmp_path_factory.mktemp("program"))
 
 
 def values_in(text):

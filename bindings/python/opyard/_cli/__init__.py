@@ -9,9 +9,9 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 
 from .._runtime.errors import Error
+from .._runtime.version import __version__
 from . import bench, generate, info, output, quantize, resolve
 from .options import DEFAULT_MODEL as DEFAULT_MODEL
 
@@ -21,7 +21,7 @@ MODELS_EXTRA = "torch", "transformers", "safetensors", "tokenizers", "huggingfac
 
 class _PrintVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        output.write(f"opyard {version('opyard')}\n")
+        output.write(f"opyard {__version__}\n")
         parser.exit()
 
 
