@@ -1,0 +1,1 @@
+"""The runner: KV pages, the scheduler, sampling, text and CUDA graphs."""

@@ -1,0 +1,39 @@
+"""Checks on the values that a user gives the runner."""
+
+import math
+import operator
+from numbers import Integral, Real
+from typing import Any
+
+from .._runtime.errors import ArgumentError
+
+
+def check_integer(name: str, value: object, lowest: int, highest: int | None = None) -> None:
+    is_integer = isinstance(value, Integral) and not isinstance(value, bool)
+    if not is_integer or not lowest <= value <= (math.inf if highest is None else highest):  # type: ignore[operator]
+        bounds = f"of at least {lowest}" if highest is None else f"from {lowest} to {highest}"
+        raise ArgumentError(f"{name}: must be an integer {bounds}, got {value!r}")
+
+
+def check_number(name: str, value: object, lowest: float, highest: float) -> None:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not lowest <= value <= highest:  # type: ignore[operator]
+        raise ArgumentError(
+            f"{name}: must be a number from {lowest:g} to {highest:g}, got {value!r}"
+        )
+
+
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise ArgumentError(f"{name}: must be True or False, got {value!r}")
+
+
+def checked_token_ids(name: str, given: Any, vocab_size: int) -> list[int]:
+    """A new list, from a list, a tuple, a range, or an array with one axis."""
+    values = given.tolist() if hasattr(given, "tolist") else given
+    if not isinstance(values, list | tuple | range):
+        raise ArgumentError(f"{name}: expected a list of token ids, got {type(given).__name__}")
+    for place, value in enumerate(values):
+        if type(value) is not int or not 0 <= value < vocab_size:
+            check_integer(f"{name}: token {place}", value, 0, vocab_size - 1)
+    return list(map(operator.index, values))
