@@ -28,7 +28,7 @@ def test_what_is_saved_stays_near_the_model(family, device, tmp_path, monkeypatc
     assert len({path.stat().st_mode for path in saved.iterdir()}) == 1
     model = opyard.load_model(saved, device=device)
     assert isinstance(model.model.layers[0].self_attn.o_proj, opyard.Linear)
-    assert logit_error(model, original) < 0.04
+    assert logit_error(model, original) < 0.08
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 
 import opyard
-from opyard._checkpoints.files import Checkpoint
+from opyard._checkpoints.tensors import TensorFiles
 
 folder, rank = Path(sys.argv[1]), int(sys.argv[2])
 dist.init_process_group("gloo", (folder / "store").as_uri(), timedelta(minutes=10), 2, rank)
@@ -17,12 +17,12 @@ tokens, prompts, batches = torch.load(folder / "inputs.pt")
 found = {"read": [], "logits": {}}
 
 
-def take(checkpoint, name, shape, dtypes, row=None, original=Checkpoint.take):
+def read(files, name, shape, dtypes, row=None, original=TensorFiles.read):
     found["read"].append((name, row))
-    return original(checkpoint, name, shape, dtypes, row)
+    return original(files, name, shape, dtypes, row)
 
 
-Checkpoint.take = take
+TensorFiles.read = read
 with torch.inference_mode():
     for name in "stacked", "packed":
         model = opyard.load_model(folder / name, 8, 32, process_group=dist.group.WORLD)

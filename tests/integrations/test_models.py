@@ -1,45 +1,134 @@
+"""`load_model` on unquantised checkpoints, and what a loaded model can do."""
+
 import json
 from pydoc_data.topics import topics
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import opyard
-from opyard._cli import DEFAULT_MODEL, main
+from opyard._cli import DEFAULT_MODEL
+from opyard._integrations.transformers.layers import RMSNorm
 
 from .. import tiny_models
+from ..edits import edit_config
+from ..logits import logit_error
+from ..packers import CompressedTensors, convert
 
 NEEDS = "fused_experts", "wna16_gemm", "rms_norm", "topk_softmax", "grouped_topk"
 pytestmark = pytest.mark.needs(*NEEDS)
 
 
-@torch.no_grad()
-def logit_error(model, exact):
-    """The median over tokens, because rounding flips a few tokens' choice of experts."""
-    tokens = torch.randint(tiny_models.VOCABULARY, (2, 20))
-    found, exact = (m(tokens.to(m.device)).logits.float().cpu() for m in (model, exact))
-    return ((found - exact).norm(dim=-1) / exact.norm(dim=-1)).median()
+LATENT = dict(kv_lora_rank=32, q_lora_rank=32, qk_rope_head_dim=32, qk_nope_head_dim=8)
+# Beyond those of `tiny_models`, each with something of its own.
+MORE = {
+    # A router that is not ours.
+    "deepseek_v2": dict(
+        LATENT, n_routed_experts=4, moe_intermediate_size=32, num_key_value_heads=4
+    ),
+    "glm4_moe": dict(n_routed_experts=8, moe_intermediate_size=32, head_dim=16),
+    # Norms that add 1 to their weight, and linear attention.
+    "qwen3_next": dict(
+        dict(num_experts=4, moe_intermediate_size=32, shared_expert_intermediate_size=32),
+        **dict(head_dim=16, linear_num_key_heads=2, linear_num_value_heads=4),
+        layer_types=["linear_attention", "full_attention"],
+        initializer_range=0.03,
+    ),
+    # An infinity in its config, and state-space layers.
+    "granitemoehybrid": dict(
+        dict(num_local_experts=4, shared_intermediate_size=32, layer_types=["mamba", "attention"]),
+        **dict(mamba_n_heads=8, mamba_d_state=8, mamba_chunk_size=16),
+    ),
+    # Tensors that transformers joins as it loads them.
+    "kimi_linear": dict(
+        dict(LATENT, num_local_experts=4, moe_intermediate_size=32, num_key_value_heads=4),
+        **dict(linear_head_dim=16, linear_num_heads=4, initializer_range=0.03),
+        layer_types=["linear_attention", "full_attention"],
+    ),
+    # Experts in a layout that only transformers knows.
+    "inkling_text": dict(
+        dict(n_routed_experts=4, moe_intermediate_size=32, head_dim=16, swa_head_dim=16),
+        **dict(swa_num_attention_heads=4, swa_num_key_value_heads=2, initializer_range=0.03),
+    ),
+}
 
 
-@pytest.mark.parametrize("family", tiny_models.SIZES)
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
-def test_logits_follow_transformers(family, dtype, device, tmp_path):
-    original = tiny_models.save(tmp_path, family, dtype, max_shard_size="100KB")
+def count(model, kind):
+    return sum(isinstance(module, kind) for module in model.modules())
+
+
+@pytest.mark.parametrize("family", tiny_models.SIZES | MORE)
+def test_logits_follow_transformers(family, device, tmp_path):
+    original = tiny_models.save(tmp_path, family, torch.float16, "100KB", **MORE.get(family, {}))
     model = opyard.load_model(tmp_path, 8, 32, device)
-    assert sum(isinstance(module, opyard.Experts) for module in model.modules()) >= 1
-    assert model.dtype == dtype
-    assert logit_error(model, original.float()) < 0.03
+    assert count(model, opyard.Experts) >= 1
+    assert model.dtype == torch.float16
+    assert logit_error(model, original.float()) < 0.025
 
 
-@pytest.fixture
-def saved(tmp_path):
+def test_any_other_dtype_becomes_bfloat16(device, tmp_path):
+    original = tiny_models.save(tmp_path, "deepseek_v3", torch.float32)
+    model = opyard.load_model(tmp_path, 8, None, device)
+    assert model.dtype == torch.bfloat16
+    assert model.model.layers[1].mlp.gate.e_score_correction_bias.dtype == torch.float32
+    assert logit_error(model, original) < 0.04
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "norms", "routers"),
+    [
+        ("mixtral", {}, 5, 2),
+        ("olmoe", {}, 9, 2),
+        ("glm4_moe", {}, 5, 1),
+        ("glm4_moe", {"n_routed_experts": 128, "n_group": 64, "topk_group": 2}, 5, 0),
+        ("deepseek_v2", {}, 9, 0),
+        ("qwen3_next", {}, 0, 2),
+    ],
+)
+def test_only_norms_and_routers_like_ours_are_replaced(family, changes, norms, routers, tmp_path):
+    tiny_models.save(tmp_path, family, **MORE.get(family, {}) | changes)
+    model = opyard.load_model(tmp_path, group_size=32)
+    assert count(model, RMSNorm) == norms
+    assert sum("forward" in vars(module) for module in model.modules()) == routers
+
+
+def test_experts_that_transformers_saved_as_stacks(tmp_path):
+    original = tiny_models.build("mixtral", torch.float16)
+    original.save_pretrained(tmp_path, save_original_format=False)
+    assert logit_error(opyard.load_model(tmp_path, 8, 32), original.float()) < 0.025
+
+
+def test_a_known_architecture_under_another_name_runs_no_code_of_its_own(tmp_path):
+    original = tiny_models.save(tmp_path, "deepseek_v3", torch.float16)
+    (tmp_path / "own.py").write_text("raise SystemExit")
+    code = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    edit_config(model_type="kimi_k2", auto_map=code)(tmp_path)
+    assert logit_error(opyard.load_model(tmp_path, 8, 32), original.float()) < 0.025
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
     """A small Qwen3 with every layer quantised."""
-    tiny_models.save(tmp_path / "source", "qwen3_moe", torch.float16)
-    folders = str(tmp_path / "source"), str(tmp_path / "saved")
-    main(["quantize", *folders, "--group-size", "32", "--all-layers"])
-    return tmp_path / "saved"
+    folder = tmp_path_factory.mktemp("saved")
+    torch.manual_seed(0)
+    tiny_models.save(folder / "source", "qwen3_moe", torch.float16)
+    packer = CompressedTensors(all=(["Linear"], dict(num_bits=4, group_size=32)))
+    return convert(folder / "source", folder, packer)[0]
+
+
+def test_it_says_when_bit_is_ignored(saved):
+    with pytest.warns(UserWarning, match="bit and group_size are ignored"):
+        opyard.load_model(saved, bit=8)
+
+
+def test_a_temperature_of_zero_means_greedy(tmp_path):
+    tiny_models.save(tmp_path, "mixtral")
+    settings = {"do_sample": True, "temperature": 0, "max_new_tokens": 3}
+    (tmp_path / "generation_config.json").write_text(json.dumps(settings))
+    model, prompt = opyard.load_model(tmp_path, group_size=32), torch.tensor([[1, 2]])
+    greedy = model.generate(prompt, do_sample=False)
+    assert torch.equal(model.generate(prompt), greedy) and greedy.shape == (1, 5)
 
 
 def test_generate_with_batches_padding_and_sampling(saved, device):
@@ -77,69 +166,6 @@ def test_router_logits_are_still_recorded(saved):
 def test_there_is_no_format_of_our_own(saved, tmp_path):
     with pytest.raises(opyard.UnsupportedError, match="use `opyard quantize`"):
         opyard.load_model(saved).save_pretrained(tmp_path / "ours")
-
-
-def edit_tensors(change):
-    def edit(folder):
-        tensors = {k: t.clone() for k, t in load_file(folder / "model.safetensors").items()}
-        change(tensors)
-        save_file(tensors, folder / "model.safetensors")
-
-    return edit
-
-
-def edit_config(**changes):
-    def edit(folder):
-        path = folder / "config.json"
-        path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-
-    return edit
-
-
-def truncate(folder):
-    path = folder / "model.safetensors"
-    path.write_bytes(path.read_bytes()[:-10])
-
-
-UP = "model.layers.0.mlp.experts.3.up_proj.weight"
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (edit_tensors(lambda t: t.pop(UP)), f"the checkpoint lacks {UP}"),
-        (edit_tensors(lambda t: t.update(extra=torch.ones(1))), "has no place for extra"),
-        (edit_tensors(lambda t: t.update({UP: t[UP][1:]})), rf"{UP} has shape \[31, 64\]"),
-        (truncate, r"cannot read .*model\.safetensors"),
-        (
-            lambda folder: (folder / "model.safetensors").rename(folder / "pytorch_model.bin"),
-            r"has no model\.safetensors .* pickles are never read",
-        ),
-        (lambda folder: (folder / "config.json").write_text("{"), r"cannot read .*config\.json"),
-        (edit_config(model_type="gpt2"), "model_type 'gpt2' is not one of"),
-        (edit_config(hidden_act="gelu"), "hidden_act is 'gelu'"),
-        (edit_config(model_type="llama"), "has no experts to round; run `opyard quantize`"),
-        (edit_config(hidden_size="wide"), r"cannot read .*config\.json"),
-    ],
-)
-def test_a_checkpoint_that_cannot_be_served(damage, message, tmp_path):
-    tiny_models.save(tmp_path, "qwen3_moe")
-    damage(tmp_path)
-    with pytest.raises(opyard.Error, match=f"^load_model: .*{message}"):
-        opyard.load_model(tmp_path, group_size=32)
-
-
-def test_remote_code_is_not_run(tmp_path):
-    tiny_models.save(tmp_path, "qwen3_moe")
-    (tmp_path / "own.py").write_text("raise SystemExit")
-    edit_config(auto_map={"AutoConfig": "own.C", "AutoModelForCausalLM": "own.M"})(tmp_path)
-    assert type(opyard.load_model(tmp_path, group_size=32)).__name__ == "Qwen3MoeForCausalLM"
-
-
-@pytest.mark.parametrize("name", ["tpu", "cpu:x", "cuda:99"])
-def test_a_device_that_is_not_here(name, tmp_path):
-    with pytest.raises(opyard.Error, match=r"^load_model: device: "):
-        opyard.load_model(tmp_path, device=name)
 
 
 @pytest.mark.slow

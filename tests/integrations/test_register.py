@@ -6,7 +6,7 @@ import torch
 import opyard
 
 from .. import tiny_models
-from .test_models import logit_error
+from ..logits import logit_error
 
 pytestmark = pytest.mark.needs("fused_experts")
 TOKENS = torch.tensor([[1, 2, 3]])
@@ -19,7 +19,7 @@ def switched(family="olmoe", dtype=torch.float16, bit=8, **sizes):
     return model
 
 
-@pytest.mark.parametrize("family", tiny_models.SIZES)
+@pytest.mark.parametrize("family", ["deepseek_v3", "granitemoe", "qwen2_moe"])
 def test_it_follows_the_model_and_can_be_undone(family, device):
     torch.manual_seed(1)
     exact = tiny_models.build(family, torch.float16).to(device)
@@ -44,6 +44,18 @@ def test_weights_are_rounded_once_and_again_when_they_change():
     assert not torch.allclose(experts(*call), 2 * first, rtol=0.01)
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_refresh_follows_changes_that_torch_does_not_count(mode):
+    with mode():
+        model = switched()
+        experts = model.model.layers[0].mlp.experts
+        call = torch.randn(3, 64).half(), torch.tensor([[0], [1], [2]]), torch.ones(3, 1)
+        first = experts(*call)
+        experts.down_proj.data.mul_(2)
+        opyard.refresh_experts(model)
+        torch.testing.assert_close(experts(*call), 2 * first)
+
+
 @torch.no_grad()
 def test_it_compiles_after_a_first_call():
     model = switched()
@@ -60,6 +72,7 @@ def test_it_compiles_after_a_first_call():
         (lambda: switched(intermediate_size=48), "group_size: .* the 48 inputs of down"),
         (lambda: switched("gpt_oss", num_local_experts=4), "has_bias must be False"),
         (lambda: switched().train(), "no gradient"),
+        (lambda: opyard.refresh_experts("model"), "refresh_experts: model: expected a module"),
         (lambda: switched(bit=3), "register_experts: bit: must be 4 or 8"),
     ],
 )

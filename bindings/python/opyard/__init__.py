@@ -20,6 +20,7 @@ if _TYPE_CHECKING:
     from . import functional as functional
     from ._checkpoints.checkpoint import Checkpoint as Checkpoint
     from ._integrations.transformers.model import load_model as load_model
+    from ._integrations.transformers.register import refresh_experts as refresh_experts
     from ._integrations.transformers.register import register_experts as register_experts
     from ._nn.experts import Experts as Experts
     from ._nn.linear import Linear as Linear
@@ -30,6 +31,7 @@ else:
         "Experts": "._nn.experts",
         "Linear": "._nn.linear",
         "load_model": "._integrations.transformers.model",
+        "refresh_experts": "._integrations.transformers.register",
         "register_experts": "._integrations.transformers.register",
     }
 

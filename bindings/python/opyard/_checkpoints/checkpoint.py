@@ -1,7 +1,6 @@
 """`opyard.Checkpoint`: a model's settings and named weights."""
 
 import os
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -12,7 +11,7 @@ from torch import Tensor
 from .._nn.devices import resolve
 from .._runtime.errors import ArgumentError
 from .blocks import Block, find_blocks, in_numeric_order, matrix_name
-from .config import check_config, dtype_of, is_unused
+from .config import check_config, dtype_of, refuse_left_over
 from .files import fetch, read_json, reading, weight_files
 from .join import channel_order, same_order
 from .methods import SETTINGS_FILES, method_for, method_name, take_settings
@@ -44,8 +43,8 @@ class Checkpoint:
             self.quant_method = method_name(settings) if settings else None
             self._method = method_for(settings) if settings else None
         with reading(self.folder / "config.json"):
-            check_config(self.config, lambda: self.shapes)
             self.dtype = dtype_of(self.config)
+            check_config(self.config, lambda: self.shapes)
 
     @cached_property
     def _files(self) -> TensorFiles:
@@ -71,7 +70,7 @@ class Checkpoint:
         names = {
             matrix_name(tensor)
             for tensor, shape in self.shapes.items()
-            if len(shape) == 2 and matrix_name(tensor) != tensor
+            if len(shape) == 2 and 0 not in shape and matrix_name(tensor) != tensor
         }
         for name, block in self.blocks.items():
             names -= block.matrix_names(name, range(block.experts))
@@ -107,14 +106,15 @@ class Checkpoint:
         self,
         *names: str,
         shapes: Sequence[Sequence[int]] | None = None,
-        bit: int = 4,
+        bit: int | None = 4,
         group_size: int | None = None,
         symmetric: bool = False,
     ) -> dict[str, Any]:
         """The keywords of `Linear` for a matrix and its bias, or for several joined by rows.
 
         Quantised matrices come as they are stored. Others are rounded to `bit` and `group_size`,
-        which is by default the largest of 128, 64 and 32 that divides a row.
+        which is by default the largest of 128, 64 and 32 that divides a row. With `bit=None`
+        they are refused.
         """
         parts = self._parts(names, shapes)
         return self._reader.linear(parts, Rounded(bit, group_size, symmetric))
@@ -137,7 +137,7 @@ class Checkpoint:
         block: str,
         shape: Sequence[int] | None = None,
         *,
-        bit: int = 4,
+        bit: int | None = 4,
         group_size: int | None = None,
         symmetric: bool = False,
         local_experts: Sequence[int] | None = None,
@@ -178,19 +178,9 @@ class Checkpoint:
 
     def require_all_read(self, ignore: Sequence[str] = ()) -> None:
         """Refuses tensors that were never read, except where a pattern of `ignore` is found."""
-        left = sorted(
-            name
-            for name in self._files.unread
-            if name.rpartition(".")[0] not in self._reader.skipped
-            and not is_unused(name, self.config)
-            and not any(re.search(pattern, name) for pattern in ignore)
-        )
-        if len(left) > 1:
-            raise ArgumentError(
-                f"the model has no place for {left[0]}, or for {len(left) - 1} more"
-            )
-        if left:
-            raise ArgumentError(f"the model has no place for {left[0]}")
+        skipped = self._reader.skipped
+        unread = (name for name in self._files.unread if name.rpartition(".")[0] not in skipped)
+        refuse_left_over(unread, self.config, ignore)
 
     def _parts(self, names: Sequence[str], shapes: Sequence[Sequence[int]] | None) -> list[Matrix]:
         if not names or (shapes is not None and len(shapes) != len(names)):

@@ -1,8 +1,8 @@
-"""Refuses settings of `config.json` that no model can have, before anything is built from them."""
+"""Checks `config.json`, alone and against the tensors' names, before anything is built from it."""
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from .tensors import Shape
 
 LAYER_COUNTS = "num_hidden_layers", "num_layers", "n_layer", "n_layers"
 EXPERT_COUNTS = "num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts"
+COUNTS = *LAYER_COUNTS, *EXPERT_COUNTS, "num_nextn_predict_layers"
 POSITIVE_SIZES = "hidden_size", "vocab_size", "num_attention_heads", "num_key_value_heads"
 # Up to this many layers or experts are quick to build, and then a missing tensor is named.
 QUICK_COUNT = 256
@@ -39,8 +40,7 @@ def _check_value(key: str, value: Any) -> None:
         return
     if key in POSITIVE_SIZES and (type(value) is not int or value < 1):
         raise _refuse(key, value, "a positive integer")
-    is_count = key in (*LAYER_COUNTS, *EXPERT_COUNTS, "num_nextn_predict_layers")
-    if is_count and (type(value) is not int or value < 0):
+    if key in COUNTS and (type(value) is not int or value < 0):
         raise _refuse(key, value, "an integer that is not negative")
     if key.endswith(("norm_eps", "norm_epsilon")) and not (_is_finite(value) and value >= 0):
         raise _refuse(key, value, "a finite number that is not negative")
@@ -48,9 +48,14 @@ def _check_value(key: str, value: Any) -> None:
         raise _refuse(key, value, "a finite, positive number")
 
 
-def check_experts_per_token(top_k: object, experts: int) -> None:
-    if type(top_k) is not int or not 1 <= top_k <= experts:
-        raise _refuse("num_experts_per_tok", top_k, f"from 1 to the {experts} experts")
+def _check_experts_per_token(section: Settings) -> None:
+    top_k = section.get("num_experts_per_tok")
+    for key in EXPERT_COUNTS:
+        experts = section.get(key)
+        # Some families' dense models have one "expert", or none.
+        has_experts = isinstance(experts, int) and experts > 1
+        if has_experts and isinstance(top_k, int) and not 1 <= top_k <= section[key]:
+            raise _refuse("num_experts_per_tok", top_k, f"from 1 to the {experts} experts")
 
 
 def _stored_counts(shapes: dict[str, Shape]) -> tuple[int, int]:
@@ -71,7 +76,11 @@ def _check_count(key: str, count: object, shapes: Callable[[], dict[str, Shape]]
     if not isinstance(count, int) or count <= QUICK_COUNT:
         return
     layers, experts = _stored_counts(shapes())
-    stored = experts if key in EXPERT_COUNTS else layers
+    stored = layers
+    if key in EXPERT_COUNTS:
+        if experts == 0:  # a dense model, whose family has experts as an option
+            return
+        stored = experts
     if count > stored:
         raise ArgumentError(f"config.json: {key} is {count}, but the checkpoint holds {stored}")
 
@@ -81,13 +90,8 @@ def check_config(config: Settings, shapes: Callable[[], dict[str, Shape]]) -> No
     for section in _sections(config):
         for key, value in section.items():
             _check_value(key, value)
-        top_k = section.get("num_experts_per_tok")
-        for key in EXPERT_COUNTS:
-            experts = section.get(key)
-            # Some families' dense models have one "expert", or none.
-            if isinstance(experts, int) and experts > 1 and isinstance(top_k, int):
-                check_experts_per_token(top_k, experts)
-        for key in (*LAYER_COUNTS, *EXPERT_COUNTS, "num_nextn_predict_layers"):
+        _check_experts_per_token(section)
+        for key in COUNTS:
             _check_count(key, section.get(key), shapes)
 
 
@@ -100,7 +104,7 @@ def dtype_of(config: Settings) -> torch.dtype:
     return torch.bfloat16
 
 
-def is_unused(name: str, config: Settings) -> bool:
+def _is_unused(name: str, config: Settings) -> bool:
     """Whether this is one of the tensors that checkpoints hold and inference does not need."""
     if name.endswith(".rotary_emb.inv_freq"):
         return True
@@ -110,3 +114,15 @@ def is_unused(name: str, config: Settings) -> bool:
     if layer and isinstance(own, int) and isinstance(extra, int):
         return own <= int(layer[1]) < own + extra
     return False
+
+
+def refuse_left_over(names: Iterable[str], config: Settings, ignore: Sequence[str]) -> None:
+    left = sorted(
+        name
+        for name in names
+        if not _is_unused(name, config) and not any(re.search(pattern, name) for pattern in ignore)
+    )
+    if len(left) > 1:
+        raise ArgumentError(f"the model has no place for {left[0]}, or for {len(left) - 1} more")
+    if left:
+        raise ArgumentError(f"the model has no place for {left[0]}")

@@ -18,7 +18,7 @@ from .tensors import FLOATS, TensorFiles, cast_checked, require_shape
 class Rounded(NamedTuple):
     """What to make of a matrix that is stored unquantised."""
 
-    bit: int
+    bit: int | None
     group_size: int | None
     symmetric: bool
 
@@ -129,6 +129,8 @@ class WeightReader:
         if quantized:
             other = next(name for name in names if not self.is_quantized(name))
             raise UnsupportedError(f"{quantized[0]} is quantised, but {other} beside it is not")
+        if rounded.bit is None:
+            raise UnsupportedError(f"{names[0]} was expected to be stored quantised, but is not")
         group_size = rounded.group_size
         if group_size is None:
             group_size = fitting_group_size(projection[0][0].columns)

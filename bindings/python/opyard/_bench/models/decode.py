@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM, StaticCache
 
+from ..._integrations.transformers.adopt import adopt
 from ..._integrations.transformers.layers import ExpertsLayer
-from ..._integrations.transformers.model import adopt
 from ..._nn.linear import Linear
 from ..._references.common.wna16 import Weights, quantize
 from ..race import OURS, require_close

@@ -42,7 +42,7 @@ def _with_current_keys(settings: Settings) -> Settings:
 def take_settings(config: Settings, folder: Path) -> Settings:
     """Removes the quantisation settings from `config`, and adds those of a file beside it."""
     places = [config.pop(key, None) for key in CONFIG_KEYS]
-    inner = next(filter(None, places), {})
+    inner: Settings = next(filter(None, places), {})
     # Early compressed-tensors nested them once more.
     inner = inner | inner.get("quantization_config", {})
     # A config.json that transformers wrote again may have lost keys that it does not know.

@@ -23,12 +23,12 @@ def _method_of(settings: Settings) -> Method:
     one_of(settings, "act_bits", [16, 32], 16)
     # Early releases called it the backend.
     packing = settings.get("packing_format", settings.get("backend", "auto_round:auto_gptq"))
-    match = PACKING.fullmatch(packing)
+    match = PACKING.fullmatch(str(packing))
     if match is None:
         raise UnsupportedError(
             f"quantisation setting packing_format is {packing!r}, which is neither GPTQ's nor AWQ's"
         )
-    own = {key: settings[key] for key in ("bits", "group_size", "sym") if key in settings}
+    own: Settings = {key: settings[key] for key in ("bits", "group_size", "sym") if key in settings}
     if match["layout"] in ("awq", "auto_awq"):
         return Awq(own)
     if match["layout"] in ("gptq", "auto_gptq"):

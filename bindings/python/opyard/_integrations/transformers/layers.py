@@ -12,7 +12,8 @@ from ..._nn.experts import Experts
 from ...torch_ops import _OPS
 
 
-def _operators_for_now() -> Any:
+def _ops() -> Any:
+    """`torch.ops.opyard` under `torch.compile`, and the quicker plain functions otherwise."""
     return _OPS if is_compiling() else _operators
 
 
@@ -29,22 +30,52 @@ class RMSNorm(torch.nn.Module):
         self.weight, self.variance_epsilon = weight, eps
 
     def forward(self, hidden_states: Tensor) -> Tensor:
-        out = torch.empty_like(hidden_states, memory_format=torch.contiguous_format)
-        _operators_for_now().rms_norm(hidden_states, self.weight, self.variance_epsilon, out)
+        x = hidden_states.contiguous()
+        weight: Tensor = self.weight
+        if x.dtype != weight.dtype:  # some models keep their residual in float32
+            x, weight = x.float(), weight.float()
+        out = torch.empty_like(x)
+        _ops().rms_norm(x, weight, self.variance_epsilon, out)
         return out
 
 
-def route(router: Any, hidden_states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """A `forward` for transformers' routers, which keep the class that its hooks look for."""
-    x = hidden_states.flatten(0, -2)
+def _empty_routes(router: Any, x: Tensor) -> tuple[Tensor, Tensor]:
     weights = x.new_empty((x.shape[0], router.top_k), dtype=torch.float32)
-    ids = torch.empty_like(weights, dtype=torch.int32)
-    renormalize = bool(getattr(router, "norm_topk_prob", True))
-    if "e_score_correction_bias" in router._buffers:
-        logits, bias = linear(x.float(), router.weight.float()), router.e_score_correction_bias
-        rule = router.num_group, router.topk_group, renormalize, router.routed_scaling_factor
-        _operators_for_now().grouped_topk(logits, bias.float(), None, *rule, weights, ids)
-    else:
-        logits, places = linear(x, router.weight), torch.empty_like(ids)
-        _operators_for_now().topk_softmax(logits, None, None, renormalize, weights, ids, places)
+    return weights, torch.empty_like(weights, dtype=torch.int32)
+
+
+def route_by_softmax(
+    router: Any, renormalize: bool, hidden_states: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A `forward` for routers like Mixtral's and Qwen's."""
+    x = hidden_states.flatten(0, -2)
+    logits = linear(x, router.weight)
+    weights, ids = _empty_routes(router, x)
+    _ops().topk_softmax(logits, None, None, renormalize, weights, ids, torch.empty_like(ids))
     return logits, weights, ids
+
+
+def route_by_groups(router: Any, hidden_states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A `forward` for routers like DeepSeek-V3's."""
+    x = hidden_states.flatten(0, -2)
+    logits = linear(x.float(), router.weight.float())
+    weights, ids = _empty_routes(router, x)
+    _ops().grouped_topk(
+        logits,
+        router.e_score_correction_bias.float(),
+        None,
+        router.num_group,
+        router.topk_group,
+        bool(router.norm_topk_prob),
+        router.routed_scaling_factor,
+        weights,
+        ids,
+    )
+    return logits, weights, ids
+
+
+def route(router: Any, hidden_states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The `forward` of the routers in models that release 0.1.0 pickled."""
+    if hasattr(router, "e_score_correction_bias"):
+        return route_by_groups(router, hidden_states)
+    return route_by_softmax(router, bool(getattr(router, "norm_topk_prob", True)), hidden_states)

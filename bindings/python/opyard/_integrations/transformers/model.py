@@ -1,148 +1,201 @@
 """Loads a transformers model onto our modules, one layer at a time."""
 
+import inspect
 import os
-from functools import partial
-from itertools import chain
-from typing import Any, NoReturn
+import warnings
+from functools import cache, partial
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
-from tqdm import tqdm
-from transformers import GenerationConfig
+from transformers.pytorch_utils import Conv1D
 
-from ..._checkpoints.files import FLOATS, read_json, reading
-from ..._checkpoints.formats import Format, Matrix, Rounded, Scheme
-from ..._checkpoints.stacks import Projection, bits_of, stack
+from ..._checkpoints.checkpoint import Checkpoint
+from ..._checkpoints.methods.rounding import fitting_group_size
+from ..._checkpoints.progress import progress
 from ..._nn.devices import resolve
 from ..._nn.experts import Experts
 from ..._nn.linear import Linear
 from ..._nn.parallel import ParallelExperts, shares
+from ..._nn.quantize import check_scheme, quantize_checked
 from ..._runtime.errors import ArgumentError, UnsupportedError, speaking_as
-from .layers import ExpertsLayer, RMSNorm, route
-from .source import Source
+from .adopt import adopt
+from .empty_model import compute_buffers, empty_model, read_generation_config
+from .layers import ExpertsLayer
+from .sources import Sources
+from .swiglu import find_experts
+
+DEFAULT_BIT, DEFAULT_GROUP_SIZE = 4, 128
 
 
-def _set(model: Any, name: str, tensor: Tensor) -> None:
-    owner, _, key = name.rpartition(".")
-    module = model.get_submodule(owner)
-    setattr(module, key, torch.nn.Parameter(tensor, False) if key in module._parameters else tensor)
+@cache
+def _running_code(module_class: type) -> str:
+    """The source of the methods that a class of transformers uses once it is built."""
+    methods = [
+        method
+        for base in module_class.__mro__
+        if base.__module__.startswith("transformers.models.")
+        for name, method in vars(base).items()
+        if inspect.isfunction(method) and name not in ("__init__", "_init_weights")
+    ]
+    return "".join(map(inspect.getsource, methods))
 
 
-def _read_unquantised_experts(source: Source, name: str, *projections: Projection) -> None:
-    for key, projection in zip(("gate_up_proj", "down_proj"), projections, strict=True):
-        whole = torch.empty_like(getattr(source.experts[name], key), device=source.device)
-        for target, parts in zip(whole, projection, strict=True):
-            target.copy_(torch.cat([m.take("weight", FLOATS, m.rows, m.columns) for m in parts]))
-        _set(source.model, f"{name}.{key}", whole)
+def is_only_called(model: Any, name: str) -> bool:
+    """Whether this is a plain linear layer, and no module above it reads its weight."""
+    if type(model.get_submodule(name)).forward not in (torch.nn.Linear.forward, Conv1D.forward):
+        return False
+    path = name.split(".")
+    owners = (model.get_submodule(".".join(path[:depth])) for depth in range(len(path)))
+    return not any(f".{path[-1]}.weight" in _running_code(owner.__class__) for owner in owners)
 
 
-def _read_experts(source: Source, format: Format, name: str, group: ProcessGroup | None) -> None:
-    gate_up, down = source.projections(name)
-    if not any(parts[0].has(format.marker) for parts in down) and down[0][0].has("weight"):
-        return _read_unquantised_experts(source, name, gate_up, down)
-    count, bit = len(down), bits_of(format, gate_up, down)
-    mine = shares(count, group)[group.rank()] if group else range(count)
-    (first, first_order), (second, second_order) = (
-        stack(format, [projection[e] for e in mine], bit, source.dtype)
-        for projection in (gate_up, down)
+class _Loader:
+    def __init__(self, checkpoint: Checkpoint, model: Any, sources: Sources) -> None:
+        self._checkpoint, self._model, self._sources = checkpoint, model, sources
+
+    def experts(
+        self, name: str, bit: int | None, group_size: int | None, group: ProcessGroup | None
+    ) -> None:
+        count = len(self._model.get_submodule(name).down_proj)
+        local = range(count) if group is None else shares(count, group)[group.rank()]
+        if block := self._sources.blocks.get(name):
+            keywords = self._checkpoint.experts(
+                block, bit=bit, group_size=group_size, local_experts=local
+            )
+        else:
+            keywords = self._round_converted(name, local, bit or DEFAULT_BIT, group_size)
+        if group is None:
+            self._model.set_submodule(name, ExpertsLayer(**keywords))
+        else:
+            self._model.set_submodule(name, ParallelExperts(Experts(**keywords), count, group))
+
+    def _round_converted(
+        self, name: str, local: range, bit: int, group_size: int | None
+    ) -> dict[str, Any]:
+        """For experts in a layout that only transformers knows."""
+        keywords: dict[str, Any] = {"bit": bit}
+        for key in "gate_up", "down":
+            weight = self._sources.read(f"{name}.{key}_proj")[local.start : local.stop]
+            size = fitting_group_size(weight.shape[-1]) if group_size is None else group_size
+            keywords[key] = quantize_checked(
+                f"{name}.{key}_proj", weight, 3, bit, size, weight.dtype
+            )
+        return keywords
+
+    def linear(self, name: str, matrix: str) -> None:
+        module = self._model.get_submodule(name)
+        keywords = self._checkpoint.linear(matrix, shapes=[self._sources.matrix_shape(name)])
+        if module.bias is not None:
+            keywords["bias"] = self._sources.read(f"{name}.bias")
+        # AutoGPTQ saves a bias of zeros for layers that have none.
+        elif (bias := keywords.pop("bias")) is not None and bias.any():
+            raise ArgumentError(f"the model has no place for {matrix}.bias")
+        self._model.set_submodule(name, Linear(**keywords))
+
+    def quantized_linears(self) -> dict[str, str]:
+        """The layers that stay quantised, each with the checkpoint's name for its matrix."""
+        found, dequantized = {}, []
+        for name, module in self._model.named_modules():
+            matrix = self._sources.quantized_matrix(f"{name}.weight")
+            if matrix is None:
+                continue
+            is_half = self._sources.dtype(f"{name}.weight") == self._checkpoint.dtype
+            if is_half and is_only_called(self._model, name):
+                found[name] = matrix
+            elif isinstance(module, torch.nn.Linear):
+                dequantized.append(name)
+        if dequantized:
+            warnings.warn(
+                f"load_model: {len(dequantized)} linear layers, such as {dequantized[0]}, are "
+                "dequantised, because the model's own code needs their weights",
+                stacklevel=4,
+            )
+        return found
+
+    def the_rest(self) -> None:
+        """Reads every tensor that is still empty. Those with one source share their memory."""
+        read: dict[str, Tensor] = {}
+        for owner, module in self._model.named_modules(remove_duplicate=False):
+            for key, empty in (module._parameters | module._buffers).items():
+                if empty is None or not empty.is_meta:
+                    continue
+                name = f"{owner}.{key}".removeprefix(".")
+                source = self._sources.stored.get(name, name)
+                if source not in read:
+                    read[source] = self._sources.read(name)
+                    if isinstance(empty, torch.nn.Parameter):
+                        read[source] = torch.nn.Parameter(read[source], requires_grad=False)
+                setattr(module, key, read[source])
+
+
+def _require_experts(model: Any) -> None:
+    if find_experts(model):
+        return
+    for module in model.modules():
+        if "expert" in (name := type(module).__name__).lower():
+            raise UnsupportedError(f"{name} does not use transformers' interface for experts")
+    raise UnsupportedError(
+        "the model has no experts to round; run `opyard quantize` first, or use `opyard.LLM`"
     )
-    orders: Any = {"gate_up_order": first_order, "down_order": second_order}
-    local = (Experts if group else ExpertsLayer)(first, second, bit, **orders)
-    source.model.set_submodule(name, ParallelExperts(local, count, group) if group else local)
-    for expert, matrices in enumerate(zip(gate_up, down, strict=True)):
-        for matrix in chain(*matrices):
-            if expert in mine:
-                _drop_zero_bias(matrix)
-            else:
-                source.checkpoint.skipped.add(matrix.name)
 
 
-def _drop_zero_bias(matrix: Matrix) -> None:
-    """AutoGPTQ saves a bias of zeros for layers that have none."""
-    if matrix.has("bias") and matrix.take("bias", FLOATS, matrix.rows).any():
-        raise ArgumentError(f"the model has no place for {matrix.name}.bias")
+def _load(checkpoint: Checkpoint, bit: int, group_size: int | None, group: Any) -> Any:
+    model = empty_model(checkpoint)
+    experts = find_experts(model)
+    if checkpoint.quant_method is None:
+        _require_experts(model)
+    if group is not None and not experts:
+        raise ArgumentError("process_group: the model has no experts to share")
+    read_generation_config(model, checkpoint)
+    sources = Sources(checkpoint, model, experts)
+    compute_buffers(model, checkpoint.device)
 
-
-def _read_dense(source: Source, format: Format, name: str, matrix: Matrix) -> None:
-    module, bit = source.model.get_submodule(name), format.scheme(matrix.name).bit
-    weights, order = stack(format, [[matrix]], bit, source.dtype)
-    bias = getattr(module, "bias", None)
-    if bias is None:
-        _drop_zero_bias(matrix)
+    loader = _Loader(checkpoint, model, sources)
+    if checkpoint.quant_method is None:
+        doing = f"Quantising experts to {bit} bits"
+        steps = [partial(loader.experts, name, bit, group_size, group) for name in experts]
     else:
-        bias = source.take(f"{name}.bias", bias)
-    if isinstance(module, torch.nn.Linear):
-        order = None if order is None else order[0]
-        source.model.set_submodule(name, Linear(weights.of(0), bias, bit, order=order))
-    else:  # a router, which is small and reads its own weight
-        real = weights.dequantize(0, bit, torch.float32, order)
-        _set(source.model, f"{name}.weight", real.to(module.weight.dtype))
-
-
-def _read_the_rest(source: Source) -> None:
-    model = source.model
-    for name, like in list(source.empty_tensors()):
-        _set(model, name, source.take(name, like))
-    if model.config.tie_word_embeddings and isinstance(model.lm_head, torch.nn.Linear):
-        model.lm_head.weight = model.get_input_embeddings().weight
-    source.finish()
-    # Its frequencies are computed, not stored.
-    model.model.rotary_emb = type(model.model.rotary_emb)(model.config).to(source.device)
-    if (path := source.folder / "generation_config.json").exists():
-        with reading(path):
-            model.generation_config = GenerationConfig.from_dict(read_json(path))
-
-
-def _refuse_to_save(*arguments: object, **keywords: object) -> NoReturn:
-    raise UnsupportedError("save_pretrained: nothing could read the result; use `opyard quantize`")
-
-
-def adopt(model: Any) -> Any:
-    """Puts a model's norms and routers on our kernels."""
-    for name, module in list(model.named_modules()):
-        if type(module).__name__.endswith("RMSNorm"):
-            model.set_submodule(name, RMSNorm(module.weight, module.variance_epsilon))
-        elif name.endswith(".mlp.gate"):  # not Granite's, whose results' order changes by release
-            module.forward = partial(route, module)
-    model.save_pretrained = _refuse_to_save
-    return model.eval()
+        doing = "Loading"
+        quantized = [n for n, block in sources.blocks.items() if checkpoint.is_quantized(block)]
+        steps = [partial(loader.experts, name, None, None, group) for name in quantized]
+        steps += [partial(loader.linear, *names) for names in loader.quantized_linears().items()]
+    is_first_rank = group is None or group.rank() == 0
+    for step in progress(steps, doing) if is_first_rank else steps:
+        step()
+    loader.the_rest()
+    checkpoint.require_all_read(sources.ignored_patterns)
+    return adopt(model)
 
 
 def load_model(
     name_or_folder: str | os.PathLike[str],
-    bit: int = 4,
-    group_size: int = 128,
+    bit: int = DEFAULT_BIT,
+    group_size: int | None = DEFAULT_GROUP_SIZE,
     device: str | torch.device = "cpu",
     *,
     process_group: ProcessGroup | None = None,
 ) -> Any:
     """A transformers causal language model that runs on Opyard, for inference.
 
-    An AWQ, GPTQ or compressed-tensors checkpoint is loaded as it is. Of an unquantised one, the
-    experts are rounded to `bit` and `group_size`, as `Experts.quantize` does. The model is float16
-    if its config says so, and bfloat16 otherwise.
+    A quantised checkpoint is loaded as it is. Of an unquantised one, the experts are rounded to
+    `bit` and `group_size`, as `Experts.quantize` does; None picks a group size that fits. The model
+    is float16 if its config says so, and bfloat16 otherwise.
 
-    With a `process_group`, each rank reads and holds only its share of the quantised experts.
+    With a `process_group`, each rank reads and holds only its own part of the quantised experts.
     """
     device = resolve("load_model", device)
     with speaking_as("load_model"):
         if not isinstance(process_group, ProcessGroup | None):
             raise ArgumentError(f"process_group: expected a ProcessGroup, got {process_group!r}")
-        source = Source(name_or_folder, device)
-        format = source.format or Rounded(Scheme(bit, group_size, False), source.dtype)
-        if not source.format and not source.experts:
-            raise UnsupportedError("the model has no experts to round; run `opyard quantize` first")
-        if process_group and not source.experts:
-            raise ArgumentError("process_group: the model has no experts to share")
-
-        steps = [partial(_read_experts, source, format, n, process_group) for n in source.experts]
-        for name, matrix in source.dense_matrices() if source.format else ():
-            if matrix.has(format.marker):
-                steps.append(partial(_read_dense, source, format, name, matrix))
-        doing = "Loading" if source.format else f"Quantising experts to {bit} bits"
-        quiet = process_group is not None and process_group.rank() > 0
-        for step in tqdm(steps, doing, unit="layer", disable=quiet):
-            step()
-        _read_the_rest(source)
-    return adopt(source.model)
+        checkpoint = Checkpoint(name_or_folder, device)
+        if checkpoint.quant_method is None:
+            check_scheme(bit, DEFAULT_GROUP_SIZE if group_size is None else group_size)
+        elif bit != DEFAULT_BIT or group_size not in (DEFAULT_GROUP_SIZE, None):
+            warnings.warn(
+                "load_model: bit and group_size are ignored, since the checkpoint is quantised "
+                "already",
+                stacklevel=2,
+            )
+        return _load(checkpoint, bit, group_size, process_group)

@@ -5,35 +5,26 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.activations import SiLUActivation
 from transformers.integrations import moe
 
 from ..._nn.experts import Experts
 from ..._nn.quantize import check_scheme
-from ..._runtime.errors import UnsupportedError, speaking_as
-
-NEEDED = {
-    "has_gate": True,
-    "has_bias": False,
-    "is_transposed": False,
-    "is_concatenated": True,
-    "has_post_expert_norm": False,
-}
-
-
-def _require_plain_swiglu(module: Any, x: Tensor) -> None:
-    for flag, needed in NEEDED.items():
-        if getattr(module, flag, needed) != needed:
-            raise UnsupportedError(f"{flag} must be {needed}")
-    is_silu = isinstance(getattr(module, "act_fn", None), SiLUActivation | torch.nn.SiLU)
-    if not is_silu or type(module)._apply_gate is not moe._default_apply_gate:
-        raise UnsupportedError("its activation must be plain SwiGLU")
-    if x.dtype not in (torch.float16, torch.bfloat16):
-        raise UnsupportedError(f"the model must be float16 or bfloat16, not {x.dtype}")
+from ..._runtime.errors import ArgumentError, UnsupportedError, speaking_as
+from .swiglu import require_plain_swiglu
 
 
 def _stamp(weight: Tensor) -> tuple[object, ...]:
-    return weight.device, weight.data_ptr(), weight.is_inference() or weight._version
+    # torch keeps no count of changes to a tensor that was made in inference mode.
+    changes = None if weight.is_inference() else weight._version
+    return weight.device, weight.data_ptr(), changes
+
+
+def _round(module: Any, bit: int, group_size: int, dtype: torch.dtype) -> Experts:
+    with speaking_as(f"opyard experts: {type(module).__name__}"):
+        require_plain_swiglu(module)
+        if dtype not in (torch.float16, torch.bfloat16):
+            raise UnsupportedError(f"the model must be float16 or bfloat16, not {dtype}")
+        return Experts.quantize(module.gate_up_proj, module.down_proj, bit, group_size, dtype=dtype)
 
 
 def _forward(
@@ -41,25 +32,37 @@ def _forward(
 ) -> Tensor:
     if module.training and torch.is_grad_enabled():
         raise UnsupportedError("the opyard experts have no gradient; call model.eval()")
-    # The copy is no submodule, so that the model's state_dict stays as it was.
-    held = module.__dict__.get("_opyard")
-    if held is None or not torch.compiler.is_compiling():
-        stamp = bit, group_size, x.dtype, *(_stamp(w) for w in module._parameters.values())
-        if held is None or held[0] != stamp:
-            with speaking_as(f"opyard experts: {type(module).__name__}"):
-                _require_plain_swiglu(module, x)
-                weights = module.gate_up_proj, module.down_proj
-                experts = Experts.quantize(*weights, bit, group_size, dtype=x.dtype)
-            held = module._opyard = stamp, experts
-    return held[1].forward(x, top_k_weights.contiguous(), top_k_index.contiguous())  # type: ignore[no-any-return]
+    # The copy is in a tuple, and so no submodule: the model's state_dict stays as it was.
+    stamp, experts = module.__dict__.get("_opyard", (None, None))
+    if experts is None or not torch.compiler.is_compiling():
+        current = bit, group_size, x.dtype, *map(_stamp, module._parameters.values())
+        if stamp != current:
+            experts = _round(module, bit, group_size, x.dtype)
+            module._opyard = current, experts
+    out: Tensor = experts.forward(x, top_k_weights.contiguous(), top_k_index.contiguous())
+    return out
 
 
 def register_experts(bit: int = 4, group_size: int = 128) -> None:
     """Lets `model.set_experts_implementation("opyard")` run a model's experts quantised.
 
-    Each layer is rounded on its first call, as `Experts.quantize` does, and again if its weights
-    change. The model keeps its own weights, so it can switch back.
+    Each layer is rounded on its first call, as `Experts.quantize` does, and again after a change
+    to its weights that torch counts. After any other, call `refresh_experts`. The model keeps its
+    own weights, so it can switch back.
     """
     with speaking_as("register_experts"):
         check_scheme(bit, group_size)
     moe.ALL_EXPERTS_FUNCTIONS.register("opyard", partial(_forward, bit, group_size))
+
+
+def refresh_experts(model: torch.nn.Module) -> None:
+    """Has the `opyard` experts of a model, or of a part of one, rounded anew at their next call.
+
+    torch does not count a change through `.data`, or to a model made in inference mode.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise ArgumentError(
+            f"refresh_experts: model: expected a module, got {type(model).__name__}"
+        )
+    for module in model.modules():
+        module.__dict__.pop("_opyard", None)
