@@ -4,12 +4,13 @@ import torch
 
 import opyard
 
-tokens, count, top_k, hidden, inner = 4, 8, 2, 256, 128
-gate_up, down = torch.randn(count, 2 * inner, hidden) / 16, torch.randn(count, hidden, inner) / 16
+tokens, expert_count, hidden, inner = 4, 8, 256, 128
+gate_up = torch.randn(expert_count, 2 * inner, hidden) / 16
+down = torch.randn(expert_count, hidden, inner) / 16
 experts = opyard.Experts.quantize(gate_up, down, bit=4, group_size=128)
 
-x, logits = torch.randn(tokens, hidden).bfloat16(), torch.randn(tokens, count)
-weights = torch.empty(tokens, top_k)
-ids, places = (torch.empty(tokens, top_k, dtype=torch.int32) for _ in range(2))
-opyard.topk_softmax(logits, None, None, True, weights, ids, places)
-print(experts(x, weights, ids).shape)
+x = torch.randn(tokens, hidden).bfloat16()
+logits = torch.randn(tokens, expert_count)
+routing_weights, ids, _ = opyard.functional.topk_softmax(logits, top_k=2, renormalize=True)
+y = experts(x, routing_weights, ids)
+print(y.shape)

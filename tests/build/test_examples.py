@@ -2,15 +2,19 @@
 
 import platform
 import re
+import runpy
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import opyard
 from opyard._cli import main
+from opyard._references.common.wna16 import Weights
 
 from .. import tiny_models
+from ..harness import assert_error_within
 from ..integrations.test_models import NEEDS
 from ..programs import attempt, compile_against, output, tool
 from ..targets import OLD_DRIVER, ROOT, platform_of
@@ -29,7 +33,20 @@ def printed_by(*command):
 
 @needs_the_layer
 def test_python():
-    assert output(sys.executable, ROOT / "examples/moe_layer.py") == "torch.Size([4, 256])\n"
+    example = runpy.run_path(ROOT / "examples/moe_layer.py")
+    best_logits, ids = example["logits"].topk(2)
+    state = example["experts"].state_dict()
+    gate_up, down = (
+        Weights(*(state[f"{name}.{key}"] for key in ("qweight", "scales", "qzeros")))
+        for name in ("gate_up", "down")
+    )
+    exact = torch.zeros(example["x"].shape, dtype=torch.float64)
+    for token, x in enumerate(example["x"].double()):
+        for expert, routing_weight in zip(ids[token], best_logits[token].softmax(0), strict=True):
+            gate, up = (gate_up.dequantize(expert, 4, torch.float64) @ x).chunk(2)
+            activation = torch.nn.functional.silu(gate) * up
+            exact[token] += routing_weight * down.dequantize(expert, 4, torch.float64) @ activation
+    assert_error_within(2, example["y"], exact)
 
 
 @pytest.fixture
