@@ -156,7 +156,8 @@ def test_bench_of_loading(tmp_path, capsys):
 
 
 def test_bench_of_a_model_needs_its_unquantised_weights(tmp_path):
-    (tmp_path / "config.json").write_text('{"quantization_config": {"quant_method": "gptq"}}')
+    settings = {"quant_method": "gptq", "bits": 4, "group_size": 32}
+    (tmp_path / "config.json").write_text(json.dumps({"quantization_config": settings}))
     with pytest.raises(SystemExit, match=r"^opyard: bench: --model: .* is quantised"):
         main(["bench", "model", "--model", str(tmp_path)])
 

@@ -1,5 +1,6 @@
 """What `opyard quantize` does to FOLDER. A few small files stand for the model here."""
 
+import json
 import os
 import shutil
 import signal
@@ -179,3 +180,64 @@ def test_a_mount_point_holds_its_own_scratch_folder(out, tmp_path, monkeypatch):
     beside = []
     save(out, SECOND, meanwhile=lambda: beside.extend(os.listdir(tmp_path)))
     assert (beside, texts(out)) == (["out"], SECOND)
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A folder that version 0.1.0 wrote, and the small files of the model that it rounded."""
+    folder = shutil.copytree(
+        Path(__file__).parents[1] / "released/stored/folders/moe", tmp_path / "out"
+    )
+    source = shutil.copytree(folder, tmp_path / "source", ignore=shutil.ignore_patterns("model*"))
+    edit_json(source / "config.json", lambda config: config.pop("quantization_config"))
+    return folder, list(source.iterdir())
+
+
+def edit_json(path, edit):
+    edit(document := json.loads(path.read_text()))
+    path.write_text(json.dumps(document, indent=2) + "\n")
+
+
+def test_a_folder_of_the_first_version_is_ours(released):
+    folder, inputs = released
+    assert save(folder, SECOND, inputs) == []
+    assert texts(folder) == SECOND
+
+
+@pytest.mark.parametrize("name", ["config.json", "generation_config.json"])
+def test_its_files_that_may_have_been_edited_are_kept(name, released):
+    folder, inputs = released
+    edit_json(folder / name, lambda settings: settings.update(eos_token_id=7))
+    edited = (folder / name).read_text()
+    (note,) = save(folder, FIRST, inputs)
+    assert f"{name}.kept" in note
+    save(folder, SECOND, inputs)
+    assert texts(folder) == SECOND | {f"{name}.kept": edited}
+
+
+def _rename_a_shard(folder):
+    index = folder / "model.safetensors.index.json"
+    index.write_text(index.read_text().replace("model-00001.", "model-00001-of-00001."))
+    (folder / "model-00001.safetensors").rename(folder / "model-00001-of-00001.safetensors")
+
+
+def _in_settings(**changes):
+    return lambda f: edit_json(
+        f / "config.json", lambda c: c["quantization_config"].update(changes)
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        _rename_a_shard,
+        _in_settings(quant_method="gptq"),
+        _in_settings(version="0.11.0"),
+        lambda folder: os.truncate(folder / "model-00001.safetensors", 999),
+        lambda folder: write(folder, {"tokenizer_notes.md": "mine"}),
+    ],
+)
+def test_a_folder_that_is_only_like_it_is_not(change, released, tmp_path):
+    folder, inputs = released
+    change(folder)
+    refused(tmp_path, folder, "did not write", inputs)

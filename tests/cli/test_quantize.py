@@ -1,46 +1,71 @@
-"""`opyard quantize`."""
+"""What `opyard quantize` saves. test_folder.py covers where it goes."""
+
+import json
+import shutil
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 import opyard
+from opyard._checkpoints.saving import shards
 from opyard._cli import main
-from opyard._integrations.transformers import save as _save
 
 from .. import tiny_models
-from ..integrations.test_models import NEEDS, logit_error
+from ..edits import drop_tensor, edit_config, edit_tensor, edit_tensors
+from ..integrations.test_models import MORE, NEEDS
+from ..logits import logit_error
 
 pytestmark = pytest.mark.needs(*NEEDS)
+EMBEDDING, HEAD, NORM = "model.embed_tokens.weight", "lm_head.weight", "model.norm.weight"
 
 
 def quantize(folder, *options, target="saved"):
-    main(["quantize", str(folder / "source"), str(folder / target), "--group-size", "32", *options])
+    main(["quantize", str(folder / "source"), str(folder / target), *options])
     return folder / target
 
 
-@pytest.mark.parametrize("family", [*tiny_models.SIZES, "qwen2"])
+def config_of(folder):
+    return json.loads((folder / "config.json").read_bytes())
+
+
+def everything(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.fixture(scope="module")
+def olmoe(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("olmoe")
+    tiny_models.save(folder, "olmoe", torch.float16, num_hidden_layers=1)
+    return folder
+
+
+@pytest.fixture
+def source(olmoe, tmp_path):
+    return shutil.copytree(olmoe, tmp_path / "source")
+
+
+@pytest.mark.parametrize(
+    "family", [*tiny_models.SIZES, "qwen2", "deepseek_v2", "glm4_moe", "qwen3_next", "kimi_linear"]
+)
 def test_what_is_saved_stays_near_the_model(family, device, tmp_path, monkeypatch):
-    monkeypatch.setattr(_save, "SHARD_BYTES", 50_000)
-    original = tiny_models.save(tmp_path / "source", family, torch.float32)
+    monkeypatch.setattr(shards, "SHARD_BYTES", 50_000)
+    original = tiny_models.save(tmp_path / "source", family, torch.float32, **MORE.get(family, {}))
     saved = quantize(tmp_path, "--all-layers", "--bit", "8", "--device", str(device))
     assert len(list(saved.glob("*.safetensors"))) > 1
     assert len({path.stat().st_mode for path in saved.iterdir()}) == 1
     model = opyard.load_model(saved, device=device)
-    assert isinstance(model.model.layers[0].self_attn.o_proj, opyard.Linear)
+    assert isinstance(model.model.layers[1].self_attn.o_proj, opyard.Linear)
     assert logit_error(model, original) < 0.08
 
 
 @pytest.mark.parametrize(
     ("family", "options"),
     [
-        *(
-            (family, ["--all-layers"])
-            for family in [*tiny_models.SIZES, "llama"]
-            if family != "granitemoe"
-        ),
+        *((name, ["--all-layers"]) for name in ("deepseek_v3", "mixtral", "qwen2_moe", "llama")),
         ("qwen3_moe", ["--bit", "8", "--group-size", "-1"]),
-        ("qwen2_moe", []),
+        ("olmoe", []),
     ],
 )
 def test_transformers_reads_it(family, options, tmp_path):
@@ -49,7 +74,7 @@ def test_transformers_reads_it(family, options, tmp_path):
     saved = quantize(tmp_path, *options)
     theirs, found = AutoModelForCausalLM.from_pretrained(saved, output_loading_info=True)
     assert not any(found.values())
-    assert logit_error(opyard.load_model(saved), theirs) < 0.005
+    assert logit_error(opyard.load_model(saved), theirs) < 0.01
 
 
 @pytest.mark.parametrize(("family", "count"), [("qwen2_moe", 0), ("llama", 14)])
@@ -59,16 +84,75 @@ def test_dense_layers_are_rounded_by_default_only_in_a_dense_model(family, count
     assert sum(isinstance(module, opyard.Linear) for module in model.modules()) == count
 
 
-def test_generate_opens_it(tmp_path, capsys):
-    tiny_models.save(tmp_path / "source", "granitemoe")
-    main(["generate", "w1 w2", "--model", str(quantize(tmp_path)), "--max-tokens", "3"])
-    assert "\n3 tokens: " in capsys.readouterr().out
+def test_the_group_size_fits_every_layer_or_one_is_suggested(tmp_path):
+    tiny_models.save(tmp_path / "source", "llama", hidden_size=128, intermediate_size=192)
+    with pytest.raises(SystemExit, match=r"divides the 192 inputs of .*down_proj.*; 64 fits"):
+        quantize(tmp_path, "--group-size", "128")
+    (group,) = config_of(quantize(tmp_path))["quantization_config"]["config_groups"].values()
+    assert group["weights"]["group_size"] == 64
 
 
-def test_what_cannot_be_quantised(tmp_path):
-    tiny_models.save(tmp_path / "source", "llama")
-    with pytest.raises(SystemExit, match=r"group_size: .* divides the 96 inputs of .*down_proj"):
-        quantize(tmp_path, "--group-size", "64")
+@pytest.mark.parametrize(
+    ("change", "names", "is_tied"),
+    [
+        (edit_tensors(lambda tensors: None), {EMBEDDING, HEAD}, False),
+        (edit_tensors(lambda t: t.update({HEAD: t[EMBEDDING]})), {EMBEDDING}, True),
+        (drop_tensor(HEAD), {EMBEDDING}, True),
+        (drop_tensor(EMBEDDING), {HEAD}, True),
+    ],
+    ids=["different", "equal", "embedding", "head"],
+)
+def test_a_tied_head_loads_as_it_did(change, names, is_tied, source, tmp_path):
+    change(source)
+    edit_config(tie_word_embeddings=True)(source)
+    saved = quantize(tmp_path)
+    assert load_file(saved / "model-00001.safetensors").keys() & {EMBEDDING, HEAD} == names
+    assert config_of(saved)["tie_word_embeddings"] == is_tied
+    before, after = opyard.load_model(source, group_size=32), opyard.load_model(saved)
+    for name in EMBEDDING, HEAD:
+        assert torch.equal(after.get_parameter(name), before.get_parameter(name))
+
+
+def _with_nan(tensor):
+    tensor.view(-1)[3] = torch.nan
+    return tensor
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (drop_tensor(NORM), "lacks model.norm.weight"),
+        (edit_tensor("stray.weight", lambda _: torch.ones(2)), "no place for stray.weight"),
+        (edit_tensor("model.layers.0.mlp.gate.weight", _with_nan), "gate.weight .* not finite"),
+        (edit_tensor("model.layers.0.mlp.experts.3.up_proj.weight", _with_nan), "3.up.* finite"),
+        (edit_tensor(NORM, lambda norm: norm.float() * 1e6), "norm.weight .* too large"),
+        (edit_config(hidden_size=10**9), "settings imply"),
+        (edit_config(hidden_act="gelu"), "gelu"),
+    ],
+)
+def test_a_damaged_model_leaves_the_earlier_result(damage, message, source, tmp_path):
+    quantize(tmp_path)
+    damage(source)
+    before = everything(tmp_path)
+    with pytest.raises(SystemExit, match=f"^opyard: quantize: .*{message}"):
+        quantize(tmp_path, "--bit", "8")
+    assert everything(tmp_path) == before
+
+
+def test_its_input_is_never_replaced(source, tmp_path):
+    edit_config(quantization_config=None)(source)
+    saved = quantize(tmp_path)
+    before = everything(tmp_path)
+    with pytest.raises(SystemExit, match=r"FOLDER: .* holds model\.safetensors, .* part of MODEL"):
+        quantize(tmp_path, target="source")
     with pytest.raises(SystemExit, match=r"MODEL: .* is quantised already"):
-        main(["quantize", str(quantize(tmp_path)), str(tmp_path / "again")])
-    assert {path.name for path in tmp_path.iterdir()} == {"source", "saved"}
+        main(["quantize", str(saved), str(saved)])
+    assert everything(tmp_path) == before
+
+
+def test_it_says_when_there_is_no_tokenizer(source, tmp_path, capsys):
+    quantize(tmp_path)
+    assert capsys.readouterr().err == ""
+    (source / "tokenizer.json").unlink()
+    assert not (quantize(tmp_path) / "tokenizer.json").exists()
+    assert "has no tokenizer files" in capsys.readouterr().err

@@ -36,7 +36,9 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL, help="hub name or folder" + WITH_DEFAULT)
 
 
-def add_rounding(parser: argparse.ArgumentParser, scope: str, default_group_size: str) -> None:
+def add_rounding(
+    parser: argparse.ArgumentParser, scope: str | None, default_group_size: str
+) -> None:
     """Both are None unless given, so that a command can say when it has no use for them."""
     group = parser.add_argument_group("rounding", scope)
     group.add_argument(

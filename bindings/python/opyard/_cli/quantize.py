@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from .._runtime.errors import UnsupportedError, speaking_as
 from . import options as shared
 from .output import note, status_for
 
@@ -31,7 +32,7 @@ def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
         help="round attention and shared experts too: smaller and faster, but at 4 bits much "
         "less accurate",
     )
-    shared.add_rounding(parser, "", "128")
+    shared.add_rounding(parser, None, "the largest of 128, 64 and 32 that fits")
     shared.add_hardware(parser)
     return parser
 
@@ -63,8 +64,20 @@ def _unwinding_on_signals() -> Iterator[None]:
 def run(options: argparse.Namespace) -> None:
     shared.bound_spinning()
     shared.set_threads(options)
-    from .._integrations.transformers.save import save
+    from .._checkpoints.checkpoint import Checkpoint
+    from .._checkpoints.saving.plan import Request, make_plan
+    from .._checkpoints.saving.save import save
+    from .._integrations.transformers.contents import contents_of
+    from .._nn.devices import resolve
 
-    scheme = options.bit or shared.DEFAULT_BIT, options.group_size or 128, options.all_layers
-    with _unwinding_on_signals():
-        save(options.model, options.folder, *scheme, options.device, note)
+    device = resolve("quantize", options.device)
+    request = Request(options.bit or shared.DEFAULT_BIT, options.group_size, options.all_layers)
+    with speaking_as("quantize"), _unwinding_on_signals():
+        checkpoint = Checkpoint(options.model, device)
+        if checkpoint.quant_method is not None:
+            raise UnsupportedError(f"MODEL: {options.model} is quantised already")
+        contents = contents_of(checkpoint)
+        plan = make_plan(checkpoint, request, contents)
+        save(options.model, checkpoint, contents, plan, options.folder, note)
+    if any("input_linear" in block.layout[0] for block in checkpoint.blocks.values()):
+        note("transformers alone cannot read Granite's quantised experts")

@@ -6,7 +6,7 @@ from itertools import chain
 
 import torch
 
-from ..._checkpoints.files import WEIGHTS, fetch
+from ..._checkpoints.files import weight_files
 from ..._integrations.transformers.model import load_model
 from ..report import Report
 
@@ -16,7 +16,7 @@ def peak_gb() -> float:
 
 
 def run(report: Report, device: torch.device, model: str, bit: int, group_size: int) -> None:
-    for path in fetch(model, *WEIGHTS, "model-*.safetensors").glob("*.safetensors"):
+    for path in weight_files(model):
         with path.open("rb") as file:
             while file.read(1 << 20):
                 pass

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from ..._checkpoints.files import fetch, read_json, reading
+from ..._checkpoints.checkpoint import Checkpoint
+from ..._checkpoints.files import reading
 from ..._integrations.transformers.model import load_model
 from ..._runtime.errors import ArgumentError
 from ..report import Report
@@ -32,16 +33,6 @@ class _Stopwatch:
         pass
 
 
-def _require_unquantised(name: str) -> None:
-    folder = fetch(name, "config.json", "quantize_config.json")
-    settings = read_json(folder / "config.json").get("quantization_config")
-    if settings or (folder / "quantize_config.json").exists():
-        raise ArgumentError(
-            f"bench: --model: {name} is quantised, but this benchmark's peer needs the "
-            "unquantised weights"
-        )
-
-
 def _tokens_per_second(model: Any, prompt: Any, implementation: str | None = None) -> float:
     if implementation:
         model.set_experts_implementation(implementation)
@@ -54,7 +45,11 @@ def _tokens_per_second(model: Any, prompt: Any, implementation: str | None = Non
 
 @torch.inference_mode()
 def run(report: Report, device: torch.device, model: str, bit: int, group_size: int) -> None:
-    _require_unquantised(model)
+    if Checkpoint(model).quant_method is not None:
+        raise ArgumentError(
+            f"bench: --model: {model} is quantised, but this benchmark's peer needs the "
+            "unquantised weights"
+        )
     with reading(f"the tokenizer of {model}"):
         tokenizer = AutoTokenizer.from_pretrained(model, trust_remote_code=False)
     prompt = tokenizer("Why is the sky blue?", return_tensors="pt").to(device)

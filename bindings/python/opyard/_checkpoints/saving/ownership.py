@@ -10,7 +10,9 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-RECORD, CONFIG, INDEX = "opyard-files.json", "config.json", "model.safetensors.index.json"
+from ..files import INDEX
+
+RECORD, CONFIG = "opyard-files.json", "config.json"
 WRITER = "opyard quantize"
 # The names under which tokenizers and licences are published.
 USUAL_COMPANIONS = {

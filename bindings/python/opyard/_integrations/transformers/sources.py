@@ -46,6 +46,7 @@ class Sources:
         self.stored: dict[str, str] = {}
         self._conversions: dict[str, WeightConverter] = {}
         self._converted: dict[str, Tensor] = {}
+        self._conversion_inputs: dict[str, torch.dtype] = {}  # by their stored names
         self._unmatched: list[str] = []
         # What transformers passes over, such as a vision tower beside a language model.
         self.ignored_patterns = [
@@ -98,6 +99,7 @@ class Sources:
                 continue
             if name not in self._conversions:
                 self._conversions[name] = deepcopy(converter)
+            self._conversion_inputs[stored] = self.dtype(name)
             read = partial(self._read_stored, stored, None, self.dtype(name))
             self._conversions[name].add_tensor(name, stored, pattern, read)  # type: ignore[arg-type]
 
@@ -171,6 +173,11 @@ class Sources:
         if any(re.search(pattern.replace("*", ".*"), name) for pattern in self._float32_patterns):
             return torch.float32
         return self._empty[name].dtype
+
+    def stored_dtypes(self) -> dict[str, torch.dtype]:
+        """Each stored tensor that the model uses outside `blocks`, and the dtype that it gets."""
+        direct = {stored: self.dtype(name) for name, stored in self.stored.items()}
+        return direct | self._conversion_inputs
 
     def quantized_matrix(self, name: str) -> str | None:
         """The checkpoint's name for a tensor of the model, if it is stored quantised."""
