@@ -1,17 +1,24 @@
-// The three routers as one problem, for the kernels of every platform.
+// The routers as one problem, for the kernels of every platform.
 #pragma once
 
 #include "core/tensor.h"
 
 namespace opyard {
 
-enum class Router { softmax, sigmoid, grouped };
+enum class Router { softmax, sigmoid, grouped, grouped_softmax };
+
+OPYARD_HOST_DEVICE constexpr bool takes_softmax(Router router) {
+  return router == Router::softmax || router == Router::grouped_softmax;
+}
+OPYARD_HOST_DEVICE constexpr bool has_groups(Router router) {
+  return router == Router::grouped || router == Router::grouped_softmax;
+}
 
 // Small, since a GPU kernel pays for each byte of its arguments at every launch.
 struct Routing {
   const void* logits;
-  const float* bias;          // may be null
-  const uint8_t* is_padding;  // may be null
+  const float* bias = nullptr;  // may be null
+  const uint8_t* is_padding;    // may be null
   float* weights;
   void* indices;
   int32_t* token_expert_indices = nullptr;
@@ -24,7 +31,6 @@ struct Routing {
   template <class Op>
   explicit Routing(const Op& op)
       : logits(op.gating_output.data),
-        bias(op.bias.template as<float>()),
         is_padding(op.is_padding.template as<uint8_t>()),
         weights(op.topk_weights.template as<float>()),
         indices(op.topk_indices.data),
@@ -53,7 +59,8 @@ template <Router kRouter, class Op>
 Routing routing_of(const Op& op) {
   Routing routing(op);
   if constexpr (kRouter != Router::softmax) routing.scale = op.routed_scaling_factor;
-  if constexpr (kRouter == Router::grouped) {
+  if constexpr (kRouter != Router::grouped_softmax) routing.bias = op.bias.template as<float>();
+  if constexpr (has_groups(kRouter)) {
     routing.groups = op.n_group;
     routing.top_groups = op.topk_group;
   } else {

@@ -6,6 +6,9 @@ set(sources ${OPYARD_cpu_KERNELS} "${OPYARD_GENERATED}/cpu_kernels.cpp")
 if("fused_experts" IN_LIST OPYARD_cpu_OPERATORS OR "moe_wna16_gemm" IN_LIST OPYARD_cpu_OPERATORS)
   list(APPEND sources gemm/slab.cpp)
 endif()
+if(OPYARD_cpu_KERNELS MATCHES "/(paged_attention|varlen_attention|mla_decode)\\.")
+  list(APPEND sources attention/attention.cpp)
+endif()
 
 # The kernels are compiled once for each level, into a namespace of its name. Lower levels must come
 # first: of an inline function that several levels share, the linker keeps the first copy.

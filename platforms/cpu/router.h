@@ -1,4 +1,4 @@
-// The kernel behind topk_softmax, topk_sigmoid and grouped_topk.
+// The kernel behind topk_softmax, topk_sigmoid, grouped_topk and grouped_topk_softmax.
 #pragma once
 
 #include <algorithm>
@@ -46,7 +46,7 @@ class TokenRouter {
 
   // False if the softmax is not finite: a NaN, +inf or a row of -inf each make its total NaN.
   bool normalize() {
-    if (kRouter != Router::softmax) return true;
+    if (!takes_softmax(kRouter)) return true;
     Floats highest = splat(-INFINITY), sums{};
     for (int64_t e = 0; e < r_.experts; e += kLanes)
       highest = logit(e) > highest ? logit(e) : highest;
@@ -57,7 +57,7 @@ class TokenRouter {
   }
 
   Floats probability(Floats logit) const {
-    if (kRouter == Router::softmax) return exp_nonpositive(logit - peak_) / total_;
+    if (takes_softmax(kRouter)) return exp_nonpositive(logit - peak_) / total_;
     return sigmoid(without_nan(logit));
   }
 
@@ -73,7 +73,7 @@ class TokenRouter {
 
   // One bit for each group whose experts may be chosen.
   uint32_t open_groups(int32_t size) const {
-    if (kRouter != Router::grouped) return 1;
+    if (!has_groups(kRouter)) return 1;
     float scores[32];
     for (int g = 0; g < r_.groups; ++g) {
       float best = -INFINITY, second = -INFINITY;
@@ -81,7 +81,7 @@ class TokenRouter {
         second = std::max(second, std::min(best, score));
         best = std::max(best, score);
       });
-      scores[g] = without_nan(splat(best + second))[0];
+      scores[g] = takes_softmax(kRouter) ? best : without_nan(splat(best + second))[0];
     }
     uint32_t open = 0;
     for (int g = 0; g < r_.groups; ++g) {

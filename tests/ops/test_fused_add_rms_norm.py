@@ -20,7 +20,7 @@ def example(shape=(3, 40), dtype=torch.bfloat16):
 def check(target, arguments):
     found = run(target, OPERATOR, arguments)
     assert_rounded(found["residual_out"], reference(OPERATOR, arguments)["residual_out"])
-    rounded = {"input": found["residual_out"], "residual": torch.zeros_like(found["out"])}
+    rounded = {"input": torch.zeros_like(found["out"]), "residual": found["residual_out"]}
     exact = reference(OPERATOR, arguments | rounded)["out"]
     assert_rounded(found["out"], exact, ulps=target.tolerance)
     return found
@@ -40,6 +40,15 @@ def test_known_values(target):
 @pytest.mark.parametrize("shape", [(1,), (2, 3, 33), (70, 1024), (2, 8197), (0, 8)], ids=str)
 def test_shapes(target, shape, dtype):
     check(target, example(shape, dtype))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=short)
+def test_the_input_is_scaled_before_it_is_added(target, dtype):
+    # With so few bits in the scale, float32 holds each product of a 16-bit input.
+    arguments = example((3, 41), dtype) | {"residual_scale": 0.21875}
+    arguments["input"] = arguments["input"].half().to(dtype)
+    arguments["input"][0, 0], arguments["residual"][0, 0] = 32, 1
+    assert check(target, arguments)["residual_out"][0, 0] == 8
 
 
 def test_strided(target):

@@ -3,6 +3,7 @@
 op.yaml says some things only in prose, so an operator's test module may add:
 
 - `settle(arguments)`, which mends drawn values whose result is unspecified, in place
+- `NO_EXTREMES`, the tensors in which infinities and NaNs have unspecified results
 - `ROUNDS_INSIDE`, if the kernels may round intermediate values to the input's dtype, or
   `GPU_ROUNDS_INSIDE` if only a GPU's may
 """
@@ -74,7 +75,8 @@ def valid_call(target, seed):
     draw, arguments = draw_for(target, seed)
     arguments = draw.with_real_weights(arguments)
     getattr(cases_of(target.operator), "settle", lambda arguments: None)(arguments)
-    read = [arguments[tensor.name] for tensor in draw.spec.inputs + draw.spec.updates]
+    spared = getattr(cases_of(target.operator), "NO_EXTREMES", ())
+    read = [arguments[t.name] for t in draw.spec.inputs + draw.spec.updates if t.name not in spared]
     reals = [value for value in read if torch.is_tensor(value) and value.is_floating_point()]
     has_extremes = bool(reals) and not target.may_refuse and draw.rng.random() < 0.3
     if has_extremes:

@@ -1,0 +1,10 @@
+summary: A dense layer for each head, as in MLA's up-projections.
+meaning: |
+  `out[:, h] = input[:, h] @ weight[h].T`, summed in float32 and rounded once. On the CPU, a token's
+  result does not depend on the rest of its batch.
+batch: T
+inputs:
+  input: {dtype: halves, shape: "T, heads, K", strided: true}
+  weight: {dtype: input, shape: "heads, N, K", strided: true}
+outputs:
+  out: {dtype: input, shape: "T, heads, N", strided: true}

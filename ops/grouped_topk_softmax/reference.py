@@ -1,0 +1,30 @@
+import torch
+from torch import Tensor
+
+from ..common.maths import widen
+from ..common.routing import ranking, write_routes
+
+
+def grouped_topk_softmax(
+    gating_output: Tensor,
+    topk_weights: Tensor,
+    topk_indices: Tensor,
+    is_padding: Tensor | None,
+    n_group: int,
+    topk_group: int,
+    renormalize: bool,
+    routed_scaling_factor: float,
+) -> None:
+    logits = widen(gating_output)
+    probabilities = logits.softmax(-1)
+    finite = probabilities.isfinite().all(-1, keepdim=True)
+    logits, probabilities = logits.where(finite, 0), probabilities.where(finite, 0)
+
+    group_size = logits.shape[1] // n_group
+    group_scores = logits.unflatten(1, (n_group, group_size)).amax(-1)
+    closed = ranking(group_scores).argsort() >= topk_group
+    ranked = ranking(logits)
+    in_closed_group = closed.gather(1, ranked // group_size)
+    ranked = ranked.gather(1, in_closed_group.to(torch.uint8).argsort(dim=1, stable=True))
+    outputs = topk_weights, topk_indices
+    write_routes(ranked, probabilities, is_padding, renormalize, routed_scaling_factor, *outputs)

@@ -1,0 +1,12 @@
+summary: A dense layer with unquantised weights.
+meaning: |
+  `out = input @ weight.T + bias`, summed in float32 and rounded once. `out` has the input's dtype,
+  or float32, as routers and logits want. On the CPU, a row's result does not depend on the rest of
+  its batch.
+batch: rows
+inputs:
+  input: {dtype: halves, shape: "..., K", strided: true, rules: [rows < 2**31]}
+  weight: {dtype: input, shape: "N, K", strided: true}
+  bias: {dtype: input, shape: N, optional: true}
+outputs:
+  out: {dtype: [input, float32], shape: "..., N", strided: true}

@@ -1,0 +1,58 @@
+// GELU and tanh on vectors, and the loop of the gated activations.
+#pragma once
+
+#include "platforms/cpu/parallel.h"
+#include "platforms/cpu/simd.h"
+
+namespace opyard::OPYARD_TARGET {
+
+// The highest power comes first.
+inline Floats polynomial(Floats x, std::initializer_list<float> coefficients) {
+  Floats sum{};
+  for (const float coefficient : coefficients) sum = multiply_add(sum, x, splat(coefficient));
+  return sum;
+}
+
+inline Floats tanh(Floats x) {
+  const Floats size = x < 0 ? -x : x, small = exp_nonpositive(-2 * size);
+  const Floats ratio = (1 - small) / (1 + small);
+  // Near 0 that difference cancels, so Taylor's series takes over.
+  const Floats series = x * polynomial(x * x, {62.f / 2835, -17.f / 315, 2.f / 15, -1.f / 3, 1});
+  const Floats signed_ratio = x < 0 ? -ratio : ratio;
+  return size < 0.25f ? series : signed_ratio;
+}
+
+inline Floats gelu(Floats x) {
+  // erfc(z) = t * exp(p(t) - z * z), where t = 1 / (1 + z / 2). The polynomial p is a least-squares
+  // fit at Chebyshev's points for 0 <= z <= 10, past which erfc underflows.
+  const Floats z = (x < 0 ? -x : x) * float(M_SQRT1_2), t = 2 / (2 + z);
+  const Floats p =
+      polynomial(t, {0.0800272673f, -0.561881602f, 1.48869431f, -1.79704714f, 0.862503529f,
+                     -0.240185931f, 0.440219015f, 0.992856383f, -1.26518607f});
+  const Floats tail = 0.5f * t * exp_nonpositive(multiply_add(x, -0.5f * x, p));
+  return x * (x < 0 ? tail : 1 - tail);
+}
+
+inline Floats gelu_tanh(Floats x) {
+  // (1 + tanh(u)) / 2 is sigmoid(2 * u), which does not cancel.
+  constexpr float kTwiceRootOfTwoOverPi = M_2_SQRTPI * M_SQRT2;
+  return x * sigmoid(kTwiceRootOfTwoOverPi * multiply_add(0.044715f * x * x, x, x));
+}
+
+// `out = activate(gate) * up`, where a row of the input is its gates and then its ups.
+template <class Op, Floats (*activate)(Floats)>
+void activate_and_multiply(const Op& op, const Context& context) {
+  with_float_type(op.input.dtype, [&](auto type) {
+    using T = decltype(type);
+    parallel_for(threads_for(context, op.rows * op.W), op.rows, [&](int64_t row) {
+      const T* gate = op.input.template row<T>(row);
+      const T* up = gate + op.I;
+      T* out = op.out.template row<T>(row);
+      for (int64_t i = 0, left = op.I; left > 0; i += kLanes, left -= kLanes) {
+        store(out + i, activate(load(gate + i, left)) * load(up + i, left), left);
+      }
+    });
+  });
+}
+
+}  // namespace opyard::OPYARD_TARGET

@@ -1,0 +1,124 @@
+// Takes one tile through one piece of its keys.
+#pragma once
+
+#include "platforms/cpu/activations.h"
+#include "platforms/cpu/attention/softmax.h"
+#include "platforms/cpu/attention/strip.h"
+#include "platforms/cpu/attention/tile.h"
+#include "platforms/cpu/heads.h"
+
+namespace opyard::OPYARD_TARGET::attention {
+
+static_assert(kBlockKeys % kStripWidth == 0 && kBlockKeys <= kStripDepth);
+
+// More rows share the cost of staging a strip. Each array of them takes 54 KiB of stack.
+constexpr int kMaxTileRows = 96, kTileFloats = kMaxTileRows * (128 + 16);
+
+// The floats of a row's Softmax. The values are padded to whole strips.
+inline int padded_value_width(const Problem& problem) {
+  return ceil_div(problem.value_width(), kStripWidth) * kStripWidth;
+}
+inline int softmax_stride(const Problem& problem) { return padded_value_width(problem) + kLanes; }
+
+inline int max_tile_rows(const Problem& problem) {
+  const int64_t widest = std::max<int64_t>(problem.key_width, softmax_stride(problem));
+  return lesser(kMaxTileRows, kTileFloats / widest);
+}
+
+template <class T>
+class MainLoop {
+ public:
+  explicit MainLoop(const Tile& tile)
+      : problem_(tile.problem),
+        tile_(tile),
+        queries_{query_memory_, problem_.key_width},
+        sums_{sum_memory_, softmax_stride(problem_)} {
+    for (int row = 0; row < tile.rows; ++row) {
+      seen_[row] = tile.keys_seen_by(row);
+      float* end = widen_query(problem_.query, row, queries_[row]);
+      if (problem_.query_tail.present) widen_query(problem_.query_tail, row, end);
+    }
+  }
+
+  void run(int64_t piece) {
+    for (int row = 0; row < tile_.rows; ++row) result(row).clear();
+    const Range wanted = tile_.keys_seen();
+    const int64_t first = std::max(piece * kPieceKeys, wanted.first / kBlockKeys * kBlockKeys);
+    const int64_t end = lesser((piece + 1) * kPieceKeys, wanted.end);
+    Block<T> blocks[2], *block = &blocks[0], *next = &blocks[1];
+    tile_.locate(first, wanted, *block);
+    for (int64_t start = first; start < end; start += kBlockKeys) {
+      tile_.locate(start + kBlockKeys, wanted, *next);
+      score(*block);
+      for (int row = 0; row < tile_.rows; ++row) weigh(*block, row);
+      add_values(*block, *next);
+      std::swap(block, next);
+    }
+  }
+
+  Softmax result(int row) const { return {sums_[row], padded_value_width(problem_)}; }
+
+ private:
+  // Returns the end of what it wrote.
+  float* widen_query(const Tensor& query, int row, float* to) const {
+    const T* from = head_of<T>(query, tile_.token(row), tile_.head(row));
+    const int64_t width = query.shape[2];
+    for (int64_t i = 0; i < width; i += kLanes) store(to + i, load(from + i));
+    return to + width;
+  }
+
+  // The processor cannot foresee a page table, so each product asks for the other one's next rows.
+  static void prefetch(const T* const* rows, int count, int first, int channels) {
+    constexpr int kLineChannels = 64 / sizeof(T);
+    for (int i = 0; i < count; ++i) {
+      for (int c = 0; c < channels; c += kLineChannels)
+        __builtin_prefetch(rows[i] + first + c, 0, 2);
+    }
+  }
+
+  void score(const Block<T>& block) {
+    std::fill_n(score_memory_, tile_.rows * kBlockKeys, 0.f);
+    for (int key = 0; key < block.count; key += kStripWidth) {
+      for (int channel = 0; channel < problem_.key_width; channel += kStripDepth) {
+        const int depth = lesser(kStripDepth, problem_.key_width - channel);
+        strip_.stage_keys(block.keys + key, channel, depth);
+        const int value_channels = lesser(depth, problem_.value_width() - channel);
+        prefetch(block.values + key, kStripWidth, channel, value_channels);
+        strip_.multiply(queries_.from(0, channel), tile_.rows, scores_.from(0, key));
+      }
+    }
+  }
+
+  void weigh(const Block<T>& block, int row) {
+    const int32_t first = seen_[row].first, end = seen_[row].end;
+    const float scale = problem_.scale, softcap = problem_.softcap;
+    float* scores = scores_[row];
+    for (int key = 0; key < kBlockKeys; key += kLanes) {
+      Floats x = load(scores + key) * scale;
+      if (softcap != 0) x = softcap * tanh(x / softcap);
+      const Ints positions = read<Ints>(block.positions + key);
+      store(scores + key, (positions >= first) & (positions < end) ? x : splat(-INFINITY));
+    }
+    result(row).weigh(scores, kBlockKeys);
+  }
+
+  void add_values(const Block<T>& block, const Block<T>& next) {
+    for (int channel = 0; channel < problem_.value_width(); channel += kStripWidth) {
+      strip_.stage_values(block.values, block.count, channel, problem_.value_width());
+      prefetch(next.keys, next.count, channel, lesser(kStripWidth, problem_.key_width - channel));
+      strip_.multiply(scores_, tile_.rows, sums_.from(0, channel));
+    }
+  }
+
+  alignas(64) float query_memory_[kTileFloats];
+  alignas(64) float sum_memory_[kTileFloats];
+  alignas(64) float score_memory_[kMaxTileRows * kBlockKeys];
+  Strip strip_;
+  Range seen_[kMaxTileRows];
+
+  const Problem& problem_;
+  const Tile& tile_;
+  const Rows queries_, sums_, scores_{score_memory_, kBlockKeys};
+};
+
+}  // namespace opyard::OPYARD_TARGET::attention
