@@ -17,6 +17,7 @@ from .rule_solver import SMALL_SIZES, Expression, Rules
 from .targets import SPECS
 
 MOST_TRIES = 50
+MOST_SEARCHES = 1000
 DTYPES = [torch.float64, torch.int16, *(getattr(torch, name) for name in SINGLE_DTYPES)]
 
 
@@ -60,7 +61,7 @@ class Draw:
         self.spec, self.rules = SPECS[operator], rules_of(operator, limits)
         self.rng = random.Random(f"{operator} {seed}")
         torch.default_generator.manual_seed(self.rng.getrandbits(32))
-        solutions = (self.rules.solve(self.rng) for _ in range(MOST_TRIES))
+        solutions = (self.rules.solve(self.rng) for _ in range(MOST_SEARCHES))
         self.free = next(filter(None, solutions), None)
         assert self.free, f"found no call that keeps the rules of {operator}"
 

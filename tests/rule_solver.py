@@ -6,6 +6,7 @@ tensor's presence and dtype. They have the names that rules use, such as `layout
 
 import ast
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import torch
@@ -16,7 +17,7 @@ from generate.expressions import axes_of, is_leading, names_in, parse
 from opyard._runtime import rules
 
 MOST_ELEMENTS = 2**18
-MOST_REPAIRS = 300
+MOST_REPAIRS = 12  # of one rule, before the search starts afresh
 FIRST_SIZES = [*range(1, 10), *range(1, 5), 0, 15, 16, 17, 31, 32, 33, 64, 100, 128, 256]
 SMALL_SIZES = [*range(1, 40), 48, 63, 64, 65, 80, 96, 127, 128, 129, 255, 256, 257]
 LARGE_SIZES = [1000, *range(160, 4225, 32)]
@@ -62,6 +63,14 @@ class Step(NamedTuple):
     within: str
     sources: list[str]  # the free values behind it
     is_stated: bool  # op.yaml states it, so a call that breaks it must be refused
+    parts: list[Expression]  # the names and numbers in it, and the sides of its comparisons
+
+
+def _parts_of(node):
+    parts = [part for part in ast.walk(node) if isinstance(part, ast.Constant | ast.Name)]
+    for comparison in (part for part in ast.walk(node) if isinstance(part, ast.Compare)):
+        parts += comparison.left, *comparison.comparators
+    return list(map(Expression, parts))
 
 
 def choices_of(attribute):
@@ -82,6 +91,7 @@ class Rules:
         self.binds = set()  # the tensors and axes at which a size first appears
         self.stride_rules = []  # they need real tensors. Each is beside its tensor's name.
         self._sources = {}
+        self._first_use = {}  # the first step that each free value bears on
         self._tensors = [tensor.name for tensor in spec.tensors]
         self._add_free("...", None)
         self._add_step(lambda values: math.prod(values["..."]), ["..."], defines="rows")
@@ -99,9 +109,11 @@ class Rules:
     def _add_free(self, name, choices):
         self.choices[name], self._sources[name] = choices, [name]
 
-    def _add_step(self, compute, names, defines="", within="", is_stated=False):
+    def _add_step(self, compute, names, defines="", within="", is_stated=False, parts=()):
         sources = sorted({free for name in names for free in self._sources.get(name, [])})
-        self.steps.append(Step(compute, defines, within, sources, is_stated))
+        self.steps.append(Step(compute, defines, within, sources, is_stated, parts))
+        for name in [*sources, within]:
+            self._first_use.setdefault(name, len(self.steps) - 1)
         if defines:
             self._sources[defines] = sources
 
@@ -123,7 +135,8 @@ class Rules:
             elif any(name.endswith(".stride") for name in compute.names):
                 self.stride_rules.append((within, compute))
             else:
-                self._add_step(compute, [*compute.names, within], within=within, is_stated=True)
+                names, parts = [*compute.names, within], _parts_of(statement.value)
+                self._add_step(compute, names, within=within, is_stated=True, parts=parts)
 
     def _add_tensor(self, tensor):
         name, axes = tensor.name, axes_of(tensor.shape)
@@ -147,56 +160,68 @@ class Rules:
             found = values[f"{name}.shape"]
             return min(found) >= 0 and math.prod(filter(None, found)) <= MOST_ELEMENTS
 
-        self._add_step(shape, sizes.names, f"{name}.shape", name)
-        self._add_step(fits, sizes.names, within=name)
+        names = [*sizes.names, "..."] if has_leading else sizes.names
+        self._add_step(shape, names, f"{name}.shape", name)
+        self._add_step(fits, names, within=name)
         self._add_rules(name, tensor.rules)
 
-    def apply(self, free):
-        """All the call's values, and the steps that they break."""
-        values, broken = dict(free), []
-        for number, step in enumerate(self.steps):
+    def _broken(self, values, start=0):
+        """Yields the number of each step that is broken, and adds the definitions to `values`."""
+        for number in range(start, len(self.steps)):
+            step = self.steps[number]
             if step.within and not values[step.within]:
                 continue
             try:
                 result = step.compute(values)
             except (ZeroDivisionError, KeyError):  # the latter for a format that does not exist
-                return values, broken + [s._replace(is_stated=False) for s in self.steps[number:]]
+                yield from range(number, len(self.steps))
+                return
             if step.defines:
                 values[step.defines] = result
             elif not result:
-                broken.append(step)
-        return values, broken
+                yield number
+
+    def apply(self, free):
+        """All the call's values, and the steps that they break."""
+        values = dict(free)
+        return values, [self.steps[number] for number in self._broken(values)]
 
     def _first_guess(self, name, rng):
         if name == "...":
             return rng.choices(LEADING_SIZES, k=rng.randrange(4))
         return rng.choice(self.choices[name] or FIRST_SIZES)
 
-    def _guesses(self, name, values, rng):
+    def _guesses(self, name, step, values, rng):
         if name == "..." or self.choices[name]:
             return [self._first_guess(name, rng) for _ in range(3)]
-        # Sizes made of known ones meet equations, and meet bounds exactly.
-        known = [16, 32, *(size for size in values.values() if type(size) is int and size > 0)]
-        guesses = [*rng.sample(SMALL_SIZES, 2), *rng.sample(RECORDS, 2), rng.choice(LARGE_SIZES)]
+        # Sizes made of those in the rule meet its equations, and meet its bounds exactly.
+        known = [16, 32, *(values[source] for source in step.sources)]
+        for part in step.parts:
+            with suppress(NameError, ZeroDivisionError, KeyError):
+                known.append(part(values))
+        known = [size for size in known if type(size) is int and 0 < size <= MOST_ELEMENTS]
+        guesses = [rng.choice(sizes) for sizes in (FIRST_SIZES, SMALL_SIZES, LARGE_SIZES, RECORDS)]
         for _ in range(3):
             a, b = rng.choices(known, k=2)
-            guesses += a, a * b, a // b or 1
+            guesses += a, a * b, a * b - rng.randrange(b), a // b or 1
         return sorted(guesses, key=lambda size: size * rng.uniform(0.1, 1))  # the small ones first
 
+    def _mend(self, number, values, rng):
+        """Changes one free value, so that the first broken step comes later than `number`."""
+        step = self.steps[number]
+        names = [name for name in step.sources if self.choices[name] != [True]]
+        for name in rng.choices(names, k=MOST_REPAIRS):
+            for guess in self._guesses(name, step, values, rng):
+                changed = values | {name: guess}
+                broken = next(self._broken(changed, self._first_use[name]), None)
+                if broken is None or broken > number:
+                    return changed, broken
+        return None, None
+
     def solve(self, rng):
-        """Free values that keep every rule, or None. It mends one rule at a time, by one value."""
-        free = {name: self._first_guess(name, rng) for name in self.choices}
-        values, broken = self.apply(free)
-        for _ in range(MOST_REPAIRS):
-            if not broken:
-                return free
-            # Early rules first, or else any, since the way to mend one may be through another.
-            rule = rng.choice(broken[: rng.choice([1, 1, 9])])
-            name = rng.choice(rule.sources or list(free))
-            for guess in self._guesses(name, values, rng):
-                new_values, still_broken = self.apply(free | {name: guess})
-                is_mended = all(step.compute is not rule.compute for step in still_broken)
-                if is_mended and len(still_broken) <= len(broken):
-                    free[name], values, broken = guess, new_values, still_broken
-                    break
-        return None
+        """Free values that keep every rule, or None if the search came to a dead end."""
+        values = {name: self._first_guess(name, rng) for name in self.choices}
+        broken = next(self._broken(values), None)
+        while broken is not None:
+            values, broken = self._mend(broken, values, rng)
+        return values and {name: values[name] for name in self.choices}

@@ -39,7 +39,7 @@ def naming(draw):
 
 
 def for_calls_that_run(seeds, attempt):
-    """`attempt` says whether its call wrote anything. Empty and refused calls do not count."""
+    """`attempt` says whether its call showed anything, as an empty or refused one does not."""
     count = 0
     for spare in range(SPARE_DRAWS):
         for seed in seeds:
@@ -86,23 +86,20 @@ def valid_call(target, seed):
     return draw, arguments, expected
 
 
-def check_valid_calls(target, seeds, run=run):
+def test_valid_calls_match_the_reference(target, seeds):
+    if SPECS[target.operator].has_shape_query:
+        pytest.skip("its output is opaque, so the operators that read it check it")
+    target.skip_if_it(*set(target.deviations) - {"rounds_twice"})
+
     def attempt(seed):
         key = seed, target.may_refuse, target.limits, rounds_inside(target)
         draw, arguments, expected = once_for_all_targets(key, lambda: valid_call(target, seed))
         with naming(draw):
             found = run(target, target.operator, arguments)
             expected.check(found, target.tolerance)
-        return any(output.numel() for output in found.values())
+        return any(output.double().any() for output in found.values())
 
     for_calls_that_run(seeds, attempt)
-
-
-def test_valid_calls_match_the_reference(target, seeds):
-    if SPECS[target.operator].has_shape_query:
-        pytest.skip("its output is opaque, so the operators that read it check it")
-    target.skip_if_it(*set(target.deviations) - {"rounds_twice"})
-    check_valid_calls(target, seeds)
 
 
 def indices_of(operator):

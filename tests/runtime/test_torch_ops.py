@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+import torch._inductor.config
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._pytree import tree_leaves
 
@@ -22,8 +23,12 @@ OPERATORS = [name for name in opyard.operators() if not SPECS[name].returns_layo
 
 
 @pytest.fixture(autouse=True)
-def _forget_compiled_code():
+def _fresh_compiler():
     torch.compiler.reset()
+    # By default Inductor takes longer to set itself up than to compile what is here.
+    quick = {"compile_threads": 1, "cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}
+    with torch._inductor.config.patch(quick):
+        yield
 
 
 def is_ours(operator, device):
