@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from threading import current_thread
-from typing import Literal
 
 import yaml
 
@@ -23,6 +22,10 @@ from generate.platforms import load_platforms  # noqa: E402
 from tests.stand_ins import sdk as stand_ins  # noqa: E402
 
 WORK = ROOT / "build-ci"
+# The parts of a row's tests, and what chooses each in pytest.
+PARTS = {"whole": [], "slot-0": ["--slot=0"], "smoke": ["-m", "smoke"]}
+# Rows that run side by side have one core each.
+ONE_CORE = {"CMAKE_BUILD_PARALLEL_LEVEL": "1", "OMP_NUM_THREADS": "1"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Row:
     sanitize: bool = False
     options: dict[str, str] = field(default_factory=dict)
     tests: list[str] = field(default_factory=list)
-    quick: Literal["", "whole", "smoke"] = ""
+    quick: str = ""
     apt: list[str] = field(default_factory=list)
     conda: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
@@ -93,7 +96,7 @@ def build(row: Row, folder: Path, python: Path, with_tests: bool) -> None:
     needs.prepend("PYTHONPATH", folder / "generated/python")
 
 
-def run_row(row: Row, folder: Path, smoke: bool) -> str:
+def run_row(row: Row, folder: Path, part: str) -> str:
     install(row)
     python = Path(sys.executable)
     if row.venv:
@@ -111,8 +114,8 @@ def run_row(row: Row, folder: Path, smoke: bool) -> str:
     if where == "emulated":
         os.environ["STAND_IN_DEVICES"] = row.platform
     # A sanitizer's report must reach the terminal, though it ends the process.
-    pytest = "-m", "pytest", "-q", "--capture=sys", f"--devices={row.platform or 'cpu'}"
-    needs.run(python, *pytest, *row.tests, *(["-m", "smoke"] if smoke else []))
+    pytest = "-m", "pytest", "-q", "-rfE", "--capture=sys", f"--devices={row.platform or 'cpu'}"
+    needs.run(python, *pytest, *row.tests, *PARTS[part])
     return "passed, emulated" if where == "emulated" else "passed"
 
 
@@ -125,8 +128,13 @@ def run_side_by_side(rows: list[Row]) -> list[str]:
         # A thread's rows share a folder, so what they have in common is compiled once.
         folder = WORK / current_thread().name
         command = [sys.executable, str(ROOT / "ci/run.py"), row.name, f"--build={folder}"]
-        command += ["--smoke"] if row.quick == "smoke" else []
-        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        done = subprocess.run(
+            [*command, f"--part={row.quick}"],
+            env=os.environ | ONE_CORE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
         print(done.stdout, flush=True)
         return done.returncode == 0
 
@@ -143,7 +151,9 @@ def main() -> None:
     choice.add_argument("--quick", action="store_true", help="run every row that is marked quick")
     choice.add_argument("--list", action="store_true", help="print the rows' names as JSON")
     parser.add_argument("--build", type=Path, default=WORK / "build", help="the folder to build in")
-    parser.add_argument("--smoke", action="store_true", help="run only the row's smoke tests")
+    parser.add_argument(
+        "--part", choices=PARTS, default="whole", help="how much of its tests to run"
+    )
     arguments = parser.parse_args()
     os.chdir(ROOT)
     if arguments.list:
@@ -153,7 +163,7 @@ def main() -> None:
             sys.exit(f"failed: {', '.join(failed)}")
     else:
         start = time.monotonic()
-        outcome = run_row(rows[arguments.row], arguments.build.absolute(), arguments.smoke)
+        outcome = run_row(rows[arguments.row], arguments.build.absolute(), arguments.part)
         print(f"{arguments.row}: {outcome} ({time.monotonic() - start:.0f} s)")
 
 

@@ -5,6 +5,8 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core, and so have its subprocesses
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+from functools import cache
+
 import pytest
 import torch
 
@@ -14,7 +16,7 @@ from opyard._nn.devices import resolve
 
 from .harness import forget_the_case
 from .stand_ins.plugin import plug_in
-from .targets import EMULATED, LEVELS, Target
+from .targets import EMULATED, LEVELS, PLATFORMS, Target
 
 SEEDS_IN_A_TEST = 12  # its draws and their references stay in memory for all its targets
 
@@ -100,13 +102,17 @@ def _case_of(item):
     return item.function, target.operator, *map(id, parameters.values())
 
 
+@cache
+def _has_a_kernel(operator):
+    return PLATFORMS["cpu"].kernel(operator) is not None
+
+
 def _spare_cases_of_slot_31(items):
-    """Slot 31 is the reference itself, so beside a kernel it needs few of a test's cases."""
+    """Slot 31 is the reference itself, so it gets only the first and last case of a kernel's test."""
     cases_by_test = {}
     for item in filter(_case_of, items):
         target = item.callspec.params["target"]
-        has_a_kernel = opyard.slots(target.operator, target.platform) != [31]
-        if target.slot == 31 and has_a_kernel:
+        if target.slot == 31 and _has_a_kernel(target.operator):
             cases_by_test.setdefault((item.function, target), []).append(item)
     return {item for cases in cases_by_test.values() for item in cases[1:-1]}
 

@@ -1,5 +1,6 @@
 """Runs one call with every safeguard, and compares it with the float64 reference."""
 
+import ctypes
 import math
 import re
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ import torch
 
 import opyard
 
-from .guarded import Guarded, as_bits, fenced, same_bytes
+from .guarded import Guarded, fenced, same_bytes
 from .packing import layout_names, packed_for, packed_for_reference
 from .targets import OLD_DRIVER, SPECS
 
@@ -174,7 +175,10 @@ def _fingerprint(value, is_read=True):
         return tuple(map(_fingerprint, value))
     if not torch.is_tensor(value):
         return repr(value)
-    return value.dtype, value.shape, as_bits(value).numpy().tobytes() if is_read else b""
+    if not is_read:
+        return value.dtype, value.shape
+    dense = value.contiguous()
+    return value.dtype, value.shape, ctypes.string_at(dense.data_ptr(), dense.nbytes)
 
 
 def reference(operator, arguments, opaque=()):

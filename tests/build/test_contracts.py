@@ -8,8 +8,9 @@ import pytest
 import torch
 import yaml
 
-from generate import emit_core, emit_linked
+from generate import emit_linked
 from generate.documents import ConfigureError
+from generate.emit import emit
 from generate.mapping import Mapping
 from generate.plan import make_plan
 
@@ -41,12 +42,13 @@ def test_every_built_in_contract_compiles(tmp_path, monkeypatch):
     plan = make_plan(ROOT, "", EVERYTHING)
     (tmp_path / "opyard").mkdir()
     shutil.copy(torch_library.parents[1] / "include/ATen/dlpack.h", tmp_path / "opyard")
-    for name, text in (emit_core.emit(plan) | emit_linked.emit(plan)).items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
+    generated = tmp_path / "generated"
+    for name, text in emit(plan).items():
+        (generated / name).parent.mkdir(parents=True, exist_ok=True)
+        (generated / name).write_text(text)
     flags = "-std=c++17", "-fsyntax-only", "-Wall", "-Wextra"
     folders = (f"-I{folder}" for folder in (tmp_path, ROOT, ROOT / "core"))
-    done = attempt(tool("g++"), *flags, *folders, tmp_path / "linked.cpp")
+    done = attempt(tool("g++"), *flags, *folders, generated / "linked.cpp")
     assert (done.returncode, done.stderr) == (0, "")
 
 

@@ -10,21 +10,30 @@
 
 struct Argument {
   double real;
-  int64_t integer, offset;  // of a tensor in the memory, or -1 for an absent one
+  int64_t integer;
+  int64_t offset;  // of a tensor in the memory, or -1 for an absent argument of any kind
   DLDataType dtype;
   int32_t rank;
   int64_t shape[6], strides[6];
+  char text[32];
 };
 
 struct Request {
   std::vector<Argument> arguments;
   std::vector<DLTensor> tensors;
   opyard_options options;
+  int64_t layout;
 
   template <class T>
   T take(size_t number) {
     if constexpr (std::is_same_v<T, const DLTensor*>) {
       return arguments[number].offset < 0 ? nullptr : &tensors[number];
+    } else if constexpr (std::is_same_v<T, const double*>) {
+      return arguments[number].offset < 0 ? nullptr : &arguments[number].real;
+    } else if constexpr (std::is_same_v<T, const char*>) {
+      return arguments[number].text;
+    } else if constexpr (std::is_same_v<T, int64_t*>) {
+      return &layout;
     } else if constexpr (std::is_same_v<T, const opyard_options*>) {
       return &options;
     } else if constexpr (std::is_same_v<T, size_t*>) {
@@ -61,7 +70,7 @@ void (*const kOperators[])(Request&) = {
 
 int main() {
   for (struct { size_t number, count, bytes; } head; fread(&head, sizeof head, 1, stdin);) {
-    Request request{std::vector<Argument>(head.count), {}, {}};
+    Request request{std::vector<Argument>(head.count), {}, {}, 0};
     char* const memory = static_cast<char*>(aligned_alloc(64, head.bytes));
     if (!fread(request.arguments.data(), sizeof(Argument) * head.count, 1, stdin)) return 1;
     if (!fread(memory, head.bytes, 1, stdin)) return 1;
@@ -70,7 +79,8 @@ int main() {
           {memory, {kDLCPU, 0}, a.rank, a.dtype, a.shape, a.strides, uint64_t(a.offset)});
     }
     kOperators[head.number](request);
-    if (!fwrite(memory, head.bytes, 1, stdout) || fflush(stdout)) return 1;
+    if (!fwrite(memory, head.bytes, 1, stdout)) return 1;
+    if (!fwrite(&request.layout, sizeof request.layout, 1, stdout) || fflush(stdout)) return 1;
     free(memory);
   }
 }

@@ -1,6 +1,5 @@
 """A pytest plug-in that sends every operator call to an aarch64 build, under qemu."""
 
-import inspect
 import struct
 import subprocess
 from functools import partial
@@ -11,29 +10,34 @@ import torch
 import opyard
 
 from ..programs import build, compile_against, output, tool
+from ..targets import SPECS
 
-ARGUMENT = struct.Struct("dqqBBHi6q6q")  # as in aarch64.cpp
+ARGUMENT = struct.Struct("dqqBBHi6q6q32s")
+ABSENT = -1  # as in aarch64.cpp
 
 
 def _encode(value, starts):
-    if not isinstance(value, torch.Tensor):
-        integer = value if isinstance(value, int) else 0
-        return ARGUMENT.pack(value or 0, integer, -1, *[0] * 16)
+    no_tensor = [0] * 16
+    if value is None:
+        return ARGUMENT.pack(0, 0, ABSENT, *no_tensor, b"")
+    if isinstance(value, str):
+        return ARGUMENT.pack(0, 0, 0, *no_tensor, value.encode())
+    if not torch.is_tensor(value):
+        return ARGUMENT.pack(value, value if isinstance(value, int) else 0, 0, *no_tensor, b"")
     offset = starts[value.untyped_storage().data_ptr()] + value.storage_offset() * value.itemsize
     kind = str(value.dtype).removeprefix("torch.").rstrip("0123456789")
     dtype = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}[kind], 8 * value.itemsize, 1
     rest = [0] * (6 - value.ndim)
-    return ARGUMENT.pack(
-        0, 0, offset, *dtype, value.ndim, *value.shape, *rest, *value.stride(), *rest
-    )
+    geometry = value.ndim, *value.shape, *rest, *value.stride(), *rest
+    return ARGUMENT.pack(0, 0, offset, *dtype, *geometry, b"")
 
 
-def _call(server, number, signature, *by_place, slot=0, workspace=None, **by_name):
+def _call(server, number, spec, *by_place, slot=0, workspace=None, **by_name):
     """Whole storages go there and back, so guard bytes and aliases keep their meaning."""
     assert slot == 0
-    bound = signature.bind(*by_place, **by_name)
-    assert not bound.kwargs, "only the operator's own arguments are sent"
-    values = bound.args
+    opyard.workspace_size(spec.name, *by_place, **by_name)  # so that a bad call raises here
+    given = dict(zip((p.name for p in spec.parameters), by_place, strict=False)) | by_name
+    values = [given.get(p.name, p.default) for p in spec.parameters]
     storages = {
         storage.data_ptr(): torch.empty(0, dtype=torch.uint8).set_(storage)
         for storage in (v.untyped_storage() for v in values if isinstance(v, torch.Tensor))
@@ -49,6 +53,12 @@ def _call(server, number, signature, *by_place, slot=0, workspace=None, **by_nam
     returned = torch.frombuffer(memory, dtype=torch.uint8)
     for address, storage in storages.items():
         storage.copy_(returned[starts[address] :][: len(storage)])
+    (layout,) = struct.unpack("q", server.stdout.read(8))
+    return layout if spec.returns_layout else None
+
+
+def _latest_symbol(spec):
+    return spec.name if spec.revision == 1 else f"{spec.name}_v{spec.revision}"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -58,7 +68,8 @@ def _under_qemu(tmp_path_factory):
     build(prefix / "build", CMAKE_CXX_COMPILER=compiler, **cross)
     output(tool("cmake"), "--install", prefix / "build", "--prefix", prefix)
     names = [name for name in opyard.operators() if 0 in opyard.slots(name, "cpu")]
-    (prefix / "include/operators.inc").write_text("".join(f"OPERATOR({n})\n" for n in names))
+    lines = (f"OPERATOR({_latest_symbol(SPECS[name])})\n" for name in names)
+    (prefix / "include/operators.inc").write_text("".join(lines))
     program = compile_against(prefix, "tests/matrix/aarch64.cpp", compiler, prefix)
     command = tool("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu", program
     with (
@@ -66,6 +77,5 @@ def _under_qemu(tmp_path_factory):
         pytest.MonkeyPatch.context() as patch,
     ):
         for number, name in enumerate(names):
-            signature = inspect.signature(getattr(opyard, name))
-            patch.setattr(opyard, name, partial(_call, server, number, signature))
+            patch.setattr(opyard, name, partial(_call, server, number, SPECS[name]))
         yield
