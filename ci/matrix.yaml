@@ -7,7 +7,7 @@
 #   sanitize   compile the kernels with ASan and UBSan
 #   options    for CMake. A row with neither these nor a platform tests the installed package.
 #   tests      for pytest
-#   quick      .ci/run runs it `whole`, or only its `smoke` tests
+#   quick      .ci/run runs it `whole`, or its tests on `slot-0`, or its `smoke` tests
 #
 # What a row needs: `apt` and `conda` packages, `tools` on PATH, `wheels` to unpack without their
 # dependencies, the packages of a `venv` of its own, and a conda package with a stub `driver`.
@@ -34,7 +34,11 @@ aarch64:
 
 iluvatar:
   platform: iluvatar
-  tests: &operators [tests/ops, tests/nn/test_experts.py, tests/runtime/test_runtime.py]
+  tests: &operators
+    - tests/ops
+    - tests/nn/test_experts.py
+    - tests/runtime/test_layouts.py
+    - tests/runtime/test_runtime.py
   quick: smoke
 iluvatar-clang:
   platform: iluvatar
@@ -48,7 +52,7 @@ metax:
 moore:
   platform: moore
   tests: *operators
-  quick: whole
+  quick: smoke
 hygon:
   platform: hygon
   tests: *operators
@@ -61,12 +65,12 @@ hygon-hipcc:
 cambricon:
   platform: cambricon
   tests: *operators
-  quick: whole
+  quick: slot-0
 ascend:
   platform: ascend
   wheels: *acl_headers
   tests: *operators
-  quick: whole
+  quick: slot-0
 
 nvidia:
   platform: nvidia
@@ -91,7 +95,7 @@ nvidia-linked:
 
 debug:
   options: {CMAKE_BUILD_TYPE: Debug}
-  tests: &checks [tests/ops, tests/runtime/test_bad_input.py]
+  tests: &checks [tests/ops, tests/runtime/test_bad_input.py, tests/runtime/test_layouts.py]
 sanitizers:
   options: {CMAKE_BUILD_TYPE: RelWithDebInfo}
   sanitize: true

@@ -151,9 +151,7 @@ def main() -> None:
     choice.add_argument("--quick", action="store_true", help="run every row that is marked quick")
     choice.add_argument("--list", action="store_true", help="print the rows' names as JSON")
     parser.add_argument("--build", type=Path, default=WORK / "build", help="the folder to build in")
-    parser.add_argument(
-        "--part", choices=PARTS, default="whole", help="how much of its tests to run"
-    )
+    parser.add_argument("--part", choices=PARTS, default="whole", help="which of its tests to run")
     arguments = parser.parse_args()
     os.chdir(ROOT)
     if arguments.list:

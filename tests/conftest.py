@@ -108,7 +108,7 @@ def _has_a_kernel(operator):
 
 
 def _spare_cases_of_slot_31(items):
-    """Slot 31 is the reference itself, so it gets only the first and last case of a kernel's test."""
+    """Slot 31 is the reference itself, so it gets only a test's first and last case."""
     cases_by_test = {}
     for item in filter(_case_of, items):
         target = item.callspec.params["target"]

@@ -8,9 +8,8 @@ import pytest
 import torch
 import yaml
 
-from generate import emit_linked
+from generate import emit_formats, emit_linked, emit_operators
 from generate.documents import ConfigureError
-from generate.emit import emit
 from generate.mapping import Mapping
 from generate.plan import make_plan
 
@@ -28,7 +27,8 @@ def test_every_built_in_schema_maps_all_its_arguments():
     assert {c.path for c in plan.contracts} == {f for f in files if f.stem != "libraries"}
     for contract in plan.contracts:
         for schema in contract.schemas:
-            calls = Mapping(plan.known_operators[contract.implements], schema).call
+            operator = plan.known_operators[contract.implements]
+            calls = Mapping(operator, schema, contract.revision).call
             assert sum(".push" in call for call in calls) == len(schema.parameters)
             declared = re.sub(r"\(\$\d+! -> \)", "!", schema.text)
             assert str(torch._C.parse_schema(declared)) == schema.text, "as torch prints it"
@@ -43,7 +43,8 @@ def test_every_built_in_contract_compiles(tmp_path, monkeypatch):
     (tmp_path / "opyard").mkdir()
     shutil.copy(torch_library.parents[1] / "include/ATen/dlpack.h", tmp_path / "opyard")
     generated = tmp_path / "generated"
-    for name, text in emit(plan).items():
+    files = emit_formats.emit(plan) | emit_operators.emit(plan) | emit_linked.emit(plan)
+    for name, text in files.items():
         (generated / name).parent.mkdir(parents=True, exist_ok=True)
         (generated / name).write_text(text)
     flags = "-std=c++17", "-fsyntax-only", "-Wall", "-Wextra"

@@ -109,7 +109,7 @@ def linked(tmp_path_factory, install):
     options = contracts(folder, norm={}, copied=copied) | {"OPYARD_OPS": "rms_norm;moe_sum"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(folder / "site"))
-        build(folder / "build", **options)
+        build(folder / "build", CMAKE_BUILD_TYPE="None", **options)
     return folder / "build", folder / "site"
 
 
