@@ -23,6 +23,7 @@ endif()
 
 include(cmake/toolchain.cmake)
 include(cmake/generate.cmake)
+include(cmake/formats.cmake)
 include(cmake/sdk.cmake)
 
 add_subdirectory(core)

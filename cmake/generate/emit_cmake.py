@@ -17,11 +17,12 @@ def emit(plan: Plan) -> Files:
     for platform in plan.platforms:
         native = [op.name for op in plan.native(platform)]
         for_c = [op.name for op in plan.operators if set(plan.slots(op, platform)) - {REFERENCE}]
+        format_types = [format.struct for format in plan.formats_of(platform)]
         statements += [
             _set(f"OPYARD_{platform.name}_OPERATORS", native),
             _set(f"OPYARD_{platform.name}_C_OPERATORS", for_c),
             _set(f"OPYARD_{platform.name}_KERNELS", filter(None, map(platform.kernel, native))),
-            _set(f"OPYARD_{platform.name}_FORMATS", (f.name for f in plan.formats_of(platform))),
+            _set(f"OPYARD_{platform.name}_FORMAT_TYPES", format_types),
         ]
         if sdk := platform.sdk:
             if not (folder := sdk.find()):

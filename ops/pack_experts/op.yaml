@@ -31,4 +31,4 @@ outputs:
     shape_query: true
 runs_as:
   operator: pack_weights
-  fields: {format: integer_format(bit)}
+  fields: {format: integer_format(bit), multiple: 32}

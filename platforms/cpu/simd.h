@@ -11,6 +11,7 @@
 #endif
 
 #include "core/tensor.h"
+#include "ops/common/dtypes.h"
 
 namespace opyard::OPYARD_TARGET {
 
@@ -31,14 +32,18 @@ using Bytes = uint8_t __attribute__((vector_size(kLanes)));
 enum class Float16 : uint16_t {};
 enum class BFloat16 : uint16_t {};
 
-// Calls `body` with a value of the C++ type for the dtype.
+// Calls `body` with a value of the C++ type for the dtype, and throws for any other dtype.
 template <class Body>
 void with_half_type(DType dtype, Body body) {
-  dtype == DType::float16 ? body(Float16{}) : body(BFloat16{});
+  if (dtype == DType::float16) return body(Float16{});
+  if (dtype == DType::bfloat16) return body(BFloat16{});
+  refuse_dtype(dtype, "float16 or bfloat16");
 }
 template <class Body>
 void with_float_type(DType dtype, Body body) {
-  dtype == DType::float32 ? body(float{}) : with_half_type(dtype, body);
+  require_float_type(dtype);
+  if (dtype == DType::float32) return body(float{});
+  with_half_type(dtype, body);
 }
 
 template <class Vector>

@@ -11,6 +11,7 @@ namespace opyard::OPYARD_TARGET {
 // `block`. Returns the padded total.
 inline int32_t sort_routes(const Tensor& topk_ids, const Tensor& expert_map, int64_t experts,
                            int64_t block, int32_t* starts, int32_t* ends, int32_t* sorted) {
+  require_index_type(topk_ids.dtype);
   const auto for_routes = [&](auto visit) {
     for (int64_t route = 0, routes = topk_ids.count(); route < routes; ++route) {
       const int32_t expert = expert_of(route, topk_ids, expert_map, experts);

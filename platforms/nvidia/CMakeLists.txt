@@ -20,11 +20,13 @@ add_cuda_library(opyard_nvidia MODULE
 # The CUDA runtime is linked statically, and stays apart from the host program's own.
 target_link_options(opyard_nvidia PRIVATE LINKER:--exclude-libs,ALL)
 
-if(NOT OPYARD_PORTABLE AND ("fused_experts" IN_LIST OPYARD_nvidia_OPERATORS
-                            OR "wna16_gemm" IN_LIST OPYARD_nvidia_OPERATORS))
-  target_sources(opyard_nvidia PRIVATE gemm/projection.cu gemm/tiled.cu)
+if(NOT OPYARD_PORTABLE AND OPYARD_nvidia_KERNELS MATCHES "/quantized_(experts|linear)\\.")
+  set(sources gemm/projection.cu)
+  opyard_add_for_each_format(sources nvidia gemm/tiled.cu)
+  target_sources(opyard_nvidia PRIVATE ${sources})
   # These run on this one architecture alone.
-  add_cuda_library(opyard_nvidia_hopper OBJECT gemm/streamed.cu gemm/wgmma.cu)
+  opyard_add_for_each_format(hopper_sources nvidia gemm/streamed.cu gemm/wgmma.cu)
+  add_cuda_library(opyard_nvidia_hopper OBJECT ${hopper_sources})
   set_target_properties(opyard_nvidia_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
   target_link_libraries(opyard_nvidia PRIVATE opyard_nvidia_hopper)
 endif()

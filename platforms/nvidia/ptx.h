@@ -10,6 +10,7 @@ __device__ inline uint32_t shared_address(const void* at) { return __cvta_generi
 // One predicated store of 2 to 16 bytes.
 template <class T>
 __device__ void store_if(bool wanted, void* to, const T& value) {
+  static_assert(sizeof value == 2 || sizeof value == 4 || sizeof value == 8 || sizeof value == 16);
   uint32_t w[4] = {};
   memcpy(w, &value, sizeof value);
 #define OPYARD_STORE(size, operands)                                                         \
@@ -38,21 +39,28 @@ __device__ inline void load_matrices(uint32_t (&words)[4], const void* row) {
                : "memory");
 }
 
-// bits & mask | set, in one instruction where the compiler would spend two.
+// (bits & mask) | set, in one instruction where the compiler would spend two.
 __device__ inline uint32_t mask_and_set(uint32_t bits, uint32_t mask, uint32_t set) {
   asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(bits) : "r"(mask), "r"(set));
   return bits;
 }
 
-// Copies 16 bytes from global to shared memory, past L1 and the registers.
-__device__ inline void copy_async(void* to, const void* from) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
-               : "memory");
+// Copies from global to shared memory, past the registers. Only 16 bytes can also go past L1.
+template <int kBytes = 16>
+__device__ void copy_async(void* to, const void* from) {
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from),
+                 "n"(kBytes)
+                 : "memory");
+  }
 }
 
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
-// Waits until all but this thread's latest kPending commits have landed.
+// Waits until this thread's commits have landed, except for the latest kPending.
 template <int kPending>
 __device__ void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
@@ -72,6 +80,7 @@ __device__ void mma(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint3
   if constexpr (std::is_same_v<T, Float16>) {
     OPYARD_MMA("f16");
   } else {
+    static_assert(std::is_same_v<T, BFloat16>);
     OPYARD_MMA("bf16");
   }
 #undef OPYARD_MMA

@@ -138,6 +138,8 @@ constexpr int kMaxWgmmaN = 144;
 // `mma`, with d[4i] to d[4i + 3] for columns 8i on. Past kN / 2, `d` costs no registers.
 template <class T, int kN>
 __device__ void wgmma(float (&d)[kMaxWgmmaN / 2], const uint32_t (&a)[4], uint64_t b) {
+  static_assert(std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>);
+  static_assert(0 < kN && kN <= kMaxWgmmaN && kN % 16 == 0);
   // clang-format off
   OPYARD_N(16) OPYARD_N(32) OPYARD_N(48) OPYARD_N(64) OPYARD_N(80)
   OPYARD_N(96) OPYARD_N(112) OPYARD_N(128) OPYARD_N(144)

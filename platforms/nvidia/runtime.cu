@@ -40,9 +40,9 @@ const Backend* open() {
   if (wanted == "sm_90" && major != 9) {
     fail(OPYARD_UNSUPPORTED_ERROR, "OPYARD_NVIDIA_LEVEL: this GPU is not sm_90");
   }
-  static const Backend backends[] = {{"sm_80", kernels, launch_on_device<Runtime>},
-                                     {"sm_90", kernels, launch_on_device<Runtime>}};
-  return &backends[major == 9 && !held_to_sm_80];
+  static const Backend sm_80{"sm_80", kernels, launch_on_device<Runtime>};
+  static const Backend sm_90{"sm_90", kernels, launch_on_device<Runtime>};
+  return major == 9 && !held_to_sm_80 ? &sm_90 : &sm_80;
 }
 
 Gpu describe(int device) {

@@ -27,7 +27,7 @@ __device__ T shuffle_xor(T value, int lanes) {
 __device__ inline uint32_t warp_max(uint32_t value) { return __reduce_max_sync(~0u, value); }
 
 // How many earlier lanes, and how many lanes in all, hold the same value, which is below 512.
-// A vote on each bit is faster than the instruction made for this.
+// A vote on each bit is faster than __match_any_sync.
 __device__ inline int2 warp_matches(int32_t value) {
   uint32_t alike = ~0u;
   for (int bit = 1; bit < 512; bit *= 2) {
@@ -62,8 +62,13 @@ inline void require(cudaError_t status) {
   fail(OPYARD_DEVICE_ERROR, "%s: %s", cudaGetErrorName(status), cudaGetErrorString(status));
 }
 
-// From sm_90 a kernel starts while the one before it drains. It waits for that one's results, and
-// only then lets the next start: so whatever ran two kernels ago is always complete.
+// Programmatic dependent launch: from sm_90, a kernel starts while the one before it drains. It may
+// start once every thread block of that one has called let_next_kernel_start or has ended.
+//
+// Each of our kernels keeps two rules. A thread block calls let_next_kernel_start only after
+// wait_for_last_kernel, and at least one thread block waits. So when a kernel starts behind one of
+// ours, all that ran before that one is complete, and it may read those results before it waits.
+// Others' kernels need not keep these rules, so an operator's first kernel waits before it reads.
 __device__ inline void wait_for_last_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -74,7 +79,10 @@ __device__ inline void let_next_kernel_start() {
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
-__device__ inline void begin_kernel() { wait_for_last_kernel(), let_next_kernel_start(); }
+__device__ inline void begin_kernel() {
+  wait_for_last_kernel();
+  let_next_kernel_start();
+}
 
 // Lets a kernel have all the shared memory that the device, which is the current one, can give it.
 void allow_shared_memory(const void* kernel, int device);
@@ -91,15 +99,17 @@ void launch(void (*kernel)(Parameters...), int64_t blocks, Threads threads, cons
             const Arguments&... arguments) {
   if (blocks == 0) return;
   if (blocks > INT32_MAX) require(cudaErrorInvalidConfiguration);
-  if (threads.shared_bytes)
+  if (threads.shared_bytes > 0) {
     allow_shared_memory(reinterpret_cast<void*>(kernel), context.device.index);
+  }
   // Both came with sm_90.
   cudaLaunchAttribute attributes[] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
                                       {cudaLaunchAttributeClusterDimension}};
   attributes[0].val.programmaticStreamSerializationAllowed = 1;
   attributes[1].val.clusterDim = {unsigned(threads.cluster_blocks), 1, 1};
-  const unsigned used =
-      threads.cluster_blocks > 1 ? 2 : gpu_at(context.device.index).overlaps_launches;
+  unsigned used = 0;
+  if (gpu_at(context.device.index).overlaps_launches) used = 1;
+  if (threads.cluster_blocks > 1) used = 2;
   const cudaLaunchConfig_t config{dim3(blocks),
                                   dim3(threads.count),
                                   size_t(threads.shared_bytes),

@@ -10,20 +10,25 @@
 #include <cmath>
 
 #include "core/kernel.h"
+#include "ops/common/dtypes.h"
 #include "vendor.h"
 
 namespace opyard::OPYARD_TARGET {
 
 constexpr int kThreads = 256, kWarps = kThreads / kWarpSize;
 
-// Calls `body` with a value of the C++ type for the dtype.
+// Calls `body` with a value of the C++ type for the dtype, and throws for any other dtype.
 template <class Body>
 void with_half_type(DType dtype, Body body) {
-  dtype == DType::float16 ? body(Float16{}) : body(BFloat16{});
+  if (dtype == DType::float16) return body(Float16{});
+  if (dtype == DType::bfloat16) return body(BFloat16{});
+  refuse_dtype(dtype, "float16 or bfloat16");
 }
 template <class Body>
 void with_float_type(DType dtype, Body body) {
-  dtype == DType::float32 ? body(float{}) : with_half_type(dtype, body);
+  require_float_type(dtype);
+  if (dtype == DType::float32) return body(float{});
+  with_half_type(dtype, body);
 }
 
 // A grid has a limit, so a kernel's blocks stride over the work: this is the grid for `items`.
@@ -36,7 +41,7 @@ __device__ float widen(uint16_t bits) {
   return to_float(reinterpret_cast<const T&>(bits));
 }
 
-// Element `at` of an array of any float type.
+// Element `at` of an array of any float type. The host must have called require_float_type.
 __device__ inline float float_at(const void* array, DType dtype, int64_t at) {
   if (dtype == DType::float32) return static_cast<const float*>(array)[at];
   const uint16_t bits = static_cast<const uint16_t*>(array)[at];

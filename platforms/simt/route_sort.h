@@ -1,11 +1,11 @@
-// A stable counting sort of routes by expert, without atomics. A block takes a strip of kStrip
-// routes, and meets the experts a window of kThreads at a time.
+// A stable counting sort of routes by expert, without atomics. A thread block takes a segment of
+// kSegment routes, and meets the experts a window of kThreads at a time.
 //
-//   count    counts each expert's share of each strip, and fills the outputs with padding
-//   scan     turns each expert's counts into running sums; with few strips, `scatter` adds them up
-//   scatter  lays the experts' padded runs end to end, and writes the strip's routes into them
+//   count    counts each expert's routes in each segment, and fills the plan with padding
+//   scan     turns each expert's counts into running sums; with few segments, `scatter` does that
+//   scatter  lays the experts' padded runs end to end, and writes the segment's routes into them
 //
-// A single strip needs only the last launch.
+// A single segment needs only the last launch.
 #pragma once
 
 #include "ops/common/routes.h"
@@ -13,13 +13,35 @@
 
 namespace opyard::OPYARD_TARGET {
 
+// The routes, sorted by expert and cut into blocks of one size. A block belongs to one expert.
+struct Plan {
+  int32_t* sorted;         // padded with the number of routes
+  int32_t* block_experts;  // -1 for a block that is not used
+  int32_t* total;          // the entries of `sorted` that the used blocks cover
+  int64_t sorted_size, blocks;
+  // If this is not 0, an expert's routes are spread evenly over its blocks, in multiples of this.
+  // It must divide the block size.
+  int32_t grain = 0;
+
+  static Plan take(Workspace& workspace, int64_t blocks, int64_t block_size) {
+    return {workspace.take<int32_t>(blocks * block_size), workspace.take<int32_t>(blocks),
+            workspace.take<int32_t>(1), blocks * block_size, blocks};
+  }
+};
+
+// The blocks that are enough for any routing: each expert's last block may hold just one route.
+constexpr int64_t most_blocks(int64_t routes, int64_t experts, int64_t block_size) {
+  return (routes + lesser(routes, experts) * (block_size - 1)) / block_size;
+}
+
 // `expert_of` for routes `step` apart, and -1 past the last. The loads are in flight together.
 template <int kCount>
 __device__ void experts_of(int64_t first, int step, int64_t routes, const Tensor& topk_ids,
                            const Tensor& expert_map, int64_t experts, int32_t (&found)[kCount]) {
   const auto load = [&](const auto* all, auto* ids) {
-    for (int i = 0; i < kCount; ++i)
+    for (int i = 0; i < kCount; ++i) {
       ids[i] = first + i * step < routes ? all[first + i * step] : -1;
+    }
   };
   if (topk_ids.dtype == DType::int64) {
     int64_t ids[kCount];
@@ -29,8 +51,9 @@ __device__ void experts_of(int64_t first, int step, int64_t routes, const Tensor
     load(topk_ids.as<int32_t>(), found);
   }
   if (expert_map.present) {
-    for (int32_t& id : found)
+    for (int32_t& id : found) {
       id = 0 <= id && id < expert_map.shape[0] ? expert_map.as<int32_t>()[id] : -1;
+    }
   }
   for (int32_t& id : found) id = uint32_t(id) < experts ? id : -1;
 }
@@ -59,19 +82,13 @@ __device__ inline Scan block_scan(int32_t value) {
 }
 
 struct RouteSort {
-  struct Outputs {
-    int32_t *sorted, *block_experts, *total;
-    int64_t sorted_size, blocks;
-    // If not 0, an expert's blocks are filled alike, in steps of this. It divides the block size.
-    int32_t grain = 0;
-  };
-
-  static constexpr int kTurns = 2, kStrip = kTurns * kThreads, kFewStrips = 16;
+  // A thread takes one route of its segment at each turn.
+  static constexpr int kTurns = 2, kSegment = kTurns * kThreads, kFewSegments = 16;
 
   Tensor topk_ids, expert_map;
-  int64_t experts, block_size, routes, strips;
-  int32_t *counts, *sizes;  // [strips][experts], [experts]
-  Outputs out{};
+  int64_t experts, block_size, routes, segments;
+  int32_t *counts, *sizes;  // [segments][experts], [experts]
+  Plan plan{};
 
   RouteSort(const Tensor& topk_ids, const Tensor& expert_map, int64_t experts, int64_t block_size,
             Workspace& workspace)
@@ -80,74 +97,80 @@ struct RouteSort {
         experts(experts),
         block_size(block_size),
         routes(topk_ids.count()),
-        strips(ceil_div(routes, kStrip)),
-        counts(workspace.take<int32_t>(strips * experts)),
-        sizes(workspace.take<int32_t>(experts)) {}
+        segments(ceil_div(routes, kSegment)),
+        counts(workspace.take<int32_t>(segments * experts)),
+        sizes(workspace.take<int32_t>(experts)) {
+    require_index_type(topk_ids.dtype);
+  }
 
-  void run(const Outputs&, const Context&) const;
+  void run(const Plan&, const Context&) const;
 
   // One of a thread's routes: its expert's place in the window, or kThreads if it is elsewhere, and
-  // how many of that expert's routes come earlier in the strip.
+  // how many of that expert's routes come earlier in the segment.
   struct Rank {
     int place, earlier;
   };
 
-  // Calls `visit(expert, share, ranks)` for each window, with this thread's expert and how many of
-  // the strip's routes go there.
+  // Calls `visit(expert, count, ranks)` for each window, with this thread's expert and how many of
+  // the segment's routes go there.
   template <class Visit>
-  __device__ void tally(int64_t strip, Visit visit) const {
-    constexpr int kPieces = kTurns * kWarps;  // of a strip, a warp wide
-    __shared__ uint16_t table[kPieces][kThreads];
+  __device__ void tally(int64_t segment, Visit visit) const {
+    // A row is for the routes that one warp takes at one turn, and a column for one expert.
+    __shared__ uint16_t table[kTurns * kWarps][kThreads];
 
     const auto for_turns = [&](auto body) {
 #pragma unroll
       for (int turn = 0; turn < kTurns; ++turn) {
-        if (strip * kStrip + turn * kThreads < routes)
-          body(turn, turn * kWarps + threadIdx.x / kWarpSize);
+        const int row = turn * kWarps + threadIdx.x / kWarpSize;
+        if (segment * kSegment + turn * kThreads < routes) body(turn, row);
       }
     };
     int32_t mine[kTurns];
-    experts_of(strip * kStrip + threadIdx.x, kThreads, routes, topk_ids, expert_map, experts, mine);
+    experts_of(segment * kSegment + threadIdx.x, kThreads, routes, topk_ids, expert_map, experts,
+               mine);
     for (int64_t first = 0; first < experts; first += kThreads) {
       Rank ranks[kTurns];
       for (Rank& rank : ranks) rank = {kThreads, 0};
       __syncthreads();
-      for (auto& piece : table) piece[threadIdx.x] = 0;
+      for (auto& row : table) row[threadIdx.x] = 0;
       __syncthreads();
-      for_turns([&](int turn, int piece) {
+      for_turns([&](int turn, int row) {
         const int place = lesser(uint32_t(mine[turn]) - uint32_t(first), kThreads);
         const auto [earlier, alike] = warp_matches(place);
-        if (place < kThreads && earlier == 0) table[piece][place] = alike;
+        if (place < kThreads && earlier == 0) table[row][place] = alike;
         ranks[turn] = {place, earlier};
       });
       __syncthreads();
-      int share = 0;
-      for (auto& piece : table) {
-        const int count = piece[threadIdx.x];
-        piece[threadIdx.x] = share;
-        share += count;
+      // Each count in the table becomes the sum of those above it.
+      int count = 0;
+      for (auto& row : table) {
+        const int in_row = row[threadIdx.x];
+        row[threadIdx.x] = count;
+        count += in_row;
       }
       __syncthreads();
-      for_turns([&](int turn, int piece) {
-        if (ranks[turn].place < kThreads) ranks[turn].earlier += table[piece][ranks[turn].place];
+      for_turns([&](int turn, int row) {
+        if (ranks[turn].place < kThreads) ranks[turn].earlier += table[row][ranks[turn].place];
       });
-      visit(first + threadIdx.x, share, ranks);
+      visit(first + threadIdx.x, count, ranks);
     }
   }
 
   __device__ void pad() const {
-    for (int64_t at = first_thread(); at < out.sorted_size; at += all_threads())
-      out.sorted[at] = routes;
-    for (int64_t at = first_thread(); at < out.blocks; at += all_threads())
-      out.block_experts[at] = -1;
-    if (first_thread() == 0) *out.total = 0;
+    for (int64_t at = first_thread(); at < plan.sorted_size; at += all_threads()) {
+      plan.sorted[at] = routes;
+    }
+    for (int64_t at = first_thread(); at < plan.blocks; at += all_threads()) {
+      plan.block_experts[at] = -1;
+    }
+    if (first_thread() == 0) *plan.total = 0;
   }
 
   __device__ void count() const {
     pad();
-    for (int64_t strip = blockIdx.x; strip < strips; strip += gridDim.x) {
-      tally(strip, [&](int64_t expert, int share, const Rank*) {
-        if (expert < experts) counts[strip * experts + expert] = share;
+    for (int64_t segment = blockIdx.x; segment < segments; segment += gridDim.x) {
+      tally(segment, [&](int64_t expert, int in_segment, const Rank*) {
+        if (expert < experts) counts[segment * experts + expert] = in_segment;
       });
     }
   }
@@ -155,29 +178,37 @@ struct RouteSort {
   __device__ void scan() const {
     for (int64_t expert = blockIdx.x; expert < experts; expert += gridDim.x) {
       int32_t size = 0;
-      for (int64_t first = 0; first < strips; first += kThreads) {
-        const int64_t strip = first + threadIdx.x;
-        const Scan scan = block_scan(strip < strips ? counts[strip * experts + expert] : 0);
-        if (strip < strips) counts[strip * experts + expert] = size + scan.before;
+      for (int64_t first = 0; first < segments; first += kThreads) {
+        const int64_t segment = first + threadIdx.x;
+        const Scan scan = block_scan(segment < segments ? counts[segment * experts + expert] : 0);
+        if (segment < segments) counts[segment * experts + expert] = size + scan.before;
         size += scan.total;
       }
       if (threadIdx.x == 0) sizes[expert] = size;
     }
   }
 
-  // An expert's routes in the strips before this one, and in all.
-  __device__ Scan routes_of(int64_t expert, int64_t strip, int share) const {
-    if (strips == 1 || expert >= experts) return {0, share};
-    if (strips > kFewStrips) return {counts[strip * experts + expert], sizes[expert]};
+  // An expert's routes in the segments before this one, and in all.
+  __device__ Scan routes_of(int64_t expert, int64_t segment, int in_segment) const {
+    if (segments == 1 || expert >= experts) return {0, in_segment};
+    if (segments > kFewSegments) return {counts[segment * experts + expert], sizes[expert]};
+    int32_t in_each[kFewSegments];
+    for (int other = 0; other < kFewSegments; ++other) {
+      in_each[other] = other < segments ? counts[other * experts + expert] : 0;
+    }
     Scan found{0, 0};
-    int32_t shares[kFewStrips];
-    for (int other = 0; other < kFewStrips; ++other)
-      shares[other] = other < strips ? counts[other * experts + expert] : 0;
-    for (int other = 0; other < kFewStrips; ++other) {
-      found.before += other < strip ? shares[other] : 0;
-      found.total += shares[other];
+    for (int other = 0; other < kFewSegments; ++other) {
+      found.before += other < segment ? in_each[other] : 0;
+      found.total += in_each[other];
     }
     return found;
+  }
+
+  // How many routes go into each block of an expert, except its last.
+  __device__ uint32_t routes_per_block(uint32_t expert_routes, uint32_t expert_blocks) const {
+    const uint32_t one_grain_each = expert_blocks * plan.grain;
+    if (one_grain_each == 0) return block_size;
+    return (expert_routes + one_grain_each - 1) / one_grain_each * plan.grain;
   }
 
   __device__ void scatter() const {
@@ -187,29 +218,30 @@ struct RouteSort {
     __shared__ Run runs[kThreads];
 
     const uint32_t size = block_size;
-    for (int64_t strip = blockIdx.x; strip < strips; strip += gridDim.x) {
+    for (int64_t segment = blockIdx.x; segment < segments; segment += gridDim.x) {
       uint32_t blocks = 0;
-      tally(strip, [&](int64_t expert, int share, const Rank* ranks) {
-        const Scan found = routes_of(expert, strip, share);
-        const uint32_t own = (found.total + size - 1) / size, step = own * out.grain;
-        const Scan laid = block_scan(own);
-        runs[threadIdx.x] = {blocks + laid.before, uint32_t(found.before),
-                             step ? (found.total + step - 1) / step * out.grain : size};
-        blocks += laid.total;
+      tally(segment, [&](int64_t expert, int in_segment, const Rank* ranks) {
+        const Scan found = routes_of(expert, segment, in_segment);
+        const uint32_t expert_blocks = (found.total + size - 1) / size;
+        const Scan window_blocks = block_scan(expert_blocks);
+        runs[threadIdx.x] = {blocks + window_blocks.before, uint32_t(found.before),
+                             routes_per_block(found.total, expert_blocks)};
+        blocks += window_blocks.total;
         __syncthreads();
+        const int64_t window_start = expert - threadIdx.x;
 #pragma unroll
         for (int turn = 0; turn < kTurns; ++turn) {
           const auto [place, earlier] = ranks[turn];
           if (place == kThreads) continue;
           const Run run = runs[place];
-          const uint32_t number = run.earlier + earlier,
-                         block = run.first_block + number / run.per_block;
-          out.sorted[block * size + number % run.per_block] =
-              strip * kStrip + turn * kThreads + threadIdx.x;
-          if (number % run.per_block == 0) out.block_experts[block] = expert - threadIdx.x + place;
+          const uint32_t number = run.earlier + earlier;  // among its expert's routes
+          const uint32_t block = run.first_block + number / run.per_block;
+          plan.sorted[block * size + number % run.per_block] =
+              segment * kSegment + turn * kThreads + threadIdx.x;
+          if (number % run.per_block == 0) plan.block_experts[block] = window_start + place;
         }
       });
-      if (strip == 0 && threadIdx.x == 0) *out.total = blocks * size;
+      if (segment == 0 && threadIdx.x == 0) *plan.total = blocks * size;
     }
   }
 };
@@ -225,17 +257,19 @@ __global__ void sort_step(const RouteSort sort) {
   if (kStep == SortStep::pad_and_scatter || kStep == SortStep::scatter) sort.scatter();
 }
 
-inline void RouteSort::run(const Outputs& outputs, const Context& context) const {
+inline void RouteSort::run(const Plan& to_fill, const Context& context) const {
+  constexpr int kPaddedPerThread = 64;
   RouteSort sort = *this;
-  sort.out = outputs;
-  const auto step = [&](auto kernel, int64_t blocks) {
-    launch(kernel, blocks_for(blocks), kThreads, context, sort);
+  sort.plan = to_fill;
+  const auto step = [&](auto kernel, int64_t thread_blocks) {
+    launch(kernel, blocks_for(thread_blocks), kThreads, context, sort);
   };
-  const int64_t padders = 1 + (outputs.sorted_size + outputs.blocks) / (64 * kThreads);
-  if (strips <= 1 && padders == 1) return step(sort_step<SortStep::pad_and_scatter>, 1);
-  step(sort_step<SortStep::count>, strips + padders);
-  if (strips > kFewStrips) step(sort_step<SortStep::scan>, experts);
-  step(sort_step<SortStep::scatter>, strips);
+  const int64_t padders =
+      1 + (to_fill.sorted_size + to_fill.blocks) / (kPaddedPerThread * kThreads);
+  if (segments <= 1 && padders == 1) return step(sort_step<SortStep::pad_and_scatter>, 1);
+  step(sort_step<SortStep::count>, segments + padders);
+  if (segments > kFewSegments) step(sort_step<SortStep::scan>, experts);
+  step(sort_step<SortStep::scatter>, segments);
 }
 
 }  // namespace opyard::OPYARD_TARGET

@@ -15,12 +15,12 @@ int main() {
       std::cout << int(s.method) << ' ' << s.tile << ' ' << s.planned << '\n';
     } else if (question == "dense") {
       const DenseSchedule s = dense_schedule(a, b, c, kSlab, gpu);
-      std::cout << int(s.method) << ' ' << s.tile << ' ' << s.rows << ' ' << s.parts << '\n';
+      std::cout << int(s.method) << ' ' << s.tile << ' ' << s.block_rows << ' ' << s.parts << '\n';
     } else if (question == "parts") {
       std::cout << tiled_parts(a, b, c, gpu) << '\n';
     } else {
-      const Share s = share_for(a, b, gpu);
-      std::cout << s.splits << ' ' << s.panels << ' ' << s.blocks << '\n';
+      const WarpSplit s = warp_split(a, b, gpu);
+      std::cout << s.warps_per_panel << ' ' << s.panels_per_warp << ' ' << s.cluster_blocks << '\n';
     }
   }
 }

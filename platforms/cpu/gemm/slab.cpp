@@ -1,5 +1,10 @@
+// The main loop of the quantised GEMMs. It is compiled once for each format, as OPYARD_FORMAT.
+
 #include "platforms/cpu/gemm/slab.h"
 
+#include <utility>
+
+#include "generated/decoders/cpu.h"
 #include "platforms/cpu/gemm/engines.h"
 
 namespace opyard::OPYARD_TARGET {
@@ -28,77 +33,85 @@ void with_constant(int count, Body body) {
   body(std::integral_constant<int, kMost>{});
 }
 
-// Weights of kVectors vectors of columns, straight from the packed words.
-template <class E, int kVectors>
-class Decoder {
+// The weights of kVectors vectors of columns, decoded from the packed words when asked for.
+template <class Format, class T, int kVectors>
+class PackedColumns {
  public:
-  Decoder(const Slab& slab, int column) : pieces_(slab.pieces + column) {
-    for (int v = 0; v < kVectors; ++v) {
-      zeros_[v] =
-          E::spread_zero(zero_extend(read<Bytes>(slab.record->zeros + column + v * kLanes)));
-    }
-  }
+  PackedColumns(const Slab<Format>& slab, int column)
+      : PackedColumns(slab, column, std::make_integer_sequence<int, kVectors>{}) {}
 
-  Words operator()(int word, int step, int v) const {
-    const auto* pieces = pieces_ + word * kPanelWidth + v * kLanes;
-    return E::decode(read<Words>(pieces), zeros_[v], step);
+  Words operator()(int word, int step, int vector) const {
+    const auto* pieces = pieces_ + word * kPanelWidth + vector * kLanes;
+    return Engine<Format, T>::decode(decoders_[vector], read<Words>(pieces), step);
   }
 
  private:
-  const CpuPanels::Piece* pieces_;
-  Words zeros_[kVectors];
+  template <int... kVector>
+  PackedColumns(const Slab<Format>& slab, int column, std::integer_sequence<int, kVector...>)
+      : pieces_(slab.pieces + column), decoders_{{*slab.header, column + kVector * kLanes}...} {}
+
+  const typename CpuRecord<Format>::Piece* pieces_;
+  VectorDecoder<Format, T> decoders_[kVectors];
 };
 
-template <class T, int kBit>
+template <class Format, class T>
 class Multiplier {
  public:
-  Multiplier(const Slab& slab, int count, Sums* sums) : slab_(slab), count_(count), sums_(sums) {}
+  Multiplier(const Slab<Format>& slab, int count, Sums* sums)
+      : slab_(slab), count_(count), sums_(sums) {}
 
   void run(const T* const* rows, int64_t channel) {
     for (int r = 0; r < count_; ++r) E::stage(rows[r] + channel, slab_.depth, x_[r]);
     if (E::kDecodesForFree || count_ <= kMostUnbuffered) {
       sweep<kDirectRows, kDirectVectors>(
-          [&](int column) { return Decoder<E, kDirectVectors>(slab_, column); });
+          [&](int column) { return PackedColumns<Format, T, kDirectVectors>(slab_, column); });
     } else {
       Words buffer[kMaxSteps][kBufferedVectors];
       sweep<kBufferedRows, kBufferedVectors>([&](int column) { return decode(column, buffer); });
     }
+    if constexpr (Format::kHasMinimum) {
+      for (int r = 0; r < count_; ++r) add_minimums(rows[r] + channel, sums_[r]);
+    }
   }
 
  private:
-  using E = Engine<T, kBit>;
+  using E = Engine<Format, T>;
+  using Decoder = VectorDecoder<Format, T>;
+  using Record = CpuRecord<Format>;
   static constexpr int kMaxSteps = kMaxDepth / E::kChannels;
 
   auto decode(int column, Words (*buffer)[kBufferedVectors]) const {
-    const Decoder<E, kBufferedVectors> decoder(slab_, column);
+    const PackedColumns<Format, T, kBufferedVectors> weights(slab_, column);
     for (int word = 0, words = words_; word < words; ++word) {
 #pragma GCC unroll 12
       for (int step = 0; step < E::kSteps; ++step) {
 #pragma GCC unroll 12
         for (int v = 0; v < kBufferedVectors; ++v) {
-          buffer[word * E::kSteps + step][v] = decoder(word, step, v);
+          buffer[word * E::kSteps + step][v] = weights(word, step, v);
         }
       }
     }
     return [=](int word, int step, int v) { return buffer[word * E::kSteps + step][v]; };
   }
 
+  // Covers the rows and the panel's columns with tiles.
   template <int kMostRows, int kVectors, class WeightsAt>
   void sweep(WeightsAt weights_at) {
     constexpr int kColumns = kVectors * kLanes;
-    const int tiles = ceil_div(count_, kMostRows);
+    const int tiles = ceil_div(count_, kMostRows), tile_steps = words_ * E::kSteps;
     // Memory that is fetched in a burst stalls the core, so the fetches are spread over every step.
-    const int bytes = sizeof(*slab_.record) + words_ * kPanelWidth * kPieceBytes;
-    const int stride = ceil_div(bytes, kPanelWidth / kColumns * tiles * words_ * E::kSteps);
+    const int slab_bytes = sizeof(Record) + words_ * kPanelWidth * Record::kPieceBytes;
+    const int stride = ceil_div(slab_bytes, kPanelWidth / kColumns * tiles * tile_steps);
     const uint8_t* ahead = slab_.pieces->bytes + kPrefetchBytes;
     for (int column = 0; column < kPanelWidth; column += kColumns) {
       const auto weights = weights_at(column);
-      // Tiles are even: a last one of a row or two would wait on its own sums.
-      for (int first = 0, left = tiles; left; --left, ahead += stride * words_ * E::kSteps) {
-        with_constant<kMostRows>((count_ - first) / left, [&](auto rows) {
+      // Tiles are about equal, since a last one of a row or two would wait on its own sums.
+      for (int first = 0, tiles_left = tiles; tiles_left > 0; --tiles_left) {
+        with_constant<kMostRows>((count_ - first) / tiles_left, [&](auto rows) {
           tile<rows(), kVectors>(weights, first, column, ahead, stride);
           first += rows();
         });
+        ahead += stride * tile_steps;
       }
     }
   }
@@ -123,11 +136,11 @@ class Multiplier {
         }
       }
     }
-    const uint16_t* scales = slab_.record->scales + column;
+    const typename Format::Header& header = *slab_.header;
     Sums* const sums = sums_ + first;
 #pragma GCC unroll 12
     for (int v = 0; v < kVectors; ++v) {
-      const Floats scale = widen(read<Shorts>(scales + v * kLanes), T{});
+      const Floats scale = Decoder::scale(header, column + v * kLanes);
 #pragma GCC unroll 12
       for (int r = 0; r < kRows; ++r) {
         float* sum = sums[r] + column + v * kLanes;
@@ -136,22 +149,33 @@ class Multiplier {
     }
   }
 
-  const Slab& slab_;
+  // All of a column's weights in the slab include its minimum, which so adds minimum * sum(x).
+  void add_minimums(const T* x, Sums& sums) const {
+    Floats lane_sums{};
+    for (int k = 0; k < slab_.depth; k += kLanes) lane_sums += load(x + k);
+    const Floats x_sum = splat(sum_lanes(lane_sums));
+    for (int column = 0; column < kPanelWidth; column += kLanes) {
+      const Floats minimum = Decoder::minimum(*slab_.header, column);
+      store(sums + column, multiply_add(minimum, x_sum, load(sums + column)));
+    }
+  }
+
+  const Slab<Format>& slab_;
   const int count_;
   Sums* const sums_;
-  const int words_ = slab_.depth * kBit / 32;
+  const int words_ = slab_.depth / Record::kPieceChannels;  // of each column
   alignas(64) typename E::Activation x_[kMaxRows][kMaxSteps];
 };
 
 }  // namespace
 
-template <class T>
-void accumulate(const Slab& slab, const T* const* rows, int count, int64_t channel, Sums* sums) {
-  slab.bit == 4 ? Multiplier<T, 4>(slab, count, sums).run(rows, channel)
-                : Multiplier<T, 8>(slab, count, sums).run(rows, channel);
+template <class Format, class T>
+void accumulate(const Slab<Format>& slab, const T* const* rows, int count, int64_t channel,
+                Sums* sums) {
+  Multiplier<Format, T>(slab, count, sums).run(rows, channel);
 }
 
-template void accumulate(const Slab&, const Float16* const*, int, int64_t, Sums*);
-template void accumulate(const Slab&, const BFloat16* const*, int, int64_t, Sums*);
+template void accumulate(const Slab<OPYARD_FORMAT>&, const Float16* const*, int, int64_t, Sums*);
+template void accumulate(const Slab<OPYARD_FORMAT>&, const BFloat16* const*, int, int64_t, Sums*);
 
 }  // namespace opyard::OPYARD_TARGET

@@ -1,54 +1,47 @@
-// The unit of work of the quantised GEMMs: a panel's 64 columns, over part of one group.
+// A slab is what the main loop takes at a time: a panel's columns, over part or all of one group.
 #pragma once
 
 #include <cstring>
 
-#include "ops/common/panels.h"
+#include "platforms/cpu/gemm/packing.h"
 
 namespace opyard::OPYARD_TARGET {
 
-// With a piece of one word, each vector lane follows one column, whatever the vector's width.
-constexpr int kPieceBytes = 4;
-using CpuPanels = Panels<kPieceBytes>;
-
-struct CpuLayout {
-  static constexpr int kPieceBytes = OPYARD_TARGET::kPieceBytes;
-  static constexpr bool kPairsRows = false, kShuffles = false;
-
-  static int place(int v, int) { return v; }
-};
-
 constexpr int kMaxDepth = 128;  // input channels in a slab, so that it stays in L1 when decoded
-constexpr int kMaxRows = 96;    // tokens that share one pass over a panel
+constexpr int kMaxRows = 96;    // tokens that are multiplied in one pass over a panel
 
+// The most channels that a slab can have, if a group is to hold whole slabs.
 constexpr int depth_for(int64_t group_size) {
-  return group_size % 128 == 0 ? 128 : group_size % 64 == 0 ? 64 : 32;
+  int depth = kMaxDepth;
+  while (group_size % depth != 0) depth /= 2;
+  return depth;
 }
 
+template <class Format>
 struct Slab {
-  const CpuPanels::Record* record;
-  const CpuPanels::Piece* pieces;
+  const typename Format::Header* header;
+  const typename CpuRecord<Format>::Piece* pieces;
   int depth;
-  int bit;
 };
 
 using Sums = float[kPanelWidth];
 
 // sums[r] += rows[r][channel : channel + depth] times the slab. T is Float16 or BFloat16.
 // A row's result does not depend on `count` or on its place among the rows.
-template <class T>
-void accumulate(const Slab&, const T* const* rows, int count, int64_t channel, Sums* sums);
+template <class Format, class T>
+void accumulate(const Slab<Format>&, const T* const* rows, int count, int64_t channel, Sums* sums);
 
 // sums[r] = rows[r] times a whole panel.
-template <class T>
-void multiply_panel(const CpuPanels& weights, int64_t expert, int64_t panel, int64_t group_size,
-                    int bit, const T* const* rows, int count, Sums* sums) {
+template <class Format, class T>
+void multiply_panel(const Panels& weights, int64_t expert, int64_t panel, int64_t group_size,
+                    const T* const* rows, int count, Sums* sums) {
+  using Record = CpuRecord<Format>;
   memset(sums, 0, count * sizeof(Sums));
   const int depth = depth_for(group_size);
   for (int64_t group = 0; group < weights.groups; ++group) {
-    CpuPanels::Record& record = weights.record(expert, panel, group);
+    Record& record = weights.record<Record>(expert, panel, group);
     for (int64_t k = 0; k < group_size; k += depth) {
-      const Slab slab{&record, record.pieces() + k * bit / 32 * kPanelWidth, depth, bit};
+      const Slab<Format> slab{&record.header, record.pieces(k / Record::kPieceChannels), depth};
       accumulate(slab, rows, count, group * group_size + k, sums);
     }
   }

@@ -1,9 +1,10 @@
 // A GEMM of routes by their experts' packed weights, as its three kernels see it.
 #pragma once
 
-#include "platforms/nvidia/dequantize.h"
+#include "core/layout.h"
 #include "platforms/nvidia/gemm/schedule.h"
-#include "platforms/simt/packing.h"
+#include "platforms/nvidia/pairs.h"
+#include "platforms/simt/gemm/packing.h"
 #include "platforms/simt/route_sort.h"
 
 namespace opyard::nvidia {
@@ -22,7 +23,8 @@ struct Rows {
 struct Routes {
   Tensor topk_ids, expert_map;
   int64_t experts = 1;
-  Tensor shares{};  // if present, the one row of results is the weighted sum of all the routes
+  // If these are present, there is one row of results: the weighted sum of all the routes.
+  Tensor routing_weights{};
 
   __device__ int32_t expert(int64_t route) const {
     return topk_ids.present ? expert_of(route, topk_ids, expert_map, experts) : 0;
@@ -36,23 +38,40 @@ struct Results {
   Kind kind;
   void* data;
   uint32_t width;  // a multiple of 4
+
+  // Four neighbouring results are stored at once. Only the tiled kernel can do without that.
+  OPYARD_HOST_DEVICE bool is_aligned() const {
+    return reinterpret_cast<uintptr_t>(data) % (4 * sizeof(uint16_t)) == 0;
+  }
 };
 
 struct Projection {
-  DevicePanels weights;
+  Panels weights;
+  Format format;
   DType dtype;
-  int bit, group_size;
-  Schedule schedule;
-  int32_t routes;           // also the value that pads a block
-  RouteSort::Outputs plan;  // only `blocks` counts if the schedule is not planned
-  Rows rows;
-  Results out;
-  // Two launches behind whatever wrote the plan and the weights, it can start on those while the
-  // kernel before it still runs.
-  bool starts_early;
-  int parts = 1;  // with more, expert e is the eth part of the channels of a single one
-  int slabs = weights.groups * group_size / kSlab / parts;
-  int slab_bytes = kSlab / group_size * weights.record_bytes;  // of a panel
+  int group_size;
+  int parts;       // for split-K: each part of the channels runs as an expert
+  int slabs;       // in a panel, or in each of its parts
+  int slab_bytes;  // of one panel
+
+  // The caller sets the rest.
+  Schedule schedule{};
+  int32_t routes = 0;  // their number, which is also the value that pads a block
+  Plan plan{};         // only `blocks` counts if the schedule is not planned
+  Rows rows{};
+  Results out{};
+  // The kernel before this one wrote only `rows`. So this one can read the plan and the weights
+  // while that one still runs.
+  bool starts_early = false;
+
+  Projection(const Tensor& packed, const Layout& layout, int parts = 1)
+      : weights(packed),
+        format(layout.format),
+        dtype(layout.dtype),
+        group_size(layout.group_size),
+        parts(parts),
+        slabs(weights.groups * group_size / kSlab / parts),
+        slab_bytes(kSlab / group_size * weights.record_bytes) {}
 
   __device__ void wait_for_plan() const {
     if (!starts_early) begin_kernel();
@@ -67,17 +86,20 @@ struct Projection {
   template <class T, int kColumns, class Body>
   __device__ __forceinline__ void with_writer(int panel, int column, bool swapped,
                                               Body body) const {
-    const auto writer = [&](uint32_t row_width, auto finish) {
+    // `finish` turns a column's two sums into one Result, of which a row has `row_results`.
+    const auto writer = [&](uint32_t row_results, auto finish) {
       using Result = decltype(finish(float2{}));
-      const uint32_t at = panel * kGateWidth + column, limit = at < row_width ? routes : 0;
+      const uint32_t at = panel * kGateWidth + column;
+      const uint32_t end_route = at < row_results ? routes : 0;
+      const uint32_t row_bytes = row_results * sizeof(Result);
       char* first = reinterpret_cast<char*>(static_cast<Result*>(out.data) + at);
-      return [=, pitch = uint32_t(row_width * sizeof(Result))](uint32_t route,
-                                                               const float2(&sums)[kColumns]) {
+      return [=](uint32_t route, const float2(&sums)[kColumns]) {
         Result results[kColumns];
         for (int i = 0; i < kColumns; ++i) results[i] = finish(sums[i]);
         const Result a = results[0], b = results[kColumns - 1];
-        results[0] = swapped ? b : a, results[kColumns - 1] = swapped ? a : b;
-        store_if(route < limit, first + uint64_t{route} * pitch, results);
+        results[0] = swapped ? b : a;
+        results[kColumns - 1] = swapped ? a : b;
+        store_if(route < end_route, first + uint64_t{route} * row_bytes, results);
       };
     };
     if (out.kind == Results::activated) {
@@ -91,11 +113,15 @@ struct Projection {
   }
 };
 
-// With an `order`, each route's row is first copied to `reordered` as its expert was packed.
+// With an `order`, each route's row is first copied to `reordered`, as its expert was packed.
 void project(Projection, const Routes&, const Tensor& order, uint16_t* reordered, const Context&);
 
+// The files that define these are compiled once for each format, as OPYARD_FORMAT.
+template <class Format>
 void project_streamed(const Projection&, const Routes&, const Context&);
+template <class Format>
 void project_wgmma(const Projection&, const Context&);
+template <class Format>
 void project_tiled(const Projection&, const Context&);
 
 }  // namespace opyard::nvidia

@@ -1,4 +1,7 @@
 // Chooses how a projection runs. Plain C++, so that it is tested without a GPU.
+//
+// The thresholds and costs are tuned for an H100. Check a change to them with
+// `opyard bench experts --device cuda`, and with `bench linear` and `bench off-grid` likewise.
 #pragma once
 
 #include "core/tensor.h"
@@ -7,10 +10,16 @@
 namespace opyard::nvidia {
 
 constexpr int kSlab = 128;  // channels that the streamed and wgmma kernels take at a time
-constexpr int kStreamedTile = 8, kStreamedWarps = 8;  // routes, and the most warps in a block
-constexpr int kResidentWarps = 16;                    // of the streamed kernel, on a multiprocessor
-// wgmma's tile is a multiple of the step, and a task has at most this many routes and panels.
-constexpr int kWgmmaTileStep = 48, kWgmmaTile = 144, kWgmmaPanels = 4;
+
+constexpr int kStreamedTile = 8;          // routes in a block
+constexpr int kStreamedWarps = 8;         // at most, in a thread block
+constexpr int kResidentWarps = 16;        // of the streamed kernel, on a multiprocessor
+constexpr int kMostUnplannedRoutes = 32;  // with no plan, each lane of a warp looks at one route
+
+constexpr int kWgmmaTile = 144;     // the most routes in a block
+constexpr int kWgmmaTileStep = 48;  // the room in a block is a multiple of this
+constexpr int kWgmmaGrain = 16;     // the routes that a block is given are a multiple of this
+constexpr int kWgmmaPanels = 4;     // in a task
 
 enum class Method { streamed, wgmma, tiled };
 
@@ -20,92 +29,156 @@ struct Schedule {
   bool planned;  // or else each block finds its own routes, which saves a launch
 };
 
-// The fewest tokens that the tiled kernel offers and that hold `routes`, up to a limit.
+// The smallest of the tiled kernel's tiles that holds `routes`, or else its largest.
 constexpr int tile_tokens(int64_t routes) {
-  return routes <= 8 ? 8 : routes <= 16 ? 16 : routes <= 32 ? 32 : 64;
+  if (routes <= 8) return 8;
+  if (routes <= 16) return 16;
+  if (routes <= 32) return 32;
+  return 64;
 }
 
-// Into how many equal runs of groups to cut the channels, where too few tiles would leave the GPU
-// idle.
-constexpr int tiled_parts(int64_t tiles, int64_t groups, int64_t group_size, const Gpu& gpu) {
-  int parts = lesser(groups * group_size / 512, 2 * gpu.multiprocessors / (tiles ? tiles : 1));
-  while (parts > 1 && groups % parts) --parts;
-  return parts ? parts : 1;
-}
-
+// The same for the wgmma kernel.
 constexpr int wgmma_tile(int64_t routes) {
   return lesser(kWgmmaTile, ceil_div(routes, kWgmmaTileStep) * kWgmmaTileStep);
 }
 
+// Split-K for the tiled kernel: into how many equal parts to cut the groups, where too few tiles
+// would leave the GPU idle.
+constexpr int tiled_parts(int64_t tiles, int64_t groups, int64_t group_size, const Gpu& gpu) {
+  constexpr int kLeastChannels = 512, kTilesPerMultiprocessor = 2;
+  const int64_t room = kTilesPerMultiprocessor * gpu.multiprocessors / (tiles > 0 ? tiles : 1);
+  for (int parts = lesser(room, groups * group_size / kLeastChannels); parts > 1; --parts) {
+    if (groups % parts == 0) return parts;
+  }
+  return 1;
+}
+
+// Whether a row is whole slabs, and a slab whole groups.
 constexpr bool fits_slabs(int64_t channels, int64_t group_size) {
   return channels % kSlab == 0 && kSlab % group_size == 0;
 }
 
-// For a layer of experts. `slabs` says that the rows are aligned, and both projections fit slabs.
-constexpr Schedule experts_schedule(int64_t tokens, int64_t routes, int64_t experts, bool slabs,
+// For a layer of experts. `in_slabs` says that the rows are aligned and both projections fit slabs.
+constexpr Schedule experts_schedule(int64_t tokens, int64_t routes, int64_t experts, bool in_slabs,
                                     const Gpu& gpu) {
-  const int64_t mean = ceil_div(routes, experts ? experts : 1);
-  // Room for most experts' share of the routes, since each further block reads the weights again.
-  const int64_t share = lesser(tokens, mean + lesser(mean, 24));
-  if (!slabs || !gpu.is_hopper) return {Method::tiled, tile_tokens(share), true};
-  if (share > kStreamedTile) return {Method::wgmma, wgmma_tile(share), true};
-  // Unplanned, there is a block for every route, and most of them should have work.
-  return {Method::streamed, kStreamedTile, routes > lesser(32, experts)};
+  // A block should hold all the routes of most experts, since each further block reads the weights
+  // again. So it has room for more than the mean.
+  constexpr int kMostAboveMean = 24;
+  const int64_t mean = ceil_div(routes, experts > 0 ? experts : 1);
+  const int64_t tokens_per_expert = lesser(tokens, mean + lesser(mean, kMostAboveMean));
+  if (!in_slabs || !gpu.is_hopper) {
+    return {Method::tiled, tile_tokens(tokens_per_expert), /*planned=*/true};
+  }
+  if (tokens_per_expert > kStreamedTile) {
+    return {Method::wgmma, wgmma_tile(tokens_per_expert), /*planned=*/true};
+  }
+  // With no plan there is a block for every route, and most of those blocks should have work.
+  const bool planned = routes > kMostUnplannedRoutes || routes > experts;
+  return {Method::streamed, kStreamedTile, planned};
 }
 
-// A dense layer may have too few panels to fill the GPU. Its channels are then cut into parts,
-// which run as experts that every row is routed to.
+// A dense layer may have too few panels to fill the GPU. It then uses split-K: its channels are cut
+// into parts, and each part runs as an expert that every row is routed to.
 struct DenseSchedule : Schedule {
-  int rows, parts;  // rows: in a block
+  int block_rows, parts;
+
+  constexpr int64_t blocks(int64_t rows) const { return ceil_div(rows, block_rows) * parts; }
 };
+
+constexpr DenseSchedule tiled_dense_schedule(int64_t rows) {
+  return {{Method::tiled, tile_tokens(rows), /*planned=*/false}, tile_tokens(rows), /*parts=*/1};
+}
+
+// Costs are nanoseconds on an H100, less what every method pays.
+constexpr double streamed_cost(int64_t rows, int64_t panels, int64_t slabs, const Gpu& gpu) {
+  constexpr double kPerSlab = 200;
+  return kPerSlab * slabs * ceil_div(ceil_div(rows, kStreamedTile) * panels, gpu.multiprocessors);
+}
+
+constexpr double wgmma_cost(int64_t rows, int64_t panels, int64_t slabs, const DenseSchedule& s,
+                            const Gpu& gpu) {
+  constexpr double kToStart = 3000;                             // the plan, and filling the ring
+  constexpr double kPerSlab = 700, kPerSlabAndRow = 7.2;        // of a task
+  constexpr double kToSumParts = 2000, kPerPanelSummed = 0.15;  // for each row and part
+  const int64_t waves =
+      ceil_div(s.blocks(rows) * ceil_div(panels, kWgmmaPanels), gpu.multiprocessors);
+  const int64_t task_slabs = slabs / s.parts + 1;  // writing the results costs about one slab
+  const double to_sum = s.parts > 1 ? kToSumParts + kPerPanelSummed * rows * panels * s.parts : 0;
+  return kToStart + to_sum + waves * task_slabs * (kPerSlab + kPerSlabAndRow * s.block_rows);
+}
 
 constexpr DenseSchedule dense_schedule(int64_t rows, int64_t panels, int64_t channels,
                                        int64_t group_size, const Gpu& gpu) {
-  if (!fits_slabs(channels, group_size) || !gpu.is_hopper) {
-    return {{Method::tiled, tile_tokens(rows), true}, tile_tokens(rows), 1};
-  }
-  // Costs are nanoseconds on an H100, less what every method pays.
-  const int64_t slabs = channels / kSlab, processors = gpu.multiprocessors;
-  const int64_t streams = ceil_div(rows, kStreamedTile) * panels;
-  DenseSchedule best{{Method::streamed, kStreamedTile, false}, kStreamedTile, 1};
-  double least = 200.0 * slabs * ceil_div(streams, processors);
-  for (int parts = 1; parts <= 8 && slabs % parts == 0 && rows > kStreamedTile; parts *= 2) {
-    const double joining = parts > 1 ? 2000 + 0.15 * rows * panels * parts : 0;
-    for (int size = 16; size <= kWgmmaTile && size < rows + 16; size += 16) {
-      const int64_t tasks = ceil_div(rows, size) * ceil_div(panels, kWgmmaPanels) * parts;
-      const double cost =
-          3000 + joining + ceil_div(tasks, processors) * (slabs / parts + 1) * (700 + 7.2 * size);
-      if (cost < least) least = cost, best = {{Method::wgmma, wgmma_tile(size), true}, size, parts};
+  if (!fits_slabs(channels, group_size) || !gpu.is_hopper) return tiled_dense_schedule(rows);
+  DenseSchedule best{{Method::streamed, kStreamedTile, /*planned=*/false}, kStreamedTile, 1};
+  if (rows <= kStreamedTile) return best;
+
+  constexpr int kMostParts = 8;
+  const int64_t slabs = channels / kSlab;
+  const int most_rows = lesser(kWgmmaTile, ceil_div(rows, kWgmmaGrain) * kWgmmaGrain);
+  double least = streamed_cost(rows, panels, slabs, gpu);
+  for (int parts = 1; parts <= kMostParts && slabs % parts == 0; parts *= 2) {
+    for (int block_rows = kWgmmaGrain; block_rows <= most_rows; block_rows += kWgmmaGrain) {
+      const DenseSchedule candidate{
+          {Method::wgmma, wgmma_tile(block_rows), /*planned=*/true}, block_rows, parts};
+      const double cost = wgmma_cost(rows, panels, slabs, candidate, gpu);
+      if (cost < least) {
+        least = cost;
+        best = candidate;
+      }
     }
   }
   return best;
 }
 
-// What a warp of the streamed kernel takes: a part of one panel's slabs, or several panels.
-struct Share {
-  int splits, panels;
-  int blocks;      // in the cluster that holds a panel's warps
-  int routes = 1;  // of a lone token, which the splits share out as well
-  int parts = splits / routes;
+// How the streamed kernel's warps divide the panels. Either several warps split one panel's slabs,
+// or one warp takes several panels.
+struct WarpSplit {
+  int warps_per_panel, panels_per_warp;
+  int cluster_blocks;  // the thread blocks that hold one panel's warps
+  int parts;           // of a panel's slabs: one for each of its warps, except for a lone token
 };
 
-// A warp has a fixed cost, but long jobs straggle and too few leave the GPU idle.
-constexpr Share share_for(int64_t panels, int64_t slabs, const Gpu& gpu) {
-  const int64_t fair = panels * slabs / (kResidentWarps * gpu.multiprocessors);
-  const int64_t spare = gpu.multiprocessors / panels;
-  const int64_t wanted = fair < 1 || spare >= 2 ? 1 : slabs > 8 ? 4 : lesser(fair, 7);
-  // A cluster is worth its cost if multiprocessors would be idle, or the warps' jobs long.
-  const int most = kStreamedWarps * (spare >= 4 ? 4 : spare >= 2 || slabs > 64 ? 2 : 1);
-  int splits = 1, taken = 1;
-  while (splits < most && slabs >= 2 * splits * wanted) splits *= 2;
-  while (taken * slabs < lesser(wanted, 4)) taken *= 2;
-  return {splits, taken, int(ceil_div(splits, kStreamedWarps))};
+// A warp has a fixed cost, which a job of this many slabs is worth. Longer jobs finish late.
+constexpr int kWorthwhileSlabs = 4;
+
+// The fewest slabs that a warp should be given.
+constexpr int64_t least_slabs_per_warp(int64_t panels, int64_t slabs, const Gpu& gpu) {
+  const int64_t if_spread_evenly = panels * slabs / (kResidentWarps * gpu.multiprocessors);
+  // The work cannot fill the GPU, so only its latency counts.
+  if (if_spread_evenly == 0 || 2 * panels <= gpu.multiprocessors) return 1;
+  if (slabs > 2 * kWorthwhileSlabs) return kWorthwhileSlabs;
+  // A short panel is split only as far as it takes to fill the GPU.
+  return if_spread_evenly;
 }
 
-// A lone token's routes are summed by the warps that split a panel. That saves a launch, but each
-// warp must take a whole row.
+// A cluster is worth its cost if multiprocessors would be idle, or the warps' jobs would be long.
+constexpr int most_cluster_blocks(int64_t panels, int64_t slabs, const Gpu& gpu) {
+  constexpr int kLongJob = 2 * kWorthwhileSlabs;
+  if (4 * panels <= gpu.multiprocessors) return 4;
+  if (2 * panels <= gpu.multiprocessors || slabs > kLongJob * kStreamedWarps) return 2;
+  return 1;
+}
+
+// `panels` counts those of all the blocks that have routes, and `slabs` those of one panel.
+constexpr WarpSplit warp_split(int64_t panels, int64_t slabs, const Gpu& gpu) {
+  const int64_t least_slabs = least_slabs_per_warp(panels, slabs, gpu);
+  const int most_warps = kStreamedWarps * most_cluster_blocks(panels, slabs, gpu);
+  int warps = 1, panels_per_warp = 1;
+  while (warps < most_warps && slabs >= 2 * warps * least_slabs) warps *= 2;
+  while (panels_per_warp * slabs < lesser(least_slabs, kWorthwhileSlabs)) panels_per_warp *= 2;
+  return {warps, panels_per_warp, int(ceil_div(warps, kStreamedWarps)), /*parts=*/warps};
+}
+
+// For a lone token, the down projection can also sum the routes, which saves a launch. A panel then
+// has one warp for each route, and that warp must take a whole row.
 constexpr bool sums_routes(int64_t tokens, int64_t routes, int64_t channels, const Schedule& s) {
-  return tokens == 1 && !s.planned && routes <= kStreamedWarps && channels <= 4 * kSlab;
+  return tokens == 1 && !s.planned && routes <= kStreamedWarps &&
+         channels <= kWorthwhileSlabs * kSlab;
+}
+
+constexpr WarpSplit lone_token_split(int routes) {
+  return {/*warps_per_panel=*/routes, /*panels_per_warp=*/1, /*cluster_blocks=*/1, /*parts=*/1};
 }
 
 }  // namespace opyard::nvidia

@@ -1,6 +1,6 @@
 // From a panel's slab in shared memory to the operands of the matrix instructions.
 //
-// A warp reads a strip at a time: 16 columns from both halves of the panel, as two tiles. A tile's
+// A warp reads a strip at a time: 16 columns from each half of the panel, as two tiles. A tile's
 // rows 0..7 come from the first half and 8..15 from the second, so a lane has a gate and its up.
 //
 //   quad          0  1  2  3   4   5   6   7
@@ -10,7 +10,8 @@
 // A quad's columns are neighbours, for wide stores, and a tile's fall in different banks.
 #pragma once
 
-#include "platforms/nvidia/dequantize.h"
+#include "generated/decoders/nvidia.h"
+#include "platforms/nvidia/gemm/decoder.h"
 #include "platforms/nvidia/gemm/projection.h"
 
 namespace opyard::nvidia {
@@ -19,56 +20,106 @@ __device__ inline int lane() { return threadIdx.x % kWarpSize; }
 __device__ inline int first_column(int strip, int quad) { return 16 * strip + 2 * quad; }
 __device__ inline bool swaps(int quad) { return quad >= 4; }
 
-// With kWholeSlabs a group is a slab; otherwise it is a half or a quarter of one.
-template <class T, int kBit, bool kWholeSlabs>
+// With kWholeSlabs a group is a slab. Otherwise a slab holds 2, 4 or 8 groups.
+template <class Format, class T, bool kWholeSlabs>
 class StripReader {
-  static constexpr int kPieces = kBit / 4, kPairs = 16 / kBit;  // in 32 channels, and in a word
+  using Record = DeviceRecord<Format>;
+  using Decoder = PairDecoder<Format, T>;
+
+  static constexpr int kQuarter = kSlab / 4, kStep = kStepChannels<Format>;
+  static constexpr int kSteps = kQuarter / kStep;                     // in a quarter
+  static constexpr int kStepPieces = kStep / Record::kPieceChannels;  // of a column
+  static constexpr int kPairs = DevicePacking<Format>::kPairs;
+  static constexpr int kHeaders = kWholeSlabs ? 1 : kSteps;  // that a quarter may lie under
 
  public:
-  // What a lane needs of 32 channels, for each tile and half.
+  // What a lane needs of a quarter of the slab, which is 32 channels. A matrix instruction takes
+  // 16, and `k16` says which. A lane has four columns, numbered 2 * tile + the half of the panel.
   struct Quarter {
-    uint32_t words[kPieces][4], scales[4], zeros[4];
+    uint32_t codes[kSteps * kStepPieces][4];
+    Decoder decoders[kHeaders][4];
 
-    // The operand of one tile, for the first or the second 16 channels.
+    __device__ const Decoder& decoder(int k16, int lane_column) const {
+      return decoders[k16 % kHeaders][lane_column];
+    }
+
+    // Gives one tile's operand: its whole weights if kScaled, and else their values.
     template <bool kScaled>
-    __device__ __forceinline__ void decode(int tile, int step, uint32_t (&a)[4]) const {
+    __device__ __forceinline__ void decode(int tile, int k16, uint32_t (&a)[4]) const {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const int n = 2 * tile + i % 2, pair = 2 * step + i / 2;
-        a[i] = packed_pair<T, kBit>(words[pair / kPairs][n], zeros[n], pair % kPairs);
-        if (kScaled) a[i] = scale_pair<T>(a[i], scales[n]);
+        const int lane_column = 2 * tile + i % 2, pair = 2 * k16 + i / 2;
+        const Decoder& d = decoder(k16, lane_column);
+        const Pair<T> values =
+            d.values(codes[pair / kPairs][lane_column] >> (pair % kPairs * Format::kBits));
+        a[i] = pair_bits(kScaled ? d.weights(values) : values);
       }
     }
   };
+
+  // Whether the channels after these may lie under another header.
+  __device__ static constexpr bool may_end_group(int quarter, int k16) {
+    const int end = quarter * kQuarter + 16 * (k16 + 1);
+    return end % (kWholeSlabs ? kSlab : kStep) == 0;
+  }
 
   __device__ StripReader(const Projection& p, char* slab, int strip)
       : p_(p), slab_(slab), strip_(strip) {}
 
   // `q` must hold the quarter before, if there is one.
-  __device__ __forceinline__ void read(int number, Quarter& q) const {
-    const int per_group = kWholeSlabs ? 4 : p_.group_size / 32;
-    const int group = kWholeSlabs ? 0 : per_group == 1 ? number : number / 2;
-    auto& record =
-        *reinterpret_cast<DevicePanels::Record*>(slab_ + group * int(p_.weights.record_bytes));
-    const auto* pieces = record.pieces() + (number - group * per_group) * kPieces * kPanelWidth;
-    for (int n = 0; n < kPieces; ++n) {
-      load_matrices(q.words[n], pieces + n * kPanelWidth + column(lane() % 8, lane() / 8));
-    }
-    for (int i = 0; i < 4 && (number == 0 || !kWholeSlabs); ++i) {
-      q.scales[i] = record.scales[column(lane() / 4, i)];
-      q.zeros[i] = record.zeros[column(lane() / 4, i)];
+  __device__ __forceinline__ void read(int quarter, Quarter& q) const {
+#pragma unroll
+    for (int s = 0; s < kSteps; ++s) {
+      const int step = quarter * kSteps + s, group = group_of(step);
+      Record& record = *reinterpret_cast<Record*>(slab_ + group * int(p_.weights.record_bytes));
+      const auto* pieces =
+          record.pieces() + (step - group * group_steps()) * kStepPieces * kPanelWidth;
+      for (int i = 0; i < kStepPieces; ++i) {
+        load_codes(pieces + i * kPanelWidth, q.codes[s * kStepPieces + i]);
+      }
+      if (kWholeSlabs && step > 0) continue;
+      for (int i = 0; i < 4; ++i) {
+        q.decoders[s % kHeaders][i] = Decoder::of(record.header, column(lane() / 4, i));
+      }
     }
   }
 
  private:
-  __device__ int column(int quad, int tile_and_half) const {
-    return first_column(strip_, quad) + (tile_and_half / 2 ^ swaps(quad)) +
-           tile_and_half % 2 * kGateWidth;
+  __device__ int group_steps() const { return (kWholeSlabs ? kSlab : p_.group_size) / kStep; }
+
+  // step / group_steps(), without a division.
+  __device__ int group_of(int step) const {
+    if (kWholeSlabs) return 0;
+    if (group_steps() == 1) return step;
+    if (kStep == 32 || group_steps() == 2) return step / 2;
+    return step / 4;
+  }
+
+  // The panel's column that a quad has as `lane_column`.
+  __device__ int column(int quad, int lane_column) const {
+    const int tile = lane_column / 2, half = lane_column % 2;
+    return half * kGateWidth + first_column(strip_, quad) + (swaps(quad) ? 1 - tile : tile);
+  }
+
+  __device__ void load_codes(const Piece<16>* pieces, uint32_t (&codes)[4]) const {
+    load_matrices(codes, pieces + column(lane() % 8, lane() / 8));
+  }
+  __device__ void load_codes(const Piece<8>* pieces, uint32_t (&codes)[4]) const {
+    for (int i = 0; i < 4; ++i) codes[i] = lane_codes(pieces[column(lane() / 4, i)]);
   }
 
   const Projection& p_;
   char* const slab_;
   const int strip_;
 };
+
+// Calls `body(type, whole_slabs)`, with T and kWholeSlabs as the types of its arguments.
+template <class Body>
+void with_slab_variant(const Projection& p, Body body) {
+  with_half_type(p.dtype, [&](auto type) {
+    if (p.group_size == kSlab) return body(type, std::true_type{});
+    body(type, std::false_type{});
+  });
+}
 
 }  // namespace opyard::nvidia

@@ -1,9 +1,9 @@
 // The projection for a few routes an expert on Hopper, where only the weights' bandwidth counts.
 //
-// Each warp works alone on a panel, and keeps a few slabs in flight in a ring of its own.
+// Each warp works alone on a panel. It has a ring of stages in shared memory, each with one slab of
+// the weights and of the tokens, and fetches into one stage while it multiplies another.
 
-#include "platforms/nvidia/gemm/projection.h"
-#include "platforms/nvidia/gemm/slab.h"
+#include "platforms/nvidia/gemm/route_block.h"
 #include "platforms/nvidia/ptx_hopper.h"
 
 namespace opyard::nvidia {
@@ -13,67 +13,42 @@ constexpr int kStages = 2, kRegisters = 128;
 constexpr int kRowBytes = 2 * kSlab + 16;  // padded, against bank conflicts
 constexpr int kTokenBytes = kStreamedTile * kRowBytes;
 constexpr int kSumBytes = 4 * kWarpSize * sizeof(float4);  // of a warp
+constexpr int kLeastWarps = 4;                             // in a thread block
 constexpr int kOverHalfOfShared = 115 << 10;
 
 struct Barriers {
   Barrier full[kStreamedWarps][kStages];
-  Barrier joined;  // by the cluster's other blocks, whose sums land behind the rings
+  Barrier joined;  // by the cluster's other thread blocks, whose sums land behind the rings
 };
 
-// A block of routes, as one lane sees it.
-struct Block {
-  int32_t expert, route;  // -1 if the block is empty; the route of token lane / 4
-  float share = 1;
-  bool dropped = false;
-};
-
-// Other warps wait for a dropped route's sums, so its warp runs all the same.
-__device__ Block lone_route(const Projection& p, const Routes& routes, int32_t route) {
-  const float share = float_at(routes.shares.data, routes.shares.dtype, route);
-  const int32_t expert = routes.expert(route);
-  return {max(expert, 0), lane() < 4 ? route : p.routes, share, expert < 0};
+// A job of one slab needs one stage, which leaves room for more thread blocks.
+__host__ __device__ int ring_bytes(const Projection& p, const WarpSplit& split) {
+  const bool has_one_slab = split.panels_per_warp * p.slabs <= split.parts;
+  return (has_one_slab ? 1 : kStages) * (kTokenBytes + p.slab_bytes);
 }
 
-__device__ Block find_block(const Projection& p, const Routes& routes, int number) {
-  const int place = number * kStreamedTile + lane() / 4;
-  if (p.schedule.planned) return {p.plan.block_experts[number], p.plan.sorted[place]};
-  if (!routes.topk_ids.present) return {0, min(place, p.routes)};
-
-  // Block b is route b and the next ones of its expert, unless an earlier block took it.
-  const int32_t mine = lane() < p.routes ? routes.expert(lane()) : -1;
-  const int32_t expert = __shfl_sync(~0u, mine, number);
-  const uint32_t same = __ballot_sync(~0u, mine == expert);
-  uint32_t later = same >> number << number;
-  const bool taken = __popc(same ^ later) % kStreamedTile;
-  for (int token = 1; token < kStreamedTile; ++token) later &= later - (token <= lane() / 4);
-  return {taken ? -1 : expert, later ? __ffs(later) - 1 : p.routes};
-}
-
-// A short job leaves room for other blocks.
-__host__ __device__ int ring_bytes(const Projection& p, const Share& share) {
-  return (share.panels * p.slabs > share.parts ? kStages : 1) * (kTokenBytes + p.slab_bytes);
-}
-
-template <class T, int kBit, bool kWholeSlabs>
+// One warp's job.
+template <class Format, class T, bool kWholeSlabs>
 class Stream {
  public:
-  __device__ Stream(const Projection& p, const Share& share, Barriers& barriers, int warp)
+  __device__ Stream(const Projection& p, const WarpSplit& split, Barriers& barriers, int warp)
       : p_(p),
-        share_(share),
+        split_(split),
         full_(barriers.full[threadIdx.x / kWarpSize]),
         joined_(barriers.joined),
-        split_(warp % share.splits),
-        panel_(warp / share.splits * share.panels) {
+        rank_(warp % split.warps_per_panel),
+        panel_(warp / split.warps_per_panel * split.panels_per_warp) {
     // Aligned to only 16 bytes, bulk copies lose a tenth of the bandwidth.
     extern __shared__ __align__(128) char memory[];
-    ring_ = memory + threadIdx.x / kWarpSize * ring_bytes(p, share);
-    const int part = split_ % share.parts;
-    begin_ = p.slabs * part / share.parts, end_ = p.slabs * (part + 1) / share.parts;
-    count_ = (end_ - begin_) * min(share.panels, int(p.weights.count) - panel_);
+    ring_ = memory + threadIdx.x / kWarpSize * ring_bytes(p, split);
+    const int part = rank_ % split.parts;
+    begin_ = p.slabs * part / split.parts;
+    end_ = p.slabs * (part + 1) / split.parts;
+    count_ = (end_ - begin_) * min(split.panels_per_warp, int(p.weights.count) - panel_);
     if (lane() < kStages) full_[lane()].init(1);
     if (threadIdx.x == 0) joined_.init(1);
     fence_async();
-    if (share.blocks > 1) announce_barriers_to_cluster();
+    if (in_cluster()) announce_barriers_to_cluster();
     __syncwarp();
   }
 
@@ -82,8 +57,8 @@ class Stream {
     if (count_ > 0 && elect_one()) prefetch_to_l2(weights_of(expert), p_.slab_bytes);
   }
 
-  __device__ void run(const Block& block) {
-    const char* weights = weights_of(block.expert);
+  __device__ void run(const RouteBlock& block) {
+    const uint8_t* weights = weights_of(block.expert);
     const auto fetch_weights = [&](int number, int stage) {
       if (number < count_ && elect_one()) {
         full_[stage].arrive_and_expect(p_.slab_bytes);
@@ -92,6 +67,7 @@ class Stream {
                                /*read_once=*/true);
       }
     };
+    // A quad copies its route's row, 16 bytes for each lane at each turn.
     const uint16_t* row = p_.rows.of(block.route) + lane() % 4 * 8;
     int next_slab = begin_;
     const auto fetch_tokens = [&](int number, int stage) {
@@ -105,10 +81,13 @@ class Stream {
 
     for (int stage = 0; stage < kStages; ++stage) fetch_weights(stage, stage);
     // A cluster's short job is all latency, so the rest of it starts at once.
-    if (share_.blocks > 1 && count_ <= 2 * kStages && count_ > kStages && elect_one())
+    if (in_cluster() && count_ <= 2 * kStages && count_ > kStages && elect_one()) {
       prefetch_to_l2(weights + kStages * p_.slab_bytes, (count_ - kStages) * p_.slab_bytes);
+    }
     p_.wait_for_rows();
     for (int stage = 0; stage < kStages; ++stage) fetch_tokens(stage, stage);
+    // If the next kernel started any sooner, its weights would hold a small job up.
+    const int slabs_beside_next = kStages + (in_cluster() ? 1 : 2);
 #pragma unroll 1
     for (int number = 0, slab = begin_; number < count_; ++number) {
       const int stage = uint32_t(number) % kStages;
@@ -119,54 +98,65 @@ class Stream {
       __syncwarp();
       fetch_weights(number + kStages, stage);
       fetch_tokens(number + kStages, stage);
-      // Any sooner, the next kernel's weights would hold a small job up.
-      if (number + kStages + (share_.blocks > 1 ? 1 : 2) >= count_) let_next_kernel_start();
-      if (++slab < end_) continue;
-      finish_panel(block);
-      slab = begin_;
+      if (number + slabs_beside_next >= count_) let_next_kernel_start();
+      if (++slab == end_) {
+        finish_panel(block);
+        slab = begin_;
+      }
     }
   }
 
  private:
-  using Reader = StripReader<T, kBit, kWholeSlabs>;
+  using Reader = StripReader<Format, T, kWholeSlabs>;
 
+  __device__ bool in_cluster() const { return split_.cluster_blocks > 1; }
   __device__ int stage_bytes() const { return kTokenBytes + p_.slab_bytes; }
 
   // A panel's records follow those of the one before it, so the stream never jumps.
-  __device__ const char* weights_of(int32_t expert) const {
-    return reinterpret_cast<char*>(&p_.weights.record(expert, panel_, 0)) +
-           int64_t{begin_} * p_.slab_bytes;
+  __device__ const uint8_t* weights_of(int32_t expert) const {
+    return p_.weights.address(expert, panel_) + int64_t{begin_} * p_.slab_bytes;
   }
 
-  // The MMAs sum q - z, which is exact, and their sums are scaled in float32.
+  // The MMAs multiply by the codes' values, which are exact, and their sums are scaled in float32.
   __device__ void accumulate(char* stage) {
-    uint32_t tokens[4][4];
-    for (int i = 0; i < 4; ++i)
+    uint32_t tokens[4][4];  // of each quarter
+    for (int i = 0; i < 4; ++i) {
       load_matrices(tokens[i], stage + lane() % 8 * kRowBytes + lane() / 8 * 16 + i * 64);
+    }
 #pragma unroll
     for (int strip = 0; strip < 2; ++strip) {
       const Reader reader(p_, stage + kTokenBytes, strip);
       typename Reader::Quarter q;
-      float partial[2][4] = {};
+      float partial[2][4] = {}, token_sums[4] = {};
 #pragma unroll
       for (int quarter = 0; quarter < 4; ++quarter) {
         reader.read(quarter, q);
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          uint32_t a[4];
-          q.template decode<false>(i % 2, i / 2, a);
-          mma<T>(partial[i % 2], a, tokens[quarter][i / 2 * 2], tokens[quarter][i / 2 * 2 + 1]);
-        }
-        for (int i = 0; i < 8 && (quarter == 3 || !kWholeSlabs); ++i) {
-          sums_[strip][i] += partial[i / 4][i % 4] * widen<T>(q.scales[i / 2]);
-          partial[i / 4][i % 4] = 0;
+        for (int k16 = 0; k16 < 2; ++k16) {
+          const uint32_t x0 = tokens[quarter][2 * k16], x1 = tokens[quarter][2 * k16 + 1];
+#pragma unroll
+          for (int tile = 0; tile < 2; ++tile) {
+            uint32_t a[4];
+            q.template decode</*kScaled=*/false>(tile, k16, a);
+            mma<T>(partial[tile], a, x0, x1);
+          }
+          if constexpr (Format::kHasMinimum) sum_channels<T>(token_sums, x0, x1);
+          if (!Reader::may_end_group(quarter, k16)) continue;
+          for (int i = 0; i < 8; ++i) {
+            const auto& decoder = q.decoder(k16, /*lane_column=*/i / 2);
+            sums_[strip][i] += partial[i / 4][i % 4] * decoder.scale();
+            if constexpr (Format::kHasMinimum)
+              sums_[strip][i] += token_sums[i % 2] * decoder.minimum();
+            partial[i / 4][i % 4] = 0;
+          }
+          for (float& sum : token_sums) sum = 0;
         }
       }
     }
   }
 
-  // The first of the warps that split a panel adds up their sums, in a fixed order: in each block,
-  // then across the cluster. They have no further panel, so their rings are free.
+  // The first of the warps that split a panel adds up their sums, in a fixed order: in each thread
+  // block, then across the cluster. They have no further panel, so their rings are free.
   __device__ void join() {
     const auto place = [](char* sums, int i) {
       return reinterpret_cast<float4*>(sums) + i * kWarpSize + lane();
@@ -181,74 +171,81 @@ class Stream {
         for (int j = 0; j < 4; ++j) sums_[i / 2][i % 2 * 4 + j] += (&theirs.x)[j];
       }
     };
-    const int here = share_.splits / share_.blocks, ring = ring_bytes(p_, share_);
+    const int warps_here = split_.warps_per_panel / split_.cluster_blocks;
+    const int ring = ring_bytes(p_, split_);
     for (int i = 0; i < 4; ++i) *place(ring_, i) = mine(i);
-    if (share_.blocks > 1) wait_for_cluster();
+    if (in_cluster()) wait_for_cluster();
     __syncthreads();
-    if (split_ % here) return;
-    for (int warp = 1; warp < here; ++warp) add(ring_ + warp * ring);
-    if (share_.blocks == 1) return;
+    if (rank_ % warps_here != 0) return;
+    for (int warp = 1; warp < warps_here; ++warp) add(ring_ + warp * ring);
+    if (!in_cluster()) return;
 
-    const auto inbox = [&](int block) { return ring_ + here * ring + (block - 1) * kSumBytes; };
-    if (split_) {
-      for (int i = 0; i < 4; ++i)
-        joined_.send_to_first_block(place(inbox(split_ / here), i), mine(i));
+    const auto inbox = [&](int block) {
+      return ring_ + warps_here * ring + (block - 1) * kSumBytes;
+    };
+    if (rank_ > 0) {
+      for (int i = 0; i < 4; ++i) {
+        joined_.send_to_first_block(place(inbox(rank_ / warps_here), i), mine(i));
+      }
       return;
     }
-    if (lane() == 0) joined_.arrive_and_expect((share_.blocks - 1) * kSumBytes);
+    if (lane() == 0) joined_.arrive_and_expect((split_.cluster_blocks - 1) * kSumBytes);
     joined_.wait(0);
-    for (int block = 1; block < share_.blocks; ++block) add(inbox(block));
+    for (int block = 1; block < split_.cluster_blocks; ++block) add(inbox(block));
   }
 
-  __device__ void finish_panel(const Block& block) {
-    for (int i = 0; i < 16; ++i) {
-      sums_[i / 8][i % 8] = block.dropped ? 0 : sums_[i / 8][i % 8] * block.share;
+  __device__ void finish_panel(const RouteBlock& block) {
+    for (auto& strip_sums : sums_) {
+      for (float& sum : strip_sums) sum = block.dropped ? 0 : sum * block.routing_weight;
     }
-    if (share_.splits > 1) join();
-    if (split_) return;
+    if (split_.warps_per_panel > 1) join();
+    if (rank_ != 0) return;
+    // Lane t of each quad has the sums of routes 2t and 2t + 1, whose numbers those quads hold.
     const int32_t routes[] = {__shfl_sync(~0u, block.route, lane() % 4 * 8),
                               __shfl_sync(~0u, block.route, lane() % 4 * 8 + 4)};
 #pragma unroll
     for (int strip = 0; strip < 2; ++strip) {
       float (&s)[8] = sums_[strip];
-      p_.with_writer<T, 2>(panel_, first_column(strip, lane() / 4), swaps(lane() / 4),
-                           [&](auto write) {
-                             for (int i = 0; i < 2; ++i)
-                               write(routes[i], {{s[i], s[2 + i]}, {s[4 + i], s[6 + i]}});
-                           });
+      const int quad = lane() / 4;
+      p_.with_writer<T, 2>(panel_, first_column(strip, quad), swaps(quad), [&](auto write) {
+        for (int i = 0; i < 2; ++i) write(routes[i], {{s[i], s[2 + i]}, {s[4 + i], s[6 + i]}});
+      });
       for (float& sum : s) sum = 0;
     }
     ++panel_;
   }
 
   const Projection& p_;
-  const Share& share_;
+  const WarpSplit& split_;
   Barrier* const full_;
   Barrier& joined_;
-  const int32_t split_;
-  int32_t panel_, begin_, end_, count_;  // the slabs that this warp takes of each panel, and of all
+  const int32_t rank_;  // among the warps of its panel
+  int32_t panel_;
+  int32_t begin_, end_, count_;  // the slabs that this warp takes of each panel, and of all
   char* ring_;
   float sums_[2][8] = {};  // of each strip's two tiles
 };
 
 // `across` thread blocks serve a block of routes.
-template <class S>
+template <class Job>
 __global__ __maxnreg__(kRegisters) void streamed(const __grid_constant__ Projection p,
                                                  const __grid_constant__ Routes routes,
-                                                 const __grid_constant__ Share share,
+                                                 const __grid_constant__ WarpSplit split,
                                                  uint32_t across, bool hastens_next) {
   __shared__ Barriers barriers;
   const uint32_t number = blockIdx.x / across;
   const int warp = (blockIdx.x % across * blockDim.x + threadIdx.x) / kWarpSize;
-  S stream(p, share, barriers, warp);
-  if (!routes.topk_ids.present && number == 0) stream.prefetch(0);
-  if (!p.starts_early) wait_for_last_kernel();
-  if (hastens_next) let_next_kernel_start();
-  const Block block = routes.shares.present
-                          ? lone_route(p, routes, warp % share.splits / share.parts)
-                          : find_block(p, routes, number);
+  Job job(p, split, barriers, warp);
+  if (!routes.topk_ids.present && number == 0) job.prefetch(0);
+  if (!p.starts_early) {
+    wait_for_last_kernel();
+    if (hastens_next) let_next_kernel_start();
+  }
+  const RouteBlock block = routes.routing_weights.present
+                               ? lone_route(p, routes, warp % split.warps_per_panel)
+                               : find_block(p, routes, number);
   if (block.expert >= 0) {
-    stream.run(block);
+    job.run(block);
   } else if (blockIdx.x == 0) {
     p.wait_for_rows();  // or this kernel could end before the one that it follows
   }
@@ -256,26 +253,38 @@ __global__ __maxnreg__(kRegisters) void streamed(const __grid_constant__ Project
 
 }  // namespace
 
+template <class Format>
 void project_streamed(const Projection& p, const Routes& routes, const Context& context) {
-  const int64_t busy = routes.topk_ids.present ? lesser(p.routes, routes.experts) : p.plan.blocks;
   const Gpu gpu = gpu_at(context.device.index);
-  const bool sums = routes.shares.present;
-  const Share share =
-      sums ? Share{p.routes, 1, 1, p.routes} : share_for(busy * p.weights.count, p.slabs, gpu);
-  const int warps = share.splits < 3 ? 4 : share.splits / share.blocks;
-  const uint32_t across = ceil_div(ceil_div(p.weights.count, share.panels) * share.splits, warps);
-  const int64_t blocks = (sums ? 1 : p.plan.blocks) * across;
+  const bool is_dense = !routes.topk_ids.present, is_lone_token = routes.routing_weights.present;
+  const int64_t busy_blocks = is_dense ? p.plan.blocks : lesser(p.routes, routes.experts);
+  const WarpSplit split = is_lone_token ? lone_token_split(p.routes)
+                                        : warp_split(busy_blocks * p.weights.count, p.slabs, gpu);
+
+  // A thread block holds the warps of several panels, or all or some of those of one.
+  const int warps = 2 * split.warps_per_panel <= kLeastWarps
+                        ? kLeastWarps
+                        : split.warps_per_panel / split.cluster_blocks;
+  const int64_t all_warps =
+      ceil_div(p.weights.count, split.panels_per_warp) * split.warps_per_panel;
+  const uint32_t across = ceil_div(all_warps, warps);
+  const int64_t thread_blocks = (is_lone_token ? 1 : p.plan.blocks) * across;
+
+  int shared_bytes = warps * ring_bytes(p, split) + (split.cluster_blocks - 1) * kSumBytes;
+  if (is_lone_token && thread_blocks <= gpu.multiprocessors) {
+    // Two thread blocks must not meet on one multiprocessor while others stand idle.
+    shared_bytes = max(shared_bytes, kOverHalfOfShared);
+  }
   // The next kernel may start at once, unless this is one wave of a few tokens' experts.
-  const bool hastens_next = !routes.topk_ids.present || p.schedule.planned ||
-                            blocks * warps > kResidentWarps * gpu.multiprocessors;
-  with_variant<0, 1>(p.dtype, p.bit, p.group_size == kSlab, [&](auto type, auto bit, auto whole) {
-    using S = Stream<decltype(type), bit(), bool(whole())>;
-    int bytes = warps * ring_bytes(p, share) + (share.blocks - 1) * kSumBytes;
-    // Or two blocks could share a multiprocessor while others stand idle.
-    if (sums && across <= uint32_t(gpu.multiprocessors)) bytes = max(bytes, kOverHalfOfShared);
-    launch(streamed<S>, blocks, {warps * kWarpSize, bytes, share.blocks}, context, p, routes, share,
+  const bool is_one_wave = thread_blocks * warps <= kResidentWarps * gpu.multiprocessors;
+  const bool hastens_next = is_dense || p.schedule.planned || !is_one_wave;
+  with_slab_variant(p, [&](auto type, auto whole_slabs) {
+    launch(streamed<Stream<Format, decltype(type), whole_slabs()>>, thread_blocks,
+           {warps * kWarpSize, shared_bytes, split.cluster_blocks}, context, p, routes, split,
            across, hastens_next);
   });
 }
+
+template void project_streamed<OPYARD_FORMAT>(const Projection&, const Routes&, const Context&);
 
 }  // namespace opyard::nvidia

@@ -1,4 +1,4 @@
-// The end of a GEMM whose channels were cut into parts, each of which left float32 sums.
+// The end of a split-K GEMM: its channels were cut into parts, each of which left float32 sums.
 #pragma once
 
 #include "platforms/simt/chunk.h"

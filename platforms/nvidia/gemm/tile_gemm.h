@@ -1,35 +1,43 @@
 // A tensor-core main loop for any shape, on packed weights or plain ones.
 //
-// A block multiplies one panel of 64 weight columns by up to kTokens tokens. The weights are the
-// MMA's 16-row operand and the tokens its 8-column one, so a small batch wastes little. Warp w owns
+// A thread block multiplies one panel by up to kTokens tokens. The weights are the MMA's 16-row
+// operand and the tokens its 8-column one, so a small batch wastes little. Warp w owns the panel's
 // columns 8w + (0..7) and 32 + 8w + (0..7), which gives a lane both a gate and its up.
 //
-// A step is 32 channels. A dot product does not care for their order, so lane t of a quad takes
-// whichever eight lie together in the weights. The MMA sums q - z, which is exact; each group's sum
-// is then scaled in float32.
+// A dot product does not depend on the order of a step's channels, so each lane of a quad takes
+// whichever of them lie together in the weights. The MMA multiplies by the codes' values, which are
+// exact, and each group's sum is then scaled in float32.
 #pragma once
 
-#include "platforms/nvidia/dequantize.h"
+#include "generated/decoders/nvidia.h"
+#include "platforms/nvidia/gemm/decoder.h"
 #include "platforms/simt/chunk.h"
-#include "platforms/simt/packing.h"
 
 namespace opyard::nvidia {
 
-constexpr int kGemmThreads = 128, kStepChannels = 32;
+constexpr int kGemmThreads = 128;
 
-// A column's scale, as bits, and the byte that holds its zero point.
-struct Header {
-  uint32_t scale, zero;
-};
+// Calls `body` with one of the results of tile_tokens, as a compile-time constant.
+template <class Body>
+void with_tile_tokens(int tokens, Body body) {
+  if (tokens == 8) return body(std::integral_constant<int, 8>{});
+  if (tokens == 16) return body(std::integral_constant<int, 16>{});
+  if (tokens == 32) return body(std::integral_constant<int, 32>{});
+  if (tokens == 64) return body(std::integral_constant<int, 64>{});
+  fail(OPYARD_UNSUPPORTED_ERROR, "the tiled kernel has no tile of %d tokens", tokens);
+}
 
-// `Weights` gives a panel's piece(column, number), zero_in(byte, column) and header(column), which
-// is a function from a group to its Header. It has `groups`, `group_size` and kPacked.
-template <class T, int kBit, int kTokens>
+// `Weights` is one panel. It has:
+//
+//   kPacked, groups, group_size
+//   piece(column, number)   where a piece of a column is
+//   header_loader(column)   a function that loads a group's header for that column
+//   decoder(header, column) the decoder for what that function loaded
+template <class Format, class T, int kTokens>
 class TileGemm {
  public:
-  // Thread i < kTokens passes token i's row, or null. Every thread then gets
-  // `emit(token, column, its sum, the sum of column + 32)` for its share, of rows that are not
-  // null.
+  // Thread i < kTokens passes token i's row, or null to leave it out. For the other tokens, the
+  // threads between them call `emit(token, column, its sum, the sum of column + 32)`.
   template <class Weights, class Emit>
   __device__ static void run(const Weights& weights, const T* row, Emit emit) {
     __shared__ Shared shared;
@@ -38,31 +46,42 @@ class TileGemm {
     __syncthreads();
 
     TileGemm gemm;
-    constexpr int kRun = kSteps < 4 ? 1 : 4;
-    if (weights.group_size % (kRun * kStepChannels) == 0) {
+    constexpr int kRun = kStageChannels < kLongRunChannels ? 1 : kLongRunChannels / kStep;
+    if (weights.group_size % (kRun * kStep) == 0) {
       gemm.template multiply<kRun>(weights, shared);
     } else {
       gemm.template multiply<1>(weights, shared);
     }
 #pragma unroll
     for (int i = 0; i < 2 * kTiles; ++i) {
-      const int token = i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
-      const float (&sums)[4] = gemm.sums_[i / 2];
+      const int tile = i / 2, token = tile * 8 + threadIdx.x % 4 * 2 + i % 2;
+      const float (&sums)[4] = gemm.sums_[tile];
       if (shared.rows[token]) emit(token, column(), sums[i % 2], sums[2 + i % 2]);
     }
   }
 
  private:
-  static constexpr int kTiles = kTokens / 8, kPieces = kStepChannels * kBit / 8 / kPieceBytes;
-  static constexpr int kSteps = kTokens == 64                ? 2
-                                : kTokens <= 16 && kBit == 4 ? 8
-                                                             : 4;  // in a stage
-  static constexpr int kRowPieces = kSteps * kPieces, kRowChunks = kSteps * kStepChannels / kChunk;
+  using Record = DeviceRecord<Format>;
+  using Piece = typename Record::Piece;
+  using Decoder = PairDecoder<Format, T>;
+
+  static constexpr int stage_channels() {
+    if (kTokens == 64) return 64;
+    if (kTokens <= 16 && Format::kBits == 4) return 256;
+    return 128;
+  }
+
+  static constexpr int kTiles = kTokens / 8, kLongRunChannels = 128;
+  static constexpr int kStep = kStepChannels<Format>, kStageChannels = stage_channels();
+  static constexpr int kStepPieces = kStep / Record::kPieceChannels, kStepChunks = kStep / kChunk;
+  static constexpr int kStageSteps = kStageChannels / kStep;
+  static constexpr int kStagePieces = kStageSteps * kStepPieces;  // of a column
+  static constexpr int kStageChunks = kStageSteps * kStepChunks;  // of a token
 
   // Padded, against bank conflicts.
   struct Stage {
-    uint4 weights[kPanelWidth][kRowPieces + 1];
-    uint4 tokens[kRowChunks][kTokens + 2];
+    Piece weights[kPanelWidth][kStagePieces + 1];
+    uint4 tokens[kStageChunks][kTokens + 2];
   };
   // Static shared memory ends at 48 KiB.
   static constexpr int kStages = lesser(4, (47 << 10) / sizeof(Stage));
@@ -79,23 +98,24 @@ class TileGemm {
   __device__ static void fetch(const Weights& weights, Shared& shared, int stage_number,
                                int steps) {
     Stage& stage = shared.stages[stage_number % kStages];
-    const uint32_t first = stage_number * kSteps;
+    const uint32_t first_step = stage_number * kStageSteps;
     // Neighbouring threads take what is next to each other in memory.
 #pragma unroll
-    for (int turn = 0; turn < kRowPieces * kPanelWidth / kGemmThreads; ++turn) {
+    for (int turn = 0; turn < kStagePieces * kPanelWidth / kGemmThreads; ++turn) {
       const uint32_t i = turn * kGemmThreads + threadIdx.x;
-      const int column = Weights::kPacked ? i % kPanelWidth : i / kRowPieces;
-      const uint32_t piece = Weights::kPacked ? i / kPanelWidth : i % kRowPieces,
-                     number = first * kPieces + piece;
-      if (number < steps * kPieces)
-        copy_async(&stage.weights[column][piece], weights.piece(column, number));
+      const int column = Weights::kPacked ? i % kPanelWidth : i / kStagePieces;
+      const uint32_t piece = Weights::kPacked ? i / kPanelWidth : i % kStagePieces;
+      const uint32_t number = first_step * kStepPieces + piece;
+      if (number < steps * kStepPieces) {
+        copy_async<sizeof(Piece)>(&stage.weights[column][piece], weights.piece(column, number));
+      }
     }
 #pragma unroll
-    for (int turn = 0; turn < kTokens * kRowChunks / kGemmThreads; ++turn) {
-      const uint32_t i = turn * kGemmThreads + threadIdx.x, chunk = i % kRowChunks,
-                     token = i / kRowChunks;
-      if (first + chunk / 4 >= steps || !shared.rows[token]) continue;
-      const T* from = shared.rows[token] + (first * kStepChannels + chunk * kChunk);
+    for (int turn = 0; turn < kTokens * kStageChunks / kGemmThreads; ++turn) {
+      const uint32_t i = turn * kGemmThreads + threadIdx.x;
+      const uint32_t chunk = i % kStageChunks, token = i / kStageChunks;
+      if (first_step + chunk / kStepChunks >= steps || !shared.rows[token]) continue;
+      const T* from = shared.rows[token] + (first_step * kStep + chunk * kChunk);
       uint4* to = &stage.tokens[chunk][token];
       if (Aligned<T>::fits(from, kChunk)) {
         copy_async(to, from);
@@ -107,71 +127,115 @@ class TileGemm {
     commit_copies();
   }
 
+  // This lane's pair `pair` of a column's codes for a step, in the low bits of a word's halves.
   template <bool kPacked>
-  __device__ __forceinline__ void step(const Stage& stage, int s, const uint32_t (&zeros)[2]) {
-    const int t = threadIdx.x % 4, token = column() % 8;
-    uint32_t a[2][4];
+  __device__ static uint32_t pair_codes(const Piece* pieces, int pair) {
+    if constexpr (kPacked) {
+      constexpr int kPairs = DevicePacking<Format>::kPairs;
+      return lane_codes(pieces[pair / kPairs]) >> (pair % kPairs * Format::kBits);
+    } else {
+      // The lane takes eight codes in a row: the two nibbles of a byte are a pair, or two bytes
+      // are.
+      static_assert(kStep == 32);
+      const auto* words = reinterpret_cast<const uint32_t*>(pieces) + threadIdx.x % 4 * kStepPieces;
+      if (Format::kBits == 4) return __byte_perm(words[0], words[0] >> 4, 0x0400 + pair * 0x0101);
+      return __byte_perm(words[pair / 2], 0, 0x0100 + pair % 2 * 0x0202);
+    }
+  }
+
+  // The channels of a token that match those pairs.
+  template <bool kPacked>
+  __device__ static void read_token(const Stage& stage, int step, int token,
+                                    uint32_t (&pairs)[kStepChunks]) {
+    const auto chunk = [&](int number) -> auto& {
+      return stage.tokens[step * kStepChunks + number][token];
+    };
+    if constexpr (kPacked) {
+      for (int i = 0; i < kStepChunks; ++i) pairs[i] = (&chunk(i).x)[threadIdx.x % 4];
+    } else {
+      const uint4 whole = chunk(threadIdx.x % 4);
+      for (int i = 0; i < kStepChunks; ++i) pairs[i] = (&whole.x)[i];
+    }
+  }
+
+  template <bool kPacked>
+  __device__ __forceinline__ void multiply_step(const Stage& stage, int step,
+                                                const Decoder (&decoders)[2]) {
+    constexpr int kMmas = kStep / 16;
+    uint32_t a[kMmas][4];
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const int half = i % 2, pair = i / 2, per_word = 16 / kBit;
-      const uint32_t* words = &stage.weights[column() + half * kGateWidth][s * kPieces].x;
-      a[i / 4][i % 4] = kPacked ? packed_pair<T, kBit>(words[pair / per_word * 4 + t], zeros[half],
-                                                       pair % per_word)
-                                : plain_pair<T, kBit>(words + t * kPieces, zeros[half], pair);
+    for (int i = 0; i < 4 * kMmas; ++i) {
+      const int half = i % 2, pair = i / 2;
+      const Piece* pieces = &stage.weights[column() + half * kGateWidth][step * kStepPieces];
+      a[i / 4][i % 4] = pair_bits(decoders[half].values(pair_codes<kPacked>(pieces, pair)));
     }
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
-      const auto chunk = [&](int number) -> auto& {
-        return stage.tokens[4 * s + number][tile * 8 + token];
-      };
-      const auto word = [&](int number) { return (&chunk(number).x)[t]; };
-      const uint4 x = kPacked ? uint4{word(0), word(1), word(2), word(3)} : chunk(t);
-      mma<T>(partial_[tile], a[0], x.x, x.y);
-      mma<T>(partial_[tile], a[1], x.z, x.w);
+      uint32_t x[kStepChunks];
+      read_token<kPacked>(stage, step, tile * 8 + column() % 8, x);
+#pragma unroll
+      for (int i = 0; i < kMmas; ++i) {
+        mma<T>(partial_[tile], a[i], x[2 * i], x[2 * i + 1]);
+        if constexpr (Format::kHasMinimum)
+          sum_channels<T>(token_sums_[tile], x[2 * i], x[2 * i + 1]);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void finish_group(const Decoder (&decoders)[2]) {
+#pragma unroll
+    for (int tile = 0; tile < kTiles; ++tile) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const Decoder& decoder = decoders[i / 2];
+        sums_[tile][i] += partial_[tile][i] * decoder.scale();
+        if constexpr (Format::kHasMinimum)
+          sums_[tile][i] += token_sums_[tile][i] * decoder.minimum();
+        partial_[tile][i] = token_sums_[tile][i] = 0;
+      }
     }
   }
 
   // No group ends within a run of kRun steps, so a run has no branch.
   template <int kRun, class Weights>
   __device__ __forceinline__ void multiply(const Weights& weights, Shared& shared) {
-    const int groups = weights.groups, group_steps = weights.group_size / kStepChannels;
+    const int groups = weights.groups, group_steps = weights.group_size / kStep;
     const int steps = groups * group_steps;
     for (int stage = 0; stage < kStages - 1; ++stage) fetch(weights, shared, stage, steps);
 
-    // Headers are asked for a group ahead, to hide their latency.
-    const decltype(weights.header(0)) headers[] = {weights.header(column()),
-                                                   weights.header(column() + kGateWidth)};
-    Header next[] = {headers[0](0), headers[1](0)};
-    uint32_t scales[2], zeros[2];
-    for (int stage = 0, started = 0, left = 0; stage * kSteps < steps; ++stage) {
+    // Headers are loaded one group ahead, to hide their latency.
+    const decltype(weights.header_loader(0)) loaders[] = {
+        weights.header_loader(column()), weights.header_loader(column() + kGateWidth)};
+    decltype(loaders[0](0)) next_headers[] = {loaders[0](0), loaders[1](0)};
+    Decoder decoders[2];
+    int next_group = 0, left_in_group = 0;
+    for (int stage = 0; stage * kStageSteps < steps; ++stage) {
       wait_for_copies<kStages - 2>();
       __syncthreads();
       fetch(weights, shared, stage + kStages - 1, steps);
 #pragma unroll 1
-      for (int first = 0; first < kSteps && stage * kSteps + first < steps; first += kRun) {
-        if (left == 0) {
-          left = group_steps;
-          started = min(started + 1, groups - 1);
+      for (int first = 0; first < kStageSteps && stage * kStageSteps + first < steps;
+           first += kRun) {
+        if (left_in_group == 0) {
+          left_in_group = group_steps;
+          next_group = min(next_group + 1, groups - 1);
           for (int half = 0; half < 2; ++half) {
-            scales[half] = next[half].scale,
-            zeros[half] = weights.zero_in(next[half].zero, column() + half * kGateWidth);
-            next[half] = headers[half](started);
+            decoders[half] = weights.decoder(next_headers[half], column() + half * kGateWidth);
+            next_headers[half] = loaders[half](next_group);
           }
         }
 #pragma unroll
-        for (int s = 0; s < kRun; ++s)
-          step<Weights::kPacked>(shared.stages[stage % kStages], first + s, zeros);
-        if (left -= kRun) continue;
-#pragma unroll
-        for (int i = 0; i < 4 * kTiles; ++i) {
-          sums_[i / 4][i % 4] += partial_[i / 4][i % 4] * widen<T>(scales[i % 4 / 2]);
-          partial_[i / 4][i % 4] = 0;
+        for (int step = 0; step < kRun; ++step) {
+          multiply_step<Weights::kPacked>(shared.stages[stage % kStages], first + step, decoders);
         }
+        left_in_group -= kRun;
+        if (left_in_group == 0) finish_group(decoders);
       }
     }
   }
 
-  float sums_[kTiles][4] = {}, partial_[kTiles][4] = {};
+  float sums_[kTiles][4] = {};
+  float partial_[kTiles][4] = {}, token_sums_[kTiles][4] = {};  // of the current group
 };
 
 }  // namespace opyard::nvidia

@@ -6,56 +6,76 @@
 namespace opyard::nvidia {
 namespace {
 
+template <class Format, class T>
 struct PackedPanel {
+  using Record = DeviceRecord<Format>;
+  using Decoder = PairDecoder<Format, T>;
   static constexpr bool kPacked = true;
 
-  DevicePanels::Record& first;
+  uint8_t* records;
   int64_t record_bytes;
   int groups, group_size;
-  uint32_t group_pieces;
+  uint32_t group_pieces = group_size / Record::kPieceChannels;
 
-  __device__ auto& record(int group) const {
-    return *reinterpret_cast<DevicePanels::Record*>(reinterpret_cast<char*>(&first) +
-                                                    group * record_bytes);
+  __device__ Record& record(int group) const {
+    return *reinterpret_cast<Record*>(records + group * record_bytes);
   }
   __device__ const void* piece(int column, uint32_t number) const {
-    return record(number / group_pieces).pieces() + number % group_pieces * kPanelWidth + column;
+    return record(number / group_pieces).pieces(number % group_pieces) + column;
   }
-  __device__ auto header(int column) const {
-    return [*this, column](int group) {
-      return Header{record(group).scales[column], record(group).zeros[column]};
-    };
+  __device__ auto header_loader(int column) const {
+    return [*this, column](int group) { return Decoder::of(record(group).header, column); };
   }
-  __device__ static uint32_t zero_in(uint32_t byte, int) { return byte; }
+  __device__ static Decoder decoder(Decoder loaded, int) { return loaded; }
 };
 
-template <class T, int kBit, int kTokens>
+// Rounds a column's two sums, which are neighbours in the result, and stores them one by one.
+template <class T>
+__device__ void write_unaligned(const Results& out, int64_t route, int64_t pair, float2 sums) {
+  if (2 * pair >= out.width) return;
+  T* to = static_cast<T*>(out.data) + route * out.width + 2 * pair;
+  to[0] = from_float<T>(sums.x);
+  to[1] = from_float<T>(sums.y);
+}
+
+// With no plan, the layer is dense and the routes are in order.
+template <class Format, class T, int kTokens>
 __global__ __launch_bounds__(kGemmThreads, 2) void tiled(const Projection p) {
   begin_kernel();
   for (int64_t task = blockIdx.x; task < p.plan.blocks * p.weights.count; task += gridDim.x) {
     const int64_t block = task / p.weights.count, panel = task % p.weights.count;
-    const int32_t expert = p.plan.block_experts[block];
-    if (expert < 0) return;
-    const int32_t* routes = p.plan.sorted + block * kTokens;
-    const bool has_row = threadIdx.x < kTokens && routes[threadIdx.x] < p.routes;
-    const T* row = has_row ? reinterpret_cast<const T*>(p.rows.of(routes[threadIdx.x])) : nullptr;
-    const PackedPanel columns{p.weights.record(expert, panel, 0), p.weights.record_bytes,
-                              int(p.weights.groups), p.group_size,
-                              uint32_t(p.group_size / 32 * (kBit / 4))};
-    TileGemm<T, kBit, kTokens>::run(columns, row, [&](int token, int column, float a, float b) {
-      p.with_writer<T, 1>(panel, column, false,
-                          [&](auto write) { write(routes[token], {{a, b}}); });
+    const int32_t expert = p.schedule.planned ? p.plan.block_experts[block] : 0;
+    if (expert < 0) return;  // this block is unused, and so are all the later ones
+    const auto route_of = [&](int token) -> int32_t {
+      const int64_t place = block * kTokens + token;
+      return p.schedule.planned ? p.plan.sorted[place] : place;
+    };
+    const int32_t mine = threadIdx.x < kTokens ? route_of(threadIdx.x) : p.routes;
+    const T* row = mine < p.routes ? reinterpret_cast<const T*>(p.rows.of(mine)) : nullptr;
+    const PackedPanel<Format, T> weights{p.weights.address(expert, panel), p.weights.record_bytes,
+                                         int(p.weights.groups), p.group_size};
+    TileGemm<Format, T, kTokens>::run(weights, row, [&](int token, int column, float a, float b) {
+      if (!p.out.is_aligned()) {
+        return write_unaligned<T>(p.out, route_of(token), panel * kGateWidth + column, {a, b});
+      }
+      p.with_writer<T, 1>(panel, column, /*swapped=*/false,
+                          [&](auto write) { write(route_of(token), {{a, b}}); });
     });
   }
 }
 
 }  // namespace
 
+template <class Format>
 void project_tiled(const Projection& p, const Context& context) {
-  const int64_t blocks = blocks_for(p.plan.blocks * p.weights.count);
-  with_variant<8, 16, 32, 64>(p.dtype, p.bit, p.schedule.tile, [&](auto type, auto bit, auto tile) {
-    launch(tiled<decltype(type), bit(), tile()>, blocks, kGemmThreads, context, p);
+  const int64_t thread_blocks = blocks_for(p.plan.blocks * p.weights.count);
+  with_half_type(p.dtype, [&](auto type) {
+    with_tile_tokens(p.schedule.tile, [&](auto tokens) {
+      launch(tiled<Format, decltype(type), tokens()>, thread_blocks, kGemmThreads, context, p);
+    });
   });
 }
+
+template void project_tiled<OPYARD_FORMAT>(const Projection&, const Context&);
 
 }  // namespace opyard::nvidia

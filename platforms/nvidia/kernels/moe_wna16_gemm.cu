@@ -17,102 +17,132 @@ struct Scratch {
   PartialSums sums{workspace.take<float>(floats), parts, width};
 };
 
-// Columns past the last one read it again, and are never written.
+// 64 outputs of weights that are not packed, over some of their groups. Columns past the last
+// output read that one again, and their sums are never written.
+template <class Format, class T>
 struct PlainPanel {
+  using Plain = PlainWeights<Format>;
   static constexpr bool kPacked = false;
 
-  const Wna16& all;
-  int64_t expert, first;
+  struct Header {
+    uint32_t scale_bits, zero_byte;
+  };
+
+  const Plain& all;
+  int64_t expert, first_output;
   int first_group, groups, group_size;
 
-  __device__ int64_t n(int column) const { return lesser(first + column, all.rows - 1); }
+  __device__ int64_t n(int column) const { return lesser(first_output + column, all.outputs - 1); }
+
   __device__ const void* piece(int column, uint32_t number) const {
-    return all.row(expert, n(column)) + first_group * (group_size / 8 * all.bit) +
-           number * kPieceBytes;
+    const int group_bytes = group_size / 8 * Format::kBits;
+    return all.row(expert, n(column)) + first_group * group_bytes +
+           number * DeviceRecord<Format>::kPieceBytes;
   }
-  __device__ auto header(int column) const {
+  __device__ auto header_loader(int column) const {
     const uint16_t* scales = &all.scale(expert, n(column), first_group);
     const uint8_t* zeros = all.qzeros ? &all.zero_byte(expert, n(column), first_group) : nullptr;
-    const uint32_t middle = all.bit == 4 ? 0x88 : 0x80;
-    return [=](int group) { return Header{scales[group], zeros ? zeros[group] : middle}; };
+    constexpr uint32_t kDefaultZeros = Format::kBits == 4 ? 0x88 : 0x80;
+    return [=](int group) { return Header{scales[group], zeros ? zeros[group] : kDefaultZeros}; };
   }
-  __device__ uint32_t zero_in(uint32_t byte, int column) const { return all.field(byte, column); }
+  __device__ static PairDecoder<Format, T> decoder(Header header, int column) {
+    return {header.scale_bits, uint32_t(Plain::code_in(header.zero_byte, column))};
+  }
 };
 
-template <class T, int kBit, int kTokens>
-__device__ void multiply_block(const MoeWna16Gemm& op, const Wna16& weights,
+// How many of the kTokens entries from `first` on come before `end` and before any padding.
+template <int kTokens>
+__device__ int count_listed(const MoeWna16Gemm& op, int64_t first, int64_t end) {
+  const int32_t* routes = op.sorted_token_ids.as<int32_t>();
+  int listed = 0;
+  for (int start = 0; start < kTokens && listed == start; start += kWarpSize) {
+    const int token = start + threadIdx.x % kWarpSize;
+    const bool is_route =
+        token < kTokens && first + token < end && routes[first + token] < op.routes;
+    listed += __clz(~__brev(__ballot_sync(~0u, is_route)));  // the lanes before the first without
+  }
+  return listed;
+}
+
+template <class Format, class T, int kTokens>
+__device__ void multiply_block(const MoeWna16Gemm& op, const PlainWeights<Format>& weights,
                                const PartialSums& sums, int64_t block, int64_t panel, int part) {
   const int64_t expert = op.expert_ids.as<int32_t>()[block], start = block * op.block_size_m;
   const int32_t total = *op.num_tokens_post_pad.as<int32_t>();
   const int32_t* routes = op.sorted_token_ids.as<int32_t>();
-  const int64_t end = lesser(start + op.block_size_m, op.L);
-  const int share_of_groups = int(op.G) / sums.parts, group = part * share_of_groups;
-  const PlainPanel columns{weights, expert,          panel * kPanelWidth,
-                           group,   share_of_groups, int(op.group_size)};
+  const int64_t end = lesser(start + op.block_size_m, op.L), first_output = panel * kPanelWidth;
+  const int groups = int(op.G) / sums.parts, first_group = part * groups;
+  const PlainPanel<Format, T> columns{weights,     expert, first_output,
+                                      first_group, groups, int(op.group_size)};
   for (int64_t first = start; first < end; first += kTokens) {
-    int listed = 0;  // before the first padding
-    for (int turn = 0; turn < kTokens && listed == turn; turn += kWarpSize) {
-      const int token = turn + threadIdx.x % kWarpSize;
-      listed += __clz(~__brev(__ballot_sync(
-          ~0u, token < kTokens && first + token < end && routes[first + token] < op.routes)));
-    }
-    // Only now, so that the three loads overlap.
+    const int listed = count_listed<kTokens>(op, first, end);
+    // The block is checked only now, so that the three loads overlap.
     if (listed == 0 || start >= total || expert < 0 || expert >= op.E) return;
 
     const int32_t mine = threadIdx.x < listed ? routes[first + threadIdx.x] : -1;
-    const T* row =
-        mine >= 0 ? op.input.row<T>(mine / int32_t(op.top_k)) + group * op.group_size : nullptr;
-    TileGemm<T, kBit, kTokens>::run(columns, row, [&](int token, int column, float a, float b) {
-      const int64_t route = routes[first + token], n = columns.first + column;
-      const float share = op.topk_weights.present ? op.topk_weights.as<float>()[route] : 1;
+    const T* row = nullptr;
+    if (mine >= 0) row = op.input.row<T>(mine / int32_t(op.top_k)) + first_group * op.group_size;
+    TileGemm<Format, T, kTokens>::run(columns, row, [&](int token, int column, float a, float b) {
+      const int64_t route = routes[first + token], n = first_output + column;
+      const float routing_weight = op.topk_weights.present ? op.topk_weights.as<float>()[route] : 1;
       begin_kernel();
       if (sums.parts > 1) {
         float* out = sums.of(route, part);
-        out[n] = a * share, out[n + kGateWidth] = b * share;
+        out[n] = a * routing_weight;
+        out[n + kGateWidth] = b * routing_weight;
         return;
       }
       T* out = op.output.as<T>() + route * op.N;
-      if (n < op.N) out[n] = from_float<T>(a * share);
-      if (n + kGateWidth < op.N) out[n + kGateWidth] = from_float<T>(b * share);
+      if (n < op.N) out[n] = from_float<T>(a * routing_weight);
+      if (n + kGateWidth < op.N) out[n + kGateWidth] = from_float<T>(b * routing_weight);
     });
     if (listed < kTokens) return;
   }
 }
 
+template <int kTokens>
+constexpr int kResidentBlocks = kTokens <= 16 ? 4 : 2;
+
 // It starts beside `clear`, and waits for that only to write.
-template <class T, int kBit, int kTokens>
-__global__ __launch_bounds__(kGemmThreads,
-                             kTokens <= 16 ? 4 : 2) void multiply(const MoeWna16Gemm op,
-                                                                  const Wna16 weights,
-                                                                  const PartialSums sums) {
+template <class Format, class T, int kTokens>
+__global__ __launch_bounds__(kGemmThreads, kResidentBlocks<kTokens>) void multiply(
+    const MoeWna16Gemm op, const PlainWeights<Format> weights, const PartialSums sums) {
   const int64_t panels = ceil_div(op.N, kPanelWidth);
   for (int64_t task = blockIdx.x; task < op.blocks * panels * sums.parts; task += gridDim.x) {
     const int64_t tile = task / sums.parts;
-    multiply_block<T, kBit, kTokens>(op, weights, sums, tile / panels, tile % panels,
-                                     task % sums.parts);
+    multiply_block<Format, T, kTokens>(op, weights, sums, tile / panels, tile % panels,
+                                       task % sums.parts);
   }
   if (blockIdx.x == 0) begin_kernel();  // or with no routes it could end before `clear`
 }
 
 // Unlike a memset, a kernel lets the next one start early.
-__global__ void clear(const ChunkGrid grid, Float16* output) {
+__global__ void clear(const ChunkGrid grid, Float16* halves) {
   begin_kernel();
-  grid.for_each([&](int64_t, int64_t at, int64_t left) { store(output + at, {}, left); });
+  grid.for_each([&](int64_t, int64_t at, int64_t left) { store(halves + at, {}, left); });
 }
 
-void run(const MoeWna16Gemm& op, const Scratch& s, const Context& context) {
-  if (op.output.count() == 0) return;
-  const ChunkGrid halves{1, s.floats ? 2 * s.floats : op.output.count()};
+template <class Format, class T>
+void clear_and_multiply(const MoeWna16Gemm& op, const Scratch& scratch, const Context& context) {
+  const bool is_split = scratch.parts > 1;
+  const ChunkGrid halves{1, is_split ? 2 * scratch.floats : op.output.count()};
   launch(clear, halves.blocks(), kThreads, context, halves,
-         static_cast<Float16*>(s.floats ? s.sums.data : op.output.data));
-  const Wna16 weights(op.b_qweight, op.b_scales, op.b_qzeros, op.bit);
-  const int64_t blocks = blocks_for(op.blocks * s.panels * s.parts);
-  const int tokens = tile_tokens(lesser(op.block_size_m, op.routes));
-  with_variant<8, 16, 32, 64>(op.input.dtype, op.bit, tokens, [&](auto type, auto bit, auto tile) {
-    launch(multiply<decltype(type), bit(), tile()>, blocks, kGemmThreads, context, op, weights,
-           s.sums);
+         static_cast<Float16*>(is_split ? scratch.sums.data : op.output.data));
+  const PlainWeights<Format> weights(op.b_qweight, op.b_scales, op.b_qzeros);
+  with_tile_tokens(tile_tokens(lesser(op.block_size_m, op.routes)), [&](auto tokens) {
+    launch(multiply<Format, T, tokens()>, blocks_for(op.blocks * scratch.panels * scratch.parts),
+           kGemmThreads, context, op, weights, scratch.sums);
   });
-  if (s.floats) sum_parts(s.sums, {}, op.output, op.N, context);
+  if (is_split) sum_parts(scratch.sums, /*bias=*/{}, op.output, op.N, context);
+}
+
+void run(const MoeWna16Gemm& op, const Scratch& scratch, const Context& context) {
+  if (op.output.count() == 0) return;
+  with_integer_format(NvidiaFormats{}, op.bit, [&](auto format) {
+    with_half_type(op.input.dtype, [&](auto type) {
+      clear_and_multiply<decltype(format), decltype(type)>(op, scratch, context);
+    });
+  });
 }
 
 }  // namespace

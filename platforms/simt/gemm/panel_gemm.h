@@ -1,82 +1,93 @@
 // The portable GEMM: a block multiplies a tile of rows by a panel of quantised weights, in float32.
+// It works a step at a time. A group holds whole steps, so a column has one decoder for each.
 #pragma once
 
-#include "platforms/simt/packing.h"
+#include "generated/decoders/simt.h"
+#include "platforms/simt/gemm/decoder.h"
+#include "platforms/simt/gemm/packing.h"
 
 namespace opyard::OPYARD_TARGET {
 
 constexpr int kTileRows = 32;
 
-// Channels taken at a time. A group holds whole steps, so a column has one scale for each.
-constexpr int kStep = 32;
-
 // One column's weights for a step.
+template <class Format, class T>
 struct StepWeights {
-  const uint8_t* bytes;
-  uint16_t scale;
-  int zero;
+  const uint8_t* codes;
+  ScalarDecoder<Format, T> decoder;
 };
 
-// One panel of what pack_experts wrote.
+// One panel of what pack_weights wrote.
+template <class Format, class T>
 struct PackedPanel {
-  const DevicePanels& all;
+  using Record = DeviceRecord<Format>;
+
+  const Panels& all;
   int64_t expert, panel;
-  int bit, group_size;
+  int group_size;
   const int32_t* orders;  // may be null
 
   __device__ int channels() const { return all.groups * group_size; }
-  __device__ uint32_t channel(int k) const { return orders ? orders[expert * channels() + k] : k; }
 
-  __device__ StepWeights step(int column, int first) const {
-    auto& record = all.record(expert, panel, first / group_size);
-    const int piece = first % group_size * bit / 8 / kPieceBytes;
-    return {record.pieces()[piece * kPanelWidth + column].bytes, record.scales[column],
-            record.zeros[column]};
+  // The input's channel that the panel's channel `k` is multiplied by.
+  __device__ uint32_t input_channel(int k) const {
+    return orders ? orders[expert * channels() + k] : k;
   }
 
-  // Where channel `k` of a step is, in bits. At 8 bits a step spans two pieces.
-  __device__ int place(int k) const {
-    if (bit == 4) return 4 * DeviceLayout::place(k, 4);
-    return 8 *
-           (k / kPieceBytes * kPanelWidth * kPieceBytes + DeviceLayout::place(k % kPieceBytes, 8));
+  __device__ StepWeights<Format, T> step(int column, int first_channel) const {
+    Record& record = all.record<Record>(expert, panel, first_channel / group_size);
+    const int piece = first_channel % group_size / Record::kPieceChannels;
+    return {record.pieces(piece)[column].bytes,
+            ScalarDecoder<Format, T>::of(record.header, column)};
+  }
+
+  // Which code, counted from the first of a step, belongs to the step's channel `k`. A step may
+  // span two pieces, between which lie those of the other columns.
+  __device__ static int place(int k) {
+    constexpr int kChannels = Record::kPieceChannels;
+    return k / kChannels * kPanelWidth * kChannels + DevicePacking<Format>::place(k % kChannels);
   }
 };
 
-// The whole block calls it. `row_of(r)` is the tile's row r, or null to leave it out; for each of
-// the others, `write(r, column, a, b)` gets the sums of the panel's columns `column` and `column +
-// 32`.
-template <class T, class Panel, class RowOf, class Write>
+// The whole block calls this. `row_of(r)` is the tile's row r, or null to leave it out. For each
+// other row, `write(r, column, a, b)` gets the sums of the panel's `column` and `column + 32`.
+template <class Format, class T, class Panel, class RowOf, class Write>
 __device__ void multiply_panel(const Panel& panel, RowOf row_of, Write write) {
-  static_assert(kStep == kGateWidth, "a thread's column is also the channel that it loads");
-  constexpr int kBands = kThreads / kGateWidth, kMine = kTileRows / kBands;
-  constexpr int kLoads = kStep * kPanelWidth / kThreads;
+  using Plain = PlainWeights<Format>;
+  constexpr int kStep = kStepChannels<Format>;
+  constexpr int kBands = kThreads / kGateWidth, kRowsPerThread = kTileRows / kBands;
+  constexpr int kCodesPerThread = kStep * kPanelWidth / kThreads;
+  static_assert(kStep <= kGateWidth, "a thread's column is also the channel that it loads");
   __shared__ float weights[kStep][kPanelWidth], inputs[kTileRows][kStep];
 
-  // Rows are dealt round the bands, so a short tile leaves each thread little to do.
+  // Rows are dealt to the bands of threads in turn, so a short tile leaves each little to do.
   const int column = threadIdx.x % kGateWidth, band = threadIdx.x / kGateWidth;
-  const T* rows[kMine];
-  for (int i = 0; i < kMine; ++i) rows[i] = row_of(i * kBands + band);
+  const T* rows[kRowsPerThread];
+  for (int i = 0; i < kRowsPerThread; ++i) rows[i] = row_of(i * kBands + band);
 
-  float sums[kMine][2] = {};
+  float sums[kRowsPerThread][2] = {};
   const int channels = panel.channels();
   for (int first = 0; first < channels; first += kStep) {
     __syncthreads();  // the last step is still being read
-    const uint32_t channel = panel.channel(first + column);
-    for (int i = 0; i < kMine; ++i) {
-      if (!rows[i]) continue;
-      inputs[i * kBands + band][column] =
-          channel < uint32_t(channels) ? to_float(rows[i][channel]) : 0;
+    if (column < kStep) {
+      const uint32_t channel = panel.input_channel(first + column);
+      for (int i = 0; i < kRowsPerThread; ++i) {
+        if (!rows[i]) continue;
+        inputs[i * kBands + band][column] =
+            channel < uint32_t(channels) ? to_float(rows[i][channel]) : 0;
+      }
     }
-    const StepWeights step = panel.step(threadIdx.x % kPanelWidth, first);
-    const float scale = widen<T>(step.scale);
-    for (int j = 0; j < kLoads; ++j) {
-      const int k = threadIdx.x / kPanelWidth * kLoads + j, place = panel.place(k);
-      const int level = step.bytes[place >> 3] >> (place & 7) & ((1 << panel.bit) - 1);
-      weights[k][threadIdx.x % kPanelWidth] = (level - step.zero) * scale;
+    const int decoded_column = threadIdx.x % kPanelWidth;
+    const StepWeights<Format, T> step = panel.step(decoded_column, first);
+    for (int j = 0; j < kCodesPerThread; ++j) {
+      const int k = threadIdx.x / kPanelWidth * kCodesPerThread + j;
+      const uint32_t place = panel.place(k);
+      const int code = Plain::code_in(step.codes[place / Plain::kCodesPerByte], place);
+      weights[k][decoded_column] = step.decoder.weight(code);
     }
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < kMine; ++i) {
+    for (int i = 0; i < kRowsPerThread; ++i) {
       if (!rows[i]) continue;
       float a = 0, b = 0;
       for (int k = 0; k < kStep; ++k) {
@@ -84,10 +95,11 @@ __device__ void multiply_panel(const Panel& panel, RowOf row_of, Write write) {
         a += x * weights[k][column];
         b += x * weights[k][column + kGateWidth];
       }
-      sums[i][0] += a, sums[i][1] += b;
+      sums[i][0] += a;
+      sums[i][1] += b;
     }
   }
-  for (int i = 0; i < kMine; ++i) {
+  for (int i = 0; i < kRowsPerThread; ++i) {
     if (rows[i]) write(i * kBands + band, column, sums[i][0], sums[i][1]);
   }
 }

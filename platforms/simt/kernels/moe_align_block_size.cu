@@ -12,9 +12,9 @@ struct Scratch {
 };
 
 void run(const MoeAlignBlockSize& op, const Scratch& scratch, const Context& context) {
-  scratch.sort.run({op.sorted_token_ids.as<int32_t>(), op.expert_ids.as<int32_t>(),
-                    op.num_tokens_post_pad.as<int32_t>(), op.L, op.blocks},
-                   context);
+  const Plan plan{op.sorted_token_ids.as<int32_t>(), op.expert_ids.as<int32_t>(),
+                  op.num_tokens_post_pad.as<int32_t>(), op.L, op.blocks};
+  scratch.sort.run(plan, context);
 }
 
 }  // namespace

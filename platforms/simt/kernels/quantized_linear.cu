@@ -1,12 +1,12 @@
-#include "generated/ops/wna16_gemm.h"
+#include "generated/ops/quantized_linear.h"
 
 #include "platforms/simt/gemm/panel_gemm.h"
 
 namespace opyard::OPYARD_TARGET {
 namespace {
 
-template <class T>
-__global__ void multiply(const Wna16Gemm op, const DevicePanels weights) {
+template <class Format, class T>
+__global__ void multiply(const QuantizedLinear op, const Panels weights) {
   begin_kernel();
   const int64_t tasks = ceil_div(op.rows, kTileRows) * op.panels;
   for (int64_t task = blockIdx.x; task < tasks; task += gridDim.x) {
@@ -16,8 +16,9 @@ __global__ void multiply(const Wna16Gemm op, const DevicePanels weights) {
       if (op.bias.present) sum += to_float(op.bias.as<T>()[n]);
       op.out.as<T>()[row * op.N + n] = from_float<T>(sum);
     };
-    multiply_panel<T>(
-        PackedPanel{weights, 0, panel, int(op.bit), int(op.group_size), op.order.as<int32_t>()},
+    multiply_panel<Format, T>(
+        PackedPanel<Format, T>{weights, /*expert=*/0, panel, int(op.layout.group_size),
+                               op.order.as<int32_t>()},
         [&](int r) {
           return first + r < op.rows ? op.input.as<T>() + (first + r) * op.K : nullptr;
         },
@@ -28,15 +29,18 @@ __global__ void multiply(const Wna16Gemm op, const DevicePanels weights) {
   }
 }
 
-void run(const Wna16Gemm& op, const Context& context) {
+void run(const QuantizedLinear& op, const Context& context) {
   const int64_t blocks = blocks_for(ceil_div(op.rows, kTileRows) * op.panels);
-  with_half_type(op.input.dtype, [&](auto type) {
-    launch(multiply<decltype(type)>, blocks, kThreads, context, op, DevicePanels(op.packed));
+  with_format(SimtFormats{}, op.layout.format, [&](auto format) {
+    with_half_type(op.input.dtype, [&](auto type) {
+      launch(multiply<decltype(format), decltype(type)>, blocks, kThreads, context, op,
+             Panels(op.packed));
+    });
   });
 }
 
 }  // namespace
 
-const Kernel wna16_gemm = kernel_of<Wna16Gemm, run>();
+const Kernel quantized_linear = kernel_of<QuantizedLinear, run>();
 
 }  // namespace opyard::OPYARD_TARGET

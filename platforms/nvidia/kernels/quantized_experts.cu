@@ -1,0 +1,151 @@
+#include "generated/ops/quantized_experts.h"
+
+#include <algorithm>
+
+#include "platforms/nvidia/gemm/projection.h"
+#include "platforms/simt/chunk.h"
+
+namespace opyard::nvidia {
+namespace {
+
+// How a route's result waits for the sum. In float16 it could overflow before it is weighted.
+template <class T>
+using Product = std::conditional_t<std::is_same_v<T, BFloat16>, T, float>;
+
+// Whether Hopper's kernels can fetch the rows, 16 bytes at a time.
+bool has_aligned_rows(const Tensor& input) {
+  const int64_t stride = input.strides[0];
+  return reinterpret_cast<uintptr_t>(input.data) % 16 == 0 && stride % kChunk == 0 &&
+         stride <= UINT32_MAX;
+}
+
+Schedule schedule_of(const QuantizedExperts& op, bool aligned_rows) {
+  const bool in_slabs = aligned_rows && fits_slabs(op.H, op.gate_up_layout.group_size) &&
+                        fits_slabs(op.I, op.down_layout.group_size);
+  return experts_schedule(op.M, op.routes, op.E, in_slabs, gpu_at(op.input.device.index));
+}
+
+int64_t blocks_of(const QuantizedExperts& op, const Schedule& schedule) {
+  return schedule.planned ? most_blocks(op.routes, op.E, schedule.tile) : op.routes;
+}
+
+// The schedule depends on the input's address and stride, but the workspace's size must not. So
+// this takes enough room for either schedule.
+Plan take_plan(const QuantizedExperts& op, const Schedule& schedule, Workspace& workspace) {
+  const Schedule aligned = schedule_of(op, true), unaligned = schedule_of(op, false);
+  Plan plan{};
+  plan.sorted = workspace.take<int32_t>(
+      std::max(blocks_of(op, aligned) * aligned.tile, blocks_of(op, unaligned) * unaligned.tile));
+  plan.block_experts =
+      workspace.take<int32_t>(std::max(blocks_of(op, aligned), blocks_of(op, unaligned)));
+  plan.total = workspace.take<int32_t>(1);
+  plan.blocks = blocks_of(op, schedule);
+  plan.sorted_size = plan.blocks * schedule.tile;
+  plan.grain = schedule.tile % kWgmmaGrain == 0 ? kWgmmaGrain : 0;
+  return plan;
+}
+
+struct Scratch {
+  const QuantizedExperts& op;
+  Workspace& workspace;
+  Schedule schedule = schedule_of(op, has_aligned_rows(op.input));
+  RouteSort sort{op.topk_ids, op.expert_map, op.E, schedule.tile, workspace};
+  Plan plan = take_plan(op, schedule, workspace);
+  // These have a row for each route.
+  uint16_t* gated = workspace.take<uint16_t>(op.routes * op.I);
+  uint16_t* reordered_input =
+      workspace.take<uint16_t>(op.gate_up_order.present ? op.routes * op.H : 0);
+  uint16_t* reordered_gated =
+      workspace.take<uint16_t>(op.down_order.present ? op.routes * op.I : 0);
+  bool rounds_products = op.input.dtype == DType::bfloat16;
+  char* products =
+      workspace.take<char>(op.routes * op.H * (rounds_products ? sizeof(BFloat16) : sizeof(float)));
+};
+
+constexpr int kSumThreads = 128, kSumWidth = kChunk * kSumThreads;
+
+// A thread block sums kSumWidth outputs of one token.
+template <class T>
+__global__ void sum_products(const QuantizedExperts op, const char* products) {
+  constexpr int kBatch = 8;
+  using Products = Aligned<Product<T>>;
+  const uint32_t across = ceil_div(op.H, kSumWidth), top_k = op.top_k, chunks = op.H / kChunk;
+  const uint32_t token = blockIdx.x / across;
+  const uint32_t chunk = blockIdx.x % across * kSumThreads + threadIdx.x;
+  const Products* mine = reinterpret_cast<const Products*>(products) + min(chunk, chunks - 1);
+  begin_kernel();
+  Chunk sum{};
+  for (uint32_t first = token * top_k, end = first + top_k; first < end; first += kBatch) {
+    // A dropped route's garbage is loaded and then ignored, so that no load waits for another.
+    Products loaded[kBatch];
+    for (uint32_t j = 0; j < kBatch; ++j) {
+      if (first + j < end) loaded[j] = mine[uint64_t{first + j} * chunks];
+    }
+    // Lane j looks up route j of the batch for the whole warp.
+    const uint32_t route = first + threadIdx.x % kBatch;
+    const float lane_weight =
+        float_at(op.topk_weights.data, op.topk_weights.dtype, min(route, end - 1));
+    const uint32_t kept =
+        __ballot_sync(~0u, route < end && expert_of(route, op.topk_ids, op.expert_map, op.E) >= 0);
+    for (int j = 0; j < kBatch; ++j) {
+      const float routing_weight = __shfl_sync(~0u, lane_weight, j);
+      if ((kept & (1u << j)) == 0) continue;
+      for (int i = 0; i < kChunk; ++i) sum[i] += to_float(loaded[j].values[i]) * routing_weight;
+    }
+  }
+  if (chunk < chunks) {
+    store(op.out.as<T>() + token * op.out.strides[0] + chunk * kChunk, sum, kChunk);
+  }
+}
+
+Projection projection_of(const Tensor& packed, const Layout& layout, const Scratch& scratch) {
+  Projection p(packed, layout);
+  p.schedule = scratch.schedule;
+  p.routes = scratch.op.routes;
+  p.plan = scratch.plan;
+  return p;
+}
+
+// Runs both projections. Returns whether the second one also summed the routes into `out`.
+bool project_routes(const QuantizedExperts& op, const Scratch& scratch, const Context& context) {
+  if (scratch.schedule.planned) scratch.sort.run(scratch.plan, context);
+  Routes routes{op.topk_ids, op.expert_map, op.E};
+
+  Projection gate_up = projection_of(op.gate_up, op.gate_up_layout, scratch);
+  gate_up.rows = {op.input.as<uint16_t>(), op.input.strides[0], uint32_t(op.top_k)};
+  gate_up.out = {Results::activated, scratch.gated, uint32_t(op.I)};
+  project(gate_up, routes, op.gate_up_order, scratch.reordered_input, context);
+
+  Projection down = projection_of(op.down, op.down_layout, scratch);
+  down.rows = {scratch.gated, /*stride=*/op.I, /*routes_per_row=*/1};
+  down.starts_early = true;
+  const Results out{Results::rounded, op.out.data, uint32_t(op.H)};
+  const bool sums = sums_routes(op.M, op.routes, op.I, scratch.schedule) && out.is_aligned();
+  if (sums) {
+    routes.routing_weights = op.topk_weights;
+    down.out = out;
+  } else {
+    const auto kind = scratch.rounds_products ? Results::rounded : Results::float32;
+    down.out = {kind, scratch.products, uint32_t(op.H)};
+  }
+  project(down, routes, op.down_order, scratch.reordered_gated, context);
+  return sums;
+}
+
+void run(const QuantizedExperts& op, const Scratch& scratch, const Context& context) {
+  require_float_type(op.topk_weights.dtype);
+  if (op.routes > 0 && op.E > 0) {
+    const bool is_summed = project_routes(op, scratch, context);
+    if (is_summed) return;
+  }
+  with_half_type(op.input.dtype, [&](auto type) {
+    launch(sum_products<decltype(type)>, op.M * ceil_div(op.H, kSumWidth), kSumThreads, context, op,
+           scratch.products);
+  });
+}
+
+}  // namespace
+
+const Kernel quantized_experts = kernel_of<QuantizedExperts, Scratch, run>();
+
+}  // namespace opyard::nvidia

@@ -1,0 +1,66 @@
+#include "generated/ops/quantized_linear.h"
+
+#include "platforms/nvidia/gemm/projection.h"
+#include "platforms/nvidia/gemm/sum_parts.h"
+
+namespace opyard::nvidia {
+namespace {
+
+struct Scratch {
+  const QuantizedLinear& op;
+  Workspace& workspace;
+  DenseSchedule schedule =
+      dense_schedule(op.rows, op.panels, op.K, op.layout.group_size, gpu_at(op.input.device.index));
+  Plan plan =
+      schedule.planned ? Plan::take(workspace, schedule.blocks(op.rows), schedule.tile) : Plan{};
+  uint16_t* reordered = workspace.take<uint16_t>(op.order.present ? op.rows * op.K : 0);
+  // Whether the GEMM can write the result itself, or leaves float32 sums for `sum_parts`.
+  bool writes_out = schedule.parts == 1 && !op.bias.present && op.N % 4 == 0;
+  uint32_t width = op.panels * kPanelWidth;
+  float* sums = workspace.take<float>(writes_out ? 0 : op.rows * schedule.parts * width);
+};
+
+// Route r is part r % parts of row r / parts.
+__global__ void fill_plan(const Plan plan, const DenseSchedule schedule, int32_t rows) {
+  begin_kernel();
+  const int64_t at = first_thread();
+  if (at == 0) *plan.total = plan.sorted_size;
+  if (at < plan.blocks) plan.block_experts[at] = at % schedule.parts;
+  if (at >= plan.sorted_size) return;
+  const int64_t block = at / schedule.tile, within_block = at % schedule.tile;
+  const int64_t row = block / schedule.parts * schedule.block_rows + within_block;
+  const bool is_padding = within_block >= schedule.block_rows || row >= rows;
+  plan.sorted[at] =
+      is_padding ? rows * schedule.parts : row * schedule.parts + block % schedule.parts;
+}
+
+void run(const QuantizedLinear& op, const Scratch& scratch, const Context& context) {
+  if (op.out.count() == 0) return;
+  const Results out = scratch.writes_out ? Results{Results::rounded, op.out.data, uint32_t(op.N)}
+                                         : Results{Results::float32, scratch.sums, scratch.width};
+  // This choice needs no workspace, whose size so does not depend on the address of `out`.
+  const DenseSchedule schedule =
+      out.is_aligned() ? scratch.schedule : tiled_dense_schedule(op.rows);
+  if (schedule.planned) {
+    launch(fill_plan, ceil_div(scratch.plan.sorted_size, kThreads), kThreads, context, scratch.plan,
+           schedule, int32_t(op.rows));
+  }
+
+  Projection p(op.packed, op.layout, schedule.parts);
+  p.schedule = schedule;
+  p.routes = op.rows * schedule.parts;
+  p.plan = scratch.plan;
+  p.plan.blocks = schedule.blocks(op.rows);
+  p.rows = {op.input.as<uint16_t>(), /*stride=*/op.K, /*routes_per_row=*/uint32_t(schedule.parts)};
+  p.out = out;
+  project(p, Routes{}, op.order, scratch.reordered, context);
+  if (!scratch.writes_out) {
+    sum_parts({scratch.sums, schedule.parts, scratch.width}, op.bias, op.out, op.N, context);
+  }
+}
+
+}  // namespace
+
+const Kernel quantized_linear = kernel_of<QuantizedLinear, Scratch, run>();
+
+}  // namespace opyard::nvidia

@@ -1,0 +1,103 @@
+// Sorts the routes into tiles, takes each tile through the two projections, and sums by token.
+
+#include "generated/ops/quantized_experts.h"
+
+#include "platforms/simt/chunk.h"
+#include "platforms/simt/gemm/panel_gemm.h"
+#include "platforms/simt/route_sort.h"
+
+namespace opyard::OPYARD_TARGET {
+namespace {
+
+struct Buffers {
+  Plan plan;
+  uint16_t* gated;  // [routes, I]
+  float* products;  // [routes, H]
+};
+
+struct Scratch {
+  const QuantizedExperts& op;
+  Workspace& workspace;
+  RouteSort sort{op.topk_ids, op.expert_map, op.E, kTileRows, workspace};
+  Buffers buffers{Plan::take(workspace, most_blocks(op.routes, op.E, kTileRows), kTileRows),
+                  workspace.take<uint16_t>(op.routes * op.I),
+                  workspace.take<float>(op.routes * op.H)};
+};
+
+// The gate-up projection if kGated, and else the down projection.
+template <class Format, class T, bool kGated>
+__global__ void project(const QuantizedExperts op, const Panels weights, const Buffers buffers) {
+  begin_kernel();
+  T* gated = reinterpret_cast<T*>(buffers.gated);
+  const int group_size = kGated ? op.gate_up_layout.group_size : op.down_layout.group_size;
+  const int32_t* orders = kGated ? op.gate_up_order.as<int32_t>() : op.down_order.as<int32_t>();
+  for (int64_t task = blockIdx.x; task < buffers.plan.blocks * weights.count; task += gridDim.x) {
+    const int64_t tile = task / weights.count, panel = task % weights.count;
+    const int32_t expert = buffers.plan.block_experts[tile];
+    if (expert < 0) return;  // this tile is unused, and so are all the later ones
+    const int32_t* routes = buffers.plan.sorted + tile * kTileRows;
+    multiply_panel<Format, T>(
+        PackedPanel<Format, T>{weights, expert, panel, group_size, orders},
+        [&](int r) -> const T* {
+          if (routes[r] >= op.routes) return nullptr;
+          if (kGated) return op.input.row<T>(routes[r] / int32_t(op.top_k));
+          return gated + routes[r] * op.I;
+        },
+        [&](int r, int column, float a, float b) {
+          const int64_t n = panel * kGateWidth + column;
+          if (kGated) {
+            gated[routes[r] * op.I + n] = from_float<T>(swiglu(a, b));
+          } else if (2 * n < op.H) {
+            float* pair = buffers.products + routes[r] * op.H + 2 * n;
+            pair[0] = a;
+            pair[1] = b;
+          }
+        });
+  }
+}
+
+template <class T, bool kGated>
+void launch_projection(const QuantizedExperts& op, const Buffers& buffers, const Context& context) {
+  const Panels weights(kGated ? op.gate_up : op.down);
+  const Layout& layout = kGated ? op.gate_up_layout : op.down_layout;
+  with_format(SimtFormats{}, layout.format, [&](auto format) {
+    launch(project<decltype(format), T, kGated>, blocks_for(buffers.plan.blocks * weights.count),
+           kThreads, context, op, weights, buffers);
+  });
+}
+
+template <class T>
+__global__ void sum_products(const QuantizedExperts op, const float* products,
+                             const ChunkGrid grid) {
+  begin_kernel();
+  grid.for_each([&](int64_t token, int64_t column, int64_t left) {
+    Chunk sum{};
+    for (int64_t route = token * op.top_k; route < (token + 1) * op.top_k; ++route) {
+      if (expert_of(route, op.topk_ids, op.expert_map, op.E) < 0) continue;
+      const float routing_weight = float_at(op.topk_weights.data, op.topk_weights.dtype, route);
+      Chunk product = load(products + route * op.H + column, left);
+      for (int i = 0; i < kChunk; ++i) sum[i] += routing_weight * product[i];
+    }
+    store(op.out.row<T>(token) + column, sum, left);
+  });
+}
+
+void run(const QuantizedExperts& op, const Scratch& scratch, const Context& context) {
+  require_float_type(op.topk_weights.dtype);
+  with_half_type(op.input.dtype, [&](auto type) {
+    using T = decltype(type);
+    if (op.routes > 0 && op.E > 0) {
+      scratch.sort.run(scratch.buffers.plan, context);
+      launch_projection<T, /*kGated=*/true>(op, scratch.buffers, context);
+      launch_projection<T, /*kGated=*/false>(op, scratch.buffers, context);
+    }
+    const ChunkGrid grid{op.M, op.H};
+    launch(sum_products<T>, grid.blocks(), kThreads, context, op, scratch.buffers.products, grid);
+  });
+}
+
+}  // namespace
+
+const Kernel quantized_experts = kernel_of<QuantizedExperts, Scratch, run>();
+
+}  // namespace opyard::OPYARD_TARGET
