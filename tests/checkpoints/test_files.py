@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 import opyard
 
 from ..edits import edit_config
-from .folders import BLOCK, Q, read_everything, write
+from .folders import BLOCK, Q, read_everything, save, write
 
 INDEX = "model.safetensors.index.json"
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
@@ -33,7 +33,8 @@ def hub(tmp_path, monkeypatch):
     """Stands in for the hub. Returns the repository's folder, and that of the downloads."""
     repository, downloads = tmp_path / "repository", tmp_path / "downloads"
 
-    def download(name, allow_patterns):
+    def download(name, allow_patterns, tqdm_class):
+        assert tqdm_class(range(1), desc="Fetching").disable, "stderr is no terminal here"
         files = [str(p.relative_to(repository)) for p in repository.rglob("*") if p.is_file()]
         for file in filter_repo_objects(files, allow_patterns=allow_patterns):
             (downloads / file).parent.mkdir(parents=True, exist_ok=True)
@@ -131,6 +132,11 @@ def test_a_config_that_no_model_can_have(changes, message, tmp_path):
     edit_config(**changes)(tmp_path)
     with pytest.raises(opyard.ArgumentError, match=f"^config.json: .*{message}"):
         opyard.Checkpoint(tmp_path)
+
+
+def test_a_dense_model_may_name_many_experts(tmp_path):
+    save(tmp_path, {"model.layers.0.mlp.up_proj.weight": torch.ones(2, 2)}, num_experts=16384)
+    assert opyard.Checkpoint(tmp_path).blocks == {}
 
 
 def test_layers_for_speculation_may_be_left(tmp_path):

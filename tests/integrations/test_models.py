@@ -50,6 +50,7 @@ MORE = {
     "inkling_text": dict(
         dict(n_routed_experts=4, moe_intermediate_size=32, head_dim=16, swa_head_dim=16),
         **dict(swa_num_attention_heads=4, swa_num_key_value_heads=2, initializer_range=0.03),
+        mlp_layer_types=["dense", "sparse"],
     ),
 }
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._runtime.errors import ArgumentError, Error
+from .progress import HiddenBar, bars_are_wanted
 
 INDEX = "model.safetensors.index.json"
 # In order of preference. AutoGPTQ names its files after their settings.
@@ -34,7 +35,11 @@ def fetch(name_or_folder: str | os.PathLike[str], *patterns: str) -> Path:
     from huggingface_hub import snapshot_download  # slow to import
 
     with reading(f"{str(name_or_folder)!r}, which is not a folder here, from the hub"):
-        return Path(snapshot_download(str(name_or_folder), allow_patterns=list(patterns)))
+        bar = None if bars_are_wanted() else HiddenBar
+        folder = snapshot_download(
+            str(name_or_folder), allow_patterns=list(patterns), tqdm_class=bar
+        )
+        return Path(folder)
 
 
 def refuse_lfs_pointer(path: Path) -> None:

@@ -1,17 +1,28 @@
-"""The progress bar of loading and saving."""
+"""The progress bars of downloading, loading and saving."""
 
+import os
 import sys
 from collections.abc import Collection, Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
 
 
+def bars_are_wanted() -> bool:
+    is_terminal = sys.stderr is not None and sys.stderr.isatty()
+    return is_terminal and not os.environ.get("TQDM_DISABLE")
+
+
+class HiddenBar(tqdm):  # type: ignore[type-arg]
+    """For a library that would show its bar wherever stderr goes."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords | {"disable": True})
+
+
 def progress(steps: Collection[T], doing: str) -> Iterable[T]:
-    """Shows a bar only on a terminal."""
-    if not steps or sys.stderr is None or not sys.stderr.isatty():
-        return steps
-    # Passing `disable`, even as None, would override TQDM_DISABLE.
-    return tqdm(steps, doing, unit="layer")
+    if steps and bars_are_wanted():
+        return tqdm(steps, doing, unit="layer")
+    return steps

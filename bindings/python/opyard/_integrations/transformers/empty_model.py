@@ -1,5 +1,6 @@
 """Builds the transformers model that a config describes, with no memory behind its weights."""
 
+from math import isfinite
 from typing import Any
 
 import torch
@@ -9,8 +10,10 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 from ..._checkpoints.checkpoint import Checkpoint
 from ..._checkpoints.files import read_json, reading
-from ..._runtime.errors import UnsupportedError, speaking_as
+from ..._runtime.errors import ArgumentError, UnsupportedError, speaking_as
 from .swiglu import find_experts, require_plain_swiglu
+
+SAMPLING_NUMBERS = "temperature", "top_k", "top_p", "min_p", "repetition_penalty"
 
 
 def _model_type(config: dict[str, Any]) -> str:
@@ -66,11 +69,24 @@ def compute_buffers(model: Any, device: torch.device) -> None:
         model.initialize_weights()
 
 
+def _check_generation_settings(settings: dict[str, Any]) -> None:
+    """transformers takes any value here, and fails later, within `generate`."""
+    for key, value in settings.items():
+        if value is None:
+            continue
+        if key in SAMPLING_NUMBERS and not (isinstance(value, int | float) and isfinite(value)):
+            raise ArgumentError(f"generation_config.json: {key} is {value!r}, not a finite number")
+        ids = value if isinstance(value, list) else [value]
+        if key.endswith("_token_id") and not all(isinstance(token, int) for token in ids):
+            raise ArgumentError(f"generation_config.json: {key} is {value!r}, not a token id")
+
+
 def read_generation_config(model: Any, checkpoint: Checkpoint) -> None:
     path = checkpoint.folder / "generation_config.json"
     if not path.exists():
         return
     settings = read_json(path)
+    _check_generation_settings(settings)
     # Other engines take this to mean greedy decoding, and transformers would refuse to generate.
     if settings.get("temperature") == 0:
         settings |= {"do_sample": False, "temperature": None}

@@ -58,14 +58,15 @@ class _Loader:
     def experts(
         self, name: str, bit: int | None, group_size: int | None, group: ProcessGroup | None
     ) -> None:
+        """With no `bit`, they must be stored quantised."""
         count = len(self._model.get_submodule(name).down_proj)
         local = range(count) if group is None else shares(count, group)[group.rank()]
-        if block := self._sources.blocks.get(name):
-            keywords = self._checkpoint.experts(
-                block, bit=bit, group_size=group_size, local_experts=local
-            )
+        if bit is not None and name not in self._sources.blocks:
+            keywords = self._round_converted(name, local, bit, group_size)
         else:
-            keywords = self._round_converted(name, local, bit or DEFAULT_BIT, group_size)
+            keywords = self._checkpoint.experts(
+                self._sources.blocks[name], bit=bit, group_size=group_size, local_experts=local
+            )
         if group is None:
             self._model.set_submodule(name, ExpertsLayer(**keywords))
         else:
@@ -96,7 +97,7 @@ class _Loader:
 
     def quantized_linears(self) -> dict[str, str]:
         """The layers that stay quantised, each with the checkpoint's name for its matrix."""
-        found, dequantized = {}, []
+        found, dequantized = {}, self._sources.quantized_conversion_inputs()
         for name, module in self._model.named_modules():
             matrix = self._sources.quantized_matrix(f"{name}.weight")
             if matrix is None:
@@ -105,11 +106,11 @@ class _Loader:
             if is_half and is_only_called(self._model, name):
                 found[name] = matrix
             elif isinstance(module, torch.nn.Linear):
-                dequantized.append(name)
+                dequantized.append(matrix)
         if dequantized:
             warnings.warn(
                 f"load_model: {len(dequantized)} linear layers, such as {dequantized[0]}, are "
-                "dequantised, because the model's own code needs their weights",
+                "dequantised, because transformers' own code needs their weights",
                 stacklevel=4,
             )
         return found

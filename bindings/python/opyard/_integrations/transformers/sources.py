@@ -28,9 +28,9 @@ from ..._runtime.errors import ArgumentError
 
 
 class Sources:
-    """Where each tensor of an empty model comes from. It reads no weight until asked.
+    """Where each tensor of an empty model comes from.
 
-    A tensor that is missing, misshapen or left over is refused.
+    It refuses one that is missing, misshapen or left over, from the files' headers alone.
     """
 
     def __init__(self, checkpoint: Checkpoint, model: Any, experts: Collection[str]) -> None:
@@ -184,6 +184,10 @@ class Sources:
         if name in self.stored and self._is_quantized(self.stored[name]):
             return matrix_name(self.stored[name])
         return None
+
+    def quantized_conversion_inputs(self) -> list[str]:
+        """The quantised matrices that transformers splits, joins or reorders as floats."""
+        return [matrix_name(name) for name in self._conversion_inputs if self._is_quantized(name)]
 
     def matrix_shape(self, module: str) -> Shape:
         """`[N, K]` of a module's weight, as quantised matrices are stored."""
