@@ -46,12 +46,6 @@ MORE = {
         **dict(linear_head_dim=16, linear_num_heads=4, initializer_range=0.03),
         layer_types=["linear_attention", "full_attention"],
     ),
-    # Experts in a layout that only transformers knows.
-    "inkling_text": dict(
-        dict(n_routed_experts=4, moe_intermediate_size=32, head_dim=16, swa_head_dim=16),
-        **dict(swa_num_attention_heads=4, swa_num_key_value_heads=2, initializer_range=0.03),
-        mlp_layer_types=["dense", "sparse"],
-    ),
 }
 
 

@@ -78,9 +78,9 @@ def test_a_layer_whose_weight_the_model_reads_is_dequantised(tmp_path):
 
 
 def test_a_matrix_that_transformers_rearranges_is_dequantised(tmp_path):
-    made = make(tmp_path, "inkling_text", METHODS["compressed"], layers=".*w13_dn")
-    with pytest.warns(UserWarning, match="linear layers, such as .*w13_dn, are dequantised"):
-        assert check(*made) == (0, 0)
+    made = make(tmp_path, "hrm_text", METHODS["compressed"], layers=".*(gate_up|down)_proj")
+    with pytest.warns(UserWarning, match="linear layers, such as .*gate_up_proj, are dequantised"):
+        assert check(*made) == (0, 4)
 
 
 def test_gpt2_keeps_its_matrices_transposed(tmp_path):

@@ -62,7 +62,7 @@ def generation_config(text):
         (edit_config(num_hidden_layers=10**9), "but the checkpoint holds 2"),
         (edit_config(num_hidden_layers=3), "the checkpoint lacks model.layers.2"),
         (edit_config(num_hidden_layers=1), "no place for model.layers.1"),
-        (edit_config(mlp_only_layers=[]), "lacks the experts of model.layers.1.mlp.experts"),
+        (edit_config(mlp_only_layers=[]), "lacks model.layers.1.mlp.experts, in any layout that"),
         (generation_config('{"temperature": "0.6"}'), "temperature is '0.6', not a finite number"),
         (generation_config('{"eos_token_id": ["2"]}'), "eos_token_id is .*, not a token id"),
         (generation_config("{"), r"cannot read .*generation_config\.json"),

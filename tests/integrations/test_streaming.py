@@ -16,15 +16,18 @@ pytestmark = [
     pytest.mark.needs(*NEEDS),
     pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc"),
 ]
-# The first load brings in the code that the second needs.
+# The first load brings in the code that the second needs. Every model is kept, so that each starts
+# from the peak.
 MEASURE = """
 import re, opyard
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-opyard.load_model({small!r})
-before = peak()
-model = opyard.load_model({large!r})
-print(before, peak(), sum(t.nbytes for t in (*model.parameters(), *model.buffers())))
+models = []
+for small, large in {pairs!r}:
+    models.append(opyard.load_model(small))
+    before = peak()
+    models.append(model := opyard.load_model(large))
+    print((peak() - before) / sum(t.nbytes for t in (*model.parameters(), *model.buffers())))
 """
 
 
@@ -44,16 +47,23 @@ def repeat_layers(small, large, layers):
     )
 
 
-@pytest.mark.parametrize("quantised", [True, False])
-def test_forty_layers_cost_only_their_packed_size(quantised, tmp_path):
-    small = tmp_path / "source"
+def small_and_large(folder, experts, packer=None):
+    small = folder / "source"
     sizes = dict(hidden_size=512, intermediate_size=512, num_hidden_layers=1)
-    tiny_models.save(small, "olmoe", torch.float16, **sizes, num_experts=16 if quantised else 4)
-    if quantised:
-        small = convert(small, tmp_path, Gptq(group_size=128))[0]
-    repeat_layers(small, tmp_path / "large", 40)
-    done = python(MEASURE.format(small=str(small), large=str(tmp_path / "large")))
+    tiny_models.save(small, "olmoe", torch.float16, **sizes, num_experts=experts)
+    if packer:
+        small = convert(small, folder, packer)[0]
+    repeat_layers(small, folder / "large", 40)
+    return str(small), str(folder / "large")
+
+
+def test_forty_layers_cost_only_their_packed_size(tmp_path):
+    pairs = [
+        small_and_large(tmp_path / "rounded", 4),
+        small_and_large(tmp_path / "stored", 16, Gptq(group_size=128)),
+    ]
+    done = python(MEASURE.format(pairs=pairs))
     assert done.returncode == 0, done.stderr
-    before, peak, held = map(int, done.stdout.split())
+    rounded, stored = map(float, done.stdout.split())
     # Far less than a second copy of the weights, or a mapping of their file, would add.
-    assert 0.8 * held < peak - before < 1.25 * held
+    assert 0.8 < rounded < 1.25 and 0.8 < stored < 1.25

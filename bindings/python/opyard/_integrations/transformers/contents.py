@@ -6,7 +6,6 @@ from ..._checkpoints.blocks import matrix_name
 from ..._checkpoints.checkpoint import Checkpoint
 from ..._checkpoints.roles import roles
 from ..._checkpoints.saving.contents import Contents
-from ..._runtime.errors import UnsupportedError
 from .empty_model import empty_model, read_generation_config
 from .model import is_only_called
 from .sources import Sources
@@ -19,11 +18,6 @@ def contents_of(checkpoint: Checkpoint) -> Contents:
     read_generation_config(model, checkpoint)
     was_tied = getattr(model.config, "tie_word_embeddings", False)
     sources = Sources(checkpoint, model, experts)
-    if unknown := experts.keys() - sources.blocks.keys():
-        raise UnsupportedError(
-            f"MODEL: {min(unknown)} is stored in a layout that cannot be saved rounded; "
-            "`opyard generate` and `load_model` round it as they load"
-        )
 
     role_of = roles(checkpoint)
     linear, modules = set(), {}

@@ -12,13 +12,12 @@ from torch.distributed import ProcessGroup
 from transformers.pytorch_utils import Conv1D
 
 from ..._checkpoints.checkpoint import Checkpoint
-from ..._checkpoints.methods.rounding import fitting_group_size
 from ..._checkpoints.progress import progress
 from ..._nn.devices import resolve
 from ..._nn.experts import Experts
 from ..._nn.linear import Linear
 from ..._nn.parallel import ParallelExperts, shares
-from ..._nn.quantize import check_scheme, quantize_checked
+from ..._nn.quantize import check_scheme
 from ..._runtime.errors import ArgumentError, UnsupportedError, speaking_as
 from .adopt import adopt
 from .empty_model import compute_buffers, empty_model, read_generation_config
@@ -61,29 +60,13 @@ class _Loader:
         """With no `bit`, they must be stored quantised."""
         count = len(self._model.get_submodule(name).down_proj)
         local = range(count) if group is None else shares(count, group)[group.rank()]
-        if bit is not None and name not in self._sources.blocks:
-            keywords = self._round_converted(name, local, bit, group_size)
-        else:
-            keywords = self._checkpoint.experts(
-                self._sources.blocks[name], bit=bit, group_size=group_size, local_experts=local
-            )
+        keywords = self._checkpoint.experts(
+            self._sources.blocks[name], bit=bit, group_size=group_size, local_experts=local
+        )
         if group is None:
             self._model.set_submodule(name, ExpertsLayer(**keywords))
         else:
             self._model.set_submodule(name, ParallelExperts(Experts(**keywords), count, group))
-
-    def _round_converted(
-        self, name: str, local: range, bit: int, group_size: int | None
-    ) -> dict[str, Any]:
-        """For experts in a layout that only transformers knows."""
-        keywords: dict[str, Any] = {"bit": bit}
-        for key in "gate_up", "down":
-            weight = self._sources.read(f"{name}.{key}_proj")[local.start : local.stop]
-            size = fitting_group_size(weight.shape[-1]) if group_size is None else group_size
-            keywords[key] = quantize_checked(
-                f"{name}.{key}_proj", weight, 3, bit, size, weight.dtype
-            )
-        return keywords
 
     def linear(self, name: str, matrix: str) -> None:
         module = self._model.get_submodule(name)

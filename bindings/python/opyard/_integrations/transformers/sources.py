@@ -76,6 +76,9 @@ class Sources:
             only_stacks = all(isinstance(step, MergeModulelist | Concatenate) for step in steps)
             if only_stacks and (module := down.removesuffix(".down_proj")) in experts:
                 self.blocks[module] = name
+        for module in experts:
+            if module not in self.blocks:
+                raise ArgumentError(f"the checkpoint lacks {module}, in any layout that we know")
 
     def _match_tensors(self) -> None:
         in_blocks: set[str] = set()
@@ -137,12 +140,8 @@ class Sources:
             elif stored := self.stored.get(name):
                 require_shape(stored, checkpoint.shapes[stored], empty.shape)
             elif module not in self.blocks and not self._conversion_for(name):
-                raise ArgumentError(f"the checkpoint lacks {self._describe_missing(name)}")
+                raise ArgumentError(f"the checkpoint lacks {name}")
         refuse_left_over(self._unmatched, checkpoint.config, self.ignored_patterns)
-
-    def _describe_missing(self, name: str) -> str:
-        module, _, key = name.rpartition(".")
-        return f"the experts of {module}" if key == "gate_up_proj" else name
 
     def _conversion_for(self, name: str) -> str | None:
         """A conversion that makes several tensors goes by the name of the first."""
