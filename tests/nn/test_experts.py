@@ -1,5 +1,6 @@
 import copy
 import io
+import pickle
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ import opyard
 
 from ..weights import random_order, random_routes, random_weights
 
-OPERATOR = "fused_experts"
+OPERATOR = "quantized_experts"
 pytestmark = pytest.mark.needs(OPERATOR)
 E, H, INNER = 4, 128, 64
 
@@ -40,10 +41,10 @@ def test_quantize_stays_near_the_real_weights(target, bit, group_size, error):
     experts = opyard.Experts.quantize(
         *on(target.device, gate_up, down), bit, group_size, slot=target.slot
     )
-    x, shares, ids = batch()
+    x, routing_weights, ids = batch()
     gate, up = torch.einsum("mjnh,mh->mjn", gate_up[ids], x.float()).chunk(2, -1)
-    exact = torch.einsum("mjhi,mji,mj->mh", down[ids], gate * gate.sigmoid() * up, shares)
-    assert distance(experts(*on(target.device, x, shares, ids)), exact) < error
+    exact = torch.einsum("mjhi,mji,mj->mh", down[ids], gate * gate.sigmoid() * up, routing_weights)
+    assert distance(experts(*on(target.device, x, routing_weights, ids)), exact) < error
 
 
 def test_an_order_says_which_group_each_channel_is_in(target):
@@ -106,10 +107,10 @@ def test_to_repacks(device):
 
 
 def test_out_and_expert_map(device):
-    experts, (x, shares, ids) = opyard.Experts(*weights(device)), batch(device)
-    expected = experts(x, shares, ids)
+    experts, (x, routing_weights, ids) = opyard.Experts(*weights(device)), batch(device)
+    expected = experts(x, routing_weights, ids)
     backwards = torch.arange(E, device=device).flip(0).int()
-    assert experts(x, shares, E - 1 - ids, expert_map=backwards, out=x) is x
+    assert experts(x, routing_weights, E - 1 - ids, expert_map=backwards, out=x) is x
     assert torch.equal(x, expected)
 
 
@@ -117,8 +118,10 @@ def test_weights_that_do_not_fit():
     gate_up, down = weights()
     for arguments, keywords, message in [
         ((gate_up[:2], down), {}, r"gate_up: expected \(qweight"),
-        ((gate_up, down, 3), {}, "gate_up: bit: needs"),
+        ((gate_up, down, 3), {}, "gate_up: bit: must be 4 or 8"),
         ((gate_up, (down[0].int(), *down[1:])), {}, "down: qweight: its dtype is int32"),
+        ((gate_up, down), {"format": "int3"}, "gate_up: format: 'int3' is not one of int4"),
+        ((gate_up, down, 8), {"format": "int4"}, "gate_up: bit: is 8, but format int4"),
         ((gate_up, gate_up), {}, r"down: to follow gate_up it must be \[4, 128, 64\]"),
         ((gate_up, weights(dtype=torch.float16)[1]), {}, "down: .* with torch.float16 scales"),
         (
@@ -134,7 +137,7 @@ def test_weights_that_do_not_fit():
 def test_weights_that_cannot_be_quantised():
     gate_up, down = torch.randn(E, 2 * INNER, H), torch.randn(E, H, INNER)
     for arguments, message in [
-        ((gate_up, down), "group_size: .* divides the 64 inputs of down, got 128"),
+        ((gate_up, down), "group_size: .* divides the 64 inputs of down, got 128; 64 fits"),
         ((gate_up, down, 4, 0), "group_size: "),
         ((gate_up, down, 5, 32), "bit: "),
         ((gate_up[0], down, 4, 32), "gate_up: expected"),
@@ -142,3 +145,55 @@ def test_weights_that_cannot_be_quantised():
     ]:
         with pytest.raises(opyard.ArgumentError, match=f"^Experts.quantize: {message}"):
             opyard.Experts.quantize(*arguments)
+
+
+def test_a_format_by_name():
+    gate_up, down = torch.randn(E, 2 * INNER, H), torch.randn(E, H, INNER)
+    by_name = opyard.Experts.quantize(gate_up, down, group_size=32, format="int8")
+    by_bit = opyard.Experts.quantize(gate_up, down, 8, 32)
+    assert (by_name.down.format, by_name.down.bit) == ("int8", 8)
+    torch.testing.assert_close(by_name.state_dict(), by_bit.state_dict(), rtol=0, atol=0)
+
+
+def test_leading_axes(device):
+    experts, (x, routing_weights, ids) = opyard.Experts(*weights(device)), batch(device)
+    expected = experts(x, routing_weights, ids).view(2, 3, H)
+    x, out = x.view(2, 3, H), torch.empty_like(expected)
+    assert torch.equal(experts(x, routing_weights, ids), expected)
+    assert experts(x, routing_weights.view(2, 3, 2), ids.view(2, 3, 2), out=out) is out
+    assert torch.equal(out, expected)
+    with pytest.raises(opyard.ArgumentError, match=r"^Experts: topk_weights: expected shape"):
+        experts(x, routing_weights.view(3, 2, 2), ids.view(3, 2, 2))
+
+
+def test_errors_name_what_the_caller_passed():
+    experts, (x, *routes) = opyard.Experts(*weights()), batch()
+    for wrong, message in [
+        (x.half(), "x: its dtype is torch.float16, but the weights are for torch.bfloat16"),
+        (x[:, :64], r"x: expected shape \[..., 128\], got \[6, 64\]"),
+        (x[:5], "topk_weights: expected shape"),
+    ]:
+        with pytest.raises(opyard.ArgumentError, match=f"^Experts: {message}"):
+            experts(wrong, *routes)
+
+
+def test_casts_leave_the_packed_bytes_alone():
+    experts = opyard.Experts(*weights(), down_order=random_order(E, INNER))
+    call = batch()
+    expected = experts(*call)
+    for buffer in experts.buffers():  # as mixed-precision wrappers do
+        if buffer.is_floating_point():
+            buffer.data = buffer.data.half()
+    assert torch.equal(experts.type(torch.bfloat16).share_memory()(*call), expected)
+
+
+@pytest.mark.needs("fused_experts")
+def test_the_packed_weights_suit_fused_experts():
+    experts, (x, *routes) = opyard.Experts(*weights()), batch()
+    packed, out = (experts.gate_up.packed, experts.down.packed), torch.empty_like(x)
+    opyard.fused_experts(x, *packed, None, None, *routes, None, 4, out)
+    assert torch.equal(out, experts(x, *routes))
+
+
+def test_pickles_name_no_module_that_may_move():
+    assert b"_nn" not in pickle.dumps(opyard.Experts(*weights()))

@@ -9,7 +9,7 @@ from opyard._references.common.wna16 import Weights
 from ..weights import random_order, random_weights
 from .test_experts import distance, on
 
-OPERATOR = "wna16_gemm"
+OPERATOR = "quantized_linear"
 pytestmark = pytest.mark.needs(OPERATOR)
 N, K = 71, 128
 
@@ -71,8 +71,53 @@ def test_inputs_that_do_not_fit():
     linear = build(**tensors())
     for x, message in [
         ([1.0], "Linear: x: expected a torch tensor"),
-        (torch.ones(K), "wna16_gemm: input: its dtype is float32"),
-        (torch.ones(96).bfloat16(), "wna16_gemm: packed: needs"),
+        (torch.ones(K), "Linear: x: its dtype is torch.float32, but the weights are for"),
+        (torch.ones(96).bfloat16(), r"Linear: x: expected shape \[..., 128\], got \[96\]"),
     ]:
         with pytest.raises(opyard.ArgumentError, match=f"^{message}"):
             linear(x)
+
+
+def test_one_row_at_any_address(device):
+    linear, wide = build(**tensors(device)), torch.randn(1, K + 4).to(device, torch.bfloat16)
+    assert torch.equal(linear(wide[:, 4:]), linear(wide[:, 4:].clone()))
+
+
+def test_out(device):
+    linear, x = build(**tensors(device)), torch.randn(2, 3, K).to(device, torch.bfloat16)
+    out = x.new_empty(2, 3, N)
+    assert linear(x, out=out) is out
+    assert torch.equal(out, linear(x))
+    with pytest.raises(opyard.ArgumentError, match=r"^Linear: out: expected a tensor \[..., 71\]"):
+        linear(x, out=x.new_empty(2, 3, N + 1))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float8_e4m3fn])
+def test_scales_of_another_format_are_not_loaded(dtype):
+    linear, x = build(**tensors()), torch.randn(3, K).bfloat16()
+    state, expected = linear.state_dict(), linear(x)
+    state["scales"] = torch.full_like(state["scales"], 120).to(dtype)
+    with pytest.raises(RuntimeError, match=f"scales is {dtype}, not floating-point"):
+        linear.load_state_dict(state)
+    assert torch.equal(linear(x), expected)
+
+
+@pytest.mark.parametrize(("size", "cause"), [(1e-6, "too small"), (1e8, "too large")])
+def test_scales_that_float16_cannot_hold(size, cause):
+    linear = opyard.Linear.quantize(torch.randn(64, K) * size, None, 8, 32)
+    x, half = (
+        torch.randn(3, K).bfloat16(),
+        opyard.Linear.quantize(torch.ones(64, K).half(), None, 8, 32),
+    )
+    expected = linear(x)
+    for convert in linear.half, lambda: half.load_state_dict(linear.state_dict()):
+        with pytest.raises(opyard.ArgumentError, match=f"^Linear: scales: .* {cause} for"):
+            convert()
+    assert torch.equal(linear(x), expected)
+
+
+def test_dead_rows_and_zero_layers_convert_to_float16():
+    weight, x = torch.randn(64, K), torch.randn(3, K)
+    weight[:4] *= 1e-9
+    assert distance(opyard.Linear.quantize(weight, None, 8).half()(x.half()), x @ weight.T) < 0.02
+    assert not opyard.Linear.quantize(weight * 0).half()(x.half()).any()

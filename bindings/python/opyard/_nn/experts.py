@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from .._operators import fused_experts
+from .._operators import quantized_experts
 from .._runtime.errors import ArgumentError, speaking_as
 from ..torch_ops import _OPS
 from .packed import Packed, Triple
@@ -18,7 +18,10 @@ class Experts(torch.nn.Module):
 
     `gate_up` and `down` are each `(qweight, scales, qzeros or None)` in the moe_wna16 layout.
     An order is `[E, K]`, for GPTQ's `desc_act`: the stable argsort of each expert's `g_idx`.
+    `bit` means the format int4 or int8, unless `format` names one.
     """
+
+    __module__ = "opyard"  # the name that pickles keep
 
     def __init__(
         self,
@@ -29,20 +32,21 @@ class Experts(torch.nn.Module):
         slot: int | None = None,
         gate_up_order: Tensor | None = None,
         down_order: Tensor | None = None,
+        format: str | None = None,
     ) -> None:
         super().__init__()
-        first = Packed("Experts: gate_up", gate_up, bit, True, slot, order=gate_up_order)
-        second = Packed("Experts: down", down, bit, False, slot, order=down_order)
+        first = Packed("Experts: gate_up", gate_up, bit, format, True, slot, order=gate_up_order)
+        second = Packed("Experts: down", down, bit, format, False, slot, order=down_order)
         self.gate_up, self.down = first, second
         needed = (
             [first.experts, first.in_features, first.out_features // 2],
-            first.packed.dtype,
-            first.packed.device,
+            first.dtype,
+            first.device,
         )
         found = (
             [second.experts, second.out_features, second.in_features],
-            second.packed.dtype,
-            second.packed.device,
+            second.dtype,
+            second.device,
         )
         if needed != found:
             raise ArgumentError(
@@ -60,6 +64,7 @@ class Experts(torch.nn.Module):
         *,
         dtype: torch.dtype | None = None,
         slot: int | None = None,
+        format: str | None = None,
     ) -> "Experts":
         """Round `[E, 2I, H]` and `[E, H, I]` weights to the nearest level, with zero points.
 
@@ -67,9 +72,11 @@ class Experts(torch.nn.Module):
         default float16 for float16 weights, and bfloat16 for any others.
         """
         with speaking_as("Experts.quantize"):
-            first = quantize_checked("gate_up", gate_up, 3, bit, group_size, dtype)
-            second = quantize_checked("down", down, 3, bit, group_size, first.scales.dtype)
-        return cls(first, second, bit, slot=slot)
+            first = quantize_checked("gate_up", gate_up, 3, bit, group_size, dtype, format=format)
+            second = quantize_checked(
+                "down", down, 3, bit, group_size, first.scales.dtype, format=format
+            )
+        return cls(first, second, bit, slot=slot, format=format)
 
     def forward(
         self,
@@ -80,25 +87,51 @@ class Experts(torch.nn.Module):
         expert_map: Tensor | None = None,
         out: Tensor | None = None,
     ) -> Tensor:
-        """`[M, H]` from `x [M, H]` and `[M, top_k]` routes. Routes out of range add nothing."""
+        """`[..., H]` from `x [..., H]` and `[..., top_k]` routes. One out of range adds nothing."""
         if not isinstance(x, Tensor):
             raise ArgumentError(f"Experts: x: expected a torch tensor, got {type(x).__name__}")
+        if x.ndim > 2:
+            return self._forward_rows(x, topk_weights, topk_ids, expert_map, out)
         if out is None:
             out = torch.empty_like(x)
         modules: Any = self._modules
-        first = modules["gate_up"]
-        up, down = first._buffers, modules["down"]._buffers
-        (_OPS.fused_experts if is_compiling() else fused_experts)(
-            x,
-            up["packed"],
-            down["packed"],
-            up["order"],
-            down["order"],
-            topk_weights,
-            topk_ids,
-            expert_map,
-            first.bit,
-            out,
-            slot=first.slot,
+        gate_up, down = modules["gate_up"], modules["down"]
+        try:
+            (_OPS.quantized_experts if is_compiling() else quantized_experts)(
+                x,
+                gate_up._buffers["packed_bytes"],
+                down._buffers["packed_bytes"],
+                topk_weights,
+                topk_ids,
+                out,
+                gate_up_order=gate_up._buffers["order"],
+                down_order=down._buffers["order"],
+                expert_map=expert_map,
+                gate_up_layout=gate_up.layout,
+                down_layout=down.layout,
+                slot=gate_up.slot,
+            )
+        except ArgumentError as error:
+            raise gate_up.explain_refusal("Experts", x, error) from None
+        return out
+
+    def _forward_rows(
+        self,
+        x: Tensor,
+        topk_weights: Tensor,
+        topk_ids: Tensor,
+        expert_map: Tensor | None,
+        out: Tensor | None,
+    ) -> Tensor:
+        """Joins the leading axes. The routes may have them joined already."""
+        if out is None:
+            out = x.new_empty(x.shape)
+        elif not (isinstance(out, Tensor) and out.shape == x.shape and out.is_contiguous()):
+            raise ArgumentError(f"Experts: out: expected a contiguous tensor {list(x.shape)}")
+        weights, ids = (
+            t.flatten(0, -2) if isinstance(t, Tensor) and t.shape[:-1] == x.shape[:-1] else t
+            for t in (topk_weights, topk_ids)
         )
+        rows = out.flatten(0, -2)
+        Experts.forward(self, x.flatten(0, -2), weights, ids, expert_map=expert_map, out=rows)
         return out

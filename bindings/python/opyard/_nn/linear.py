@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from .._operators import wna16_gemm
+from .._operators import quantized_linear
 from .._runtime.errors import ArgumentError, speaking_as
 from ..torch_ops import _OPS
-from .packed import Packed, Triple
+from .packed import Packed, Triple, aligned
 from .quantize import quantize_checked
 
 
@@ -18,7 +18,10 @@ class Linear(Packed):
 
     `weights` is `(qweight, scales, qzeros or None)`: one expert of the moe_wna16 layout, without
     the first axis. `order` is `[K]`, for GPTQ's `desc_act`: the stable argsort of `g_idx`.
+    `bit` means the format int4 or int8, unless `format` names one.
     """
+
+    __module__ = "opyard"  # the name that pickles keep
 
     stacked = False
 
@@ -30,8 +33,9 @@ class Linear(Packed):
         *,
         slot: int | None = None,
         order: Tensor | None = None,
+        format: str | None = None,
     ) -> None:
-        super().__init__("Linear", weights, bit, False, slot, order=order, bias=bias)
+        super().__init__("Linear", weights, bit, format, False, slot, order=order, bias=bias)
 
     @classmethod
     def quantize(
@@ -43,25 +47,36 @@ class Linear(Packed):
         *,
         dtype: torch.dtype | None = None,
         slot: int | None = None,
+        format: str | None = None,
     ) -> "Linear":
         """Round `[N, K]` weights as `Experts.quantize` does."""
         with speaking_as("Linear.quantize"):
-            weights = quantize_checked("weight", weight, 2, bit, group_size, dtype)
-        return cls(weights.of(0), bias, bit, slot=slot)
+            weights = quantize_checked("weight", weight, 2, bit, group_size, dtype, format=format)
+        return cls(weights.of(0), bias, bit, slot=slot, format=format)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, *, out: Tensor | None = None) -> Tensor:
         """`[..., N]` from `x [..., K]`."""
         if not isinstance(x, Tensor):
             raise ArgumentError(f"Linear: x: expected a torch tensor, got {type(x).__name__}")
-        out = x.new_empty(*x.shape[:-1], self.out_features)
+        if out is None:
+            out = x.new_empty(*x.shape[:-1], self.out_features)
+        elif not isinstance(out, Tensor) or out.shape[-1:] != (self.out_features,):
+            raise ArgumentError(f"Linear: out: expected a tensor [..., {self.out_features}]")
+        if is_compiling():  # a traced tensor has no address
+            run, x = _OPS.quantized_linear, x.contiguous()
+        else:
+            run, x = quantized_linear, aligned(x)
         held: Any = self._buffers
-        (_OPS.wna16_gemm if is_compiling() else wna16_gemm)(
-            x.contiguous(),
-            held["packed"],
-            held["order"],
-            held["bias"],
-            self.bit,
-            out,
-            slot=self.slot,
-        )
+        try:
+            run(
+                x,
+                held["packed_bytes"],
+                out,
+                order=held["order"],
+                bias=held["bias"],
+                layout=self.layout,
+                slot=self.slot,
+            )
+        except ArgumentError as error:
+            raise self.explain_refusal("Linear", x, error) from None
         return out

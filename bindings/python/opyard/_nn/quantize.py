@@ -3,17 +3,53 @@
 import torch
 from torch import Tensor
 
+from .._references.common.formats import format_named
 from .._references.common.wna16 import Weights, quantize
+from .._runtime.build import FORMAT_TRAITS
 from .._runtime.errors import ArgumentError
+from .._runtime.rules import bits_of, group_multiple, integer_format
+
+DEFAULT_BIT = 4
+WHOLE_ROW = -1  # as a group size
+# Rounding to bfloat16 moves a scale by at most 0.4%. More than this is underflow.
+MAX_CAST_ERROR = 0.01
 
 
-def check_scheme(bit: int, group_size: int) -> None:
+def choose_format(bit: int, format: str | None) -> str:
+    """`bit` names int4 or int8 unless a format is given."""
     if type(bit) is not int or bit not in (4, 8):
         raise ArgumentError(f"bit: must be 4 or 8, got {bit!r}")
+    if format is None:
+        return integer_format(bit)
+    if format not in list(FORMAT_TRAITS):
+        raise ArgumentError(f"format: {format!r} is not one of {', '.join(FORMAT_TRAITS)}")
+    if bit not in (DEFAULT_BIT, bits_of(format)):
+        raise ArgumentError(f"bit: is {bit}, but format {format} has {bits_of(format)} bits")
+    return format
+
+
+def check_scheme(bit: int, group_size: int, format: str | None = None) -> None:
+    multiple = group_multiple(choose_format(bit, format))
     if type(group_size) is not int or not (
-        group_size == -1 or (group_size > 0 and group_size % 32 == 0)
+        group_size == WHOLE_ROW or (group_size > 0 and group_size % multiple == 0)
     ):
-        raise ArgumentError(f"group_size: must be -1 or a multiple of 32, got {group_size!r}")
+        raise ArgumentError(
+            f"group_size: must be {WHOLE_ROW} or a multiple of {multiple}, got {group_size!r}"
+        )
+
+
+def cast_scales(name: str, scales: Tensor, dtype: torch.dtype) -> Tensor:
+    """Refuses scales that overflow in `dtype`, or that lose the layer to underflow."""
+    if scales.dtype == dtype:
+        return scales
+    cast, exact = scales.to(dtype), scales.float()
+    if (cast.isinf() & exact.isfinite()).any():
+        raise ArgumentError(f"{name}: some are too large for {dtype}")
+    # A few dead groups may vanish. A group of zeros has a subnormal scale, which counts as 0.
+    lost = (cast.float() - exact).abs().mean()
+    if lost > MAX_CAST_ERROR * exact.abs().mean() + torch.finfo(torch.float32).tiny:
+        raise ArgumentError(f"{name}: they are too small for {dtype}; use bfloat16")
+    return cast
 
 
 def quantize_checked(
@@ -24,27 +60,29 @@ def quantize_checked(
     group_size: int,
     dtype: torch.dtype | None,
     symmetric: bool = False,
+    format: str | None = None,
 ) -> Weights:
-    """`quantize` on a user's arguments. Weights with 2 axes become one expert."""
-
-    def refuse(argument: str, cause: str) -> ArgumentError:
-        return ArgumentError(f"{argument}: {cause}")
-
-    check_scheme(bit, group_size)
+    """Rounds a user's weights. Those with 2 axes become one expert."""
+    check_scheme(bit, group_size, format)
+    format = choose_format(bit, format)
     if dtype not in (None, torch.float16, torch.bfloat16):
-        raise refuse("dtype", f"must be float16 or bfloat16, got {dtype}")
+        raise ArgumentError(f"dtype: must be float16 or bfloat16, got {dtype}")
     if not (isinstance(weights, Tensor) and weights.is_floating_point() and weights.ndim == axes):
-        raise refuse(name, f"expected a floating-point tensor with {axes} axes")
-    columns = weights.shape[-1]
-    size = columns if group_size == -1 else group_size
-    if not size or size % 32 or columns % size:
-        raise refuse(
-            "group_size",
-            f"must be a multiple of 32 that divides the {columns} inputs of {name}, "
-            f"got {group_size!r}",
+        raise ArgumentError(f"{name}: expected a floating-point tensor with {axes} axes")
+    columns, multiple = weights.shape[-1], group_multiple(format)
+    size = columns if group_size == WHOLE_ROW else group_size
+    if not size or size % multiple or columns % size:
+        fitting = [n for n in (128, 64, 32, 16) if n >= multiple and columns % n == 0]
+        raise ArgumentError(
+            f"group_size: must be a multiple of {multiple} that divides the {columns} inputs of "
+            f"{name}, got {group_size!r}" + (f"; {fitting[0]} fits" if columns and fitting else "")
         )
     dtype = dtype or (torch.float16 if weights.dtype == torch.float16 else torch.bfloat16)
-    found = quantize(weights if axes == 3 else weights[None], bit, size, dtype, symmetric)
+    stack = weights if axes == 3 else weights[None]
+    if symmetric:
+        found = quantize(stack, bits_of(format), size, dtype, symmetric=True)
+    else:
+        found = format_named(format).quantize(stack, size, dtype)
     if not found.scales.isfinite().all():
-        raise refuse(name, f"holds values that are not finite in {dtype}")
+        raise ArgumentError(f"{name}: holds values that are not finite in {dtype}")
     return found
