@@ -112,6 +112,9 @@ traced:
 new-operator:
   tests: [tests/matrix/test_new_operator.py]
   quick: whole
+growth:
+  tests: [tests/matrix/test_growth.py]
+  quick: whole
 linked:
   tests: [tests/matrix/test_linked.py]
   quick: whole

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from generate import emit_cmake, emit_docs
+from generate import emit_cmake, emit_docs, emit_formats
 from generate.documents import ConfigureError
 from generate.emit import emit
 from generate.plan import make_plan, select
@@ -41,6 +41,14 @@ def generate(tmp_path):
         ("  weight:", "  w();:", r"w\(\);: 'w\(\);' is not a valid name"),
         ("{type: float", "{type: str", "eps: type must be one of"),
         ("inputs:", "needs: [absent]\ninputs:", "needs 'absent', which is not an operator"),
+        ("{type: float", "{default: 1, type: float", "eps: the default 1 is not of type float"),
+        ("{type: float", "{since: 2, type: float", "eps: an argument that was added later must"),
+        ("{type: float", "{since: 3, default: 0.5, type: float", "since: the revisions must"),
+        ("{type: float", "{type: enum", "eps: an enum needs choices"),
+        ("{type: float", "{choices: [a, 'b c'], type: enum", "eps: 'b c' is not a valid name"),
+        ("{type: float", "{optional: true, type: int", "eps: only a float can be optional"),
+        ("0 <= eps <= 1e38", "input.stride(9) > 0", "eps: '9' is not the number of an axis"),
+        ("batch: rows", "batch: T", "batch: 'T' is not a size"),
         ("inputs:", "inputs: [", "while parsing"),
     ],
 )
@@ -96,6 +104,18 @@ def test_a_platform_without_its_sdk_says_where_it_looked(name, tmp_path, monkeyp
     with pytest.raises(ConfigureError) as error:
         emit_cmake.emit(make_plan(ROOT, "", {f"WITH_{name.upper()}": True}))
     assert f"is on, but {sdk.file} is not in {tmp_path}; set {sdk.variable} " in str(error.value)
+
+
+def test_a_platform_serves_the_formats_whose_decoders_it_has(tmp_path):
+    for folder in "ops", "platforms/cpu":
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    (tmp_path / "platforms/cpu/formats/int8.h").unlink()
+    plan = make_plan(tmp_path, "", {})
+    assert "int8" not in [format.name for format in plan.formats_of(plan.platforms[0])]
+    decoders = emit_formats.emit(plan)["decoders/cpu.h"]
+    assert "Int4" in decoders and "Int8" not in decoders
+    with pytest.raises(ConfigureError, match="OPYARD_FORMATS: 'int3' is not one of the formats"):
+        make_plan(tmp_path, "", {}, formats="int4, int3")
 
 
 def test_a_device_is_found_by_its_file(tmp_path):
