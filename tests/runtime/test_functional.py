@@ -8,8 +8,9 @@ import torch
 import opyard
 from opyard import functional
 
-from ..harness import SPECS
-from .test_bad_input import cases_of
+from ..harness import cases_of
+from ..packing import packed_for
+from ..targets import SPECS, Target
 
 
 @pytest.mark.needs("rms_norm", "topk_softmax")
@@ -30,12 +31,15 @@ def test_each_function_matches_its_operator(operator):
     if not opyard.slots(operator, "cpu"):
         pytest.skip(f"{operator} has no slot on the CPU in this build")
     spec, function = SPECS[operator], getattr(functional, operator)
-    arguments = {p.name: None for p in spec.positional} | cases_of(operator).example()
+    target = Target(operator, "cpu", torch.device("cpu"), opyard.slots(operator, "cpu")[0])
+    example = packed_for(target, operator, cases_of(operator).example())
+    arguments = {p.name: None for p in spec.positional}
+    arguments |= {p.name: example[p.name] for p in spec.parameters if p.name in example}
     outputs = [t for t in spec.outputs if arguments.get(t.name) is not None]
     given = {k: v.clone() if isinstance(v, torch.Tensor) else v for k, v in arguments.items()}
     for t in outputs:
         axes = map(str.strip, reversed(t.shape.split(",")))
-        given |= dict(zip(axes, reversed(arguments[t.name].shape), strict=False))
+        given = dict(zip(axes, reversed(arguments[t.name].shape), strict=False)) | given
         given |= {f"{t.name}_dtype": arguments[t.name].dtype, f"return_{t.name}": True}
     taken = inspect.signature(function).parameters
     found = function(**{name: value for name, value in given.items() if name in taken})

@@ -21,7 +21,7 @@ class Experts(torch.nn.Module):
     `bit` means the format int4 or int8, unless `format` names one.
     """
 
-    __module__ = "opyard"  # the name that pickles keep
+    __module__ = "opyard._experts"  # the name that pickles keep
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ class Linear(Packed):
     `bit` means the format int4 or int8, unless `format` names one.
     """
 
-    __module__ = "opyard"  # the name that pickles keep
+    __module__ = "opyard._linear"  # the name that pickles keep
 
     stacked = False
 
