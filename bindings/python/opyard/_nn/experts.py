@@ -9,7 +9,7 @@ from torch.compiler import is_compiling
 from .._operators import quantized_experts
 from .._runtime.errors import ArgumentError, speaking_as
 from ..torch_ops import _OPS
-from .packed import Packed, Triple
+from .packed import Packed, Triple, explain_refusal
 from .quantize import quantize_checked
 
 
@@ -112,7 +112,7 @@ class Experts(torch.nn.Module):
                 slot=gate_up.slot,
             )
         except ArgumentError as error:
-            raise gate_up.explain_refusal("Experts", x, error) from None
+            raise explain_refusal("Experts", gate_up, x, error) from None
         return out
 
     def _forward_rows(

@@ -9,7 +9,7 @@ from torch.compiler import is_compiling
 from .._operators import quantized_linear
 from .._runtime.errors import ArgumentError, speaking_as
 from ..torch_ops import _OPS
-from .packed import Packed, Triple, aligned
+from .packed import Packed, Triple, aligned, explain_refusal
 from .quantize import quantize_checked
 
 
@@ -78,5 +78,5 @@ class Linear(Packed):
                 slot=self.slot,
             )
         except ArgumentError as error:
-            raise self.explain_refusal("Linear", x, error) from None
+            raise explain_refusal("Linear", self, x, error) from None
         return out

@@ -185,23 +185,24 @@ class Packed(torch.nn.Module):
         super().__setstate__(released | state | {"_buffers": {}})
         self._pack(state["_buffers"])
 
-    def explain_refusal(self, caller: str, x: Tensor, error: ArgumentError) -> ArgumentError:
-        """An operator's refusal, in terms of what the module's caller passed."""
-        if x.device != self.device:
-            cause = f"x: is on {x.device}, but the weights are on {self.device}"
-        elif x.dtype != self.dtype:
-            cause = f"x: its dtype is {x.dtype}, but the weights are for {self.dtype}"
-        elif x.shape[-1:] != (self.in_features,):
-            cause = f"x: expected shape [..., {self.in_features}], got {list(x.shape)}"
-        else:
-            cause = str(error).partition(": ")[2].replace("input", "x")
-        return ArgumentError(f"{caller}: {cause}")
-
     def extra_repr(self) -> str:
         shape = [self.out_features, self.in_features]
         if self.stacked:
             shape.insert(0, self.experts)
         return f"{shape}, format={self.format}, group_size={self.in_features // self.groups}"
+
+
+def explain_refusal(caller: str, weights: Packed, x: Tensor, error: ArgumentError) -> ArgumentError:
+    """An operator's refusal, in terms of what the module's caller passed."""
+    if x.device != weights.device:
+        cause = f"x: is on {x.device}, but the weights are on {weights.device}"
+    elif x.dtype != weights.dtype:
+        cause = f"x: its dtype is {x.dtype}, but the weights are for {weights.dtype}"
+    elif x.shape[-1:] != (weights.in_features,):
+        cause = f"x: expected shape [..., {weights.in_features}], got {list(x.shape)}"
+    else:
+        cause = str(error).partition(": ")[2].replace("input", "x")
+    return ArgumentError(f"{caller}: {cause}")
 
 
 def _permutations(order: Tensor) -> Tensor:
