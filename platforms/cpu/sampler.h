@@ -135,24 +135,26 @@ class Sampler {
   int64_t draw(float floor, const SampleNoise& noise) const {
     int64_t winner = -1;
     float best = 0;
-    const auto compete = [&](Floats x, int64_t first) {
-      // The noise is at least its bits' value as a fraction, which rules out nearly every token
-      // before a logarithm is taken.
-      const Words bits = noise.bits(Words(lane_numbers()) + uint32_t(first));
-      const Floats least_noise = __builtin_convertvector(Ints(bits >> 8), Floats) * 0x1p-24f;
-      const Floats weight = weights(x, floor);
-      const Ints may_win = weight > best * least_noise;
-      if (!any_lane(may_win)) return;
-      for (int lane = 0; lane < kLanes; ++lane) {
-        if (!may_win[lane]) continue;
-        const float score = weight[lane] / noise.exponential(first + lane);
-        if (score <= best) continue;
-        best = score;
-        winner = first + lane;
-      }
-    };
     for (int64_t block = 0; block < blocks_; ++block) {
-      if (block_largest_[block] > floor) for_block(block, compete);
+      if (block_largest_[block] <= floor) continue;
+      const Floats most_weight = weights(splat(block_largest_[block]), floor);
+      for_block(block, [&](Floats x, int64_t first) {
+        // A token's noise is at least its bits' value as a fraction, and its weight is at most the
+        // block's largest. That rules out most tokens before an exponential or logarithm is taken.
+        const Words bits = noise.bits(Words(lane_numbers()) + uint32_t(first));
+        const Floats least_noise = __builtin_convertvector(Ints(bits >> 8), Floats) * 0x1p-24f;
+        const Ints may_win = (x > floor) & (most_weight > best * least_noise);
+        if (!any_lane(may_win)) return;
+        const Floats weight = weights(x, floor);
+        for (int lane = 0; lane < kLanes; ++lane) {
+          if (!may_win[lane]) continue;
+          const float score = weight[lane] / noise.exponential(first + lane);
+          if (score > best) {
+            best = score;
+            winner = first + lane;
+          }
+        }
+      });
     }
     // A thread that flushes subnormals to zero cannot tell a largest logit of 0 from its floor.
     return winner >= 0 ? winner : greedy();
