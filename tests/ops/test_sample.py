@@ -81,6 +81,15 @@ def test_each_row_has_its_own_settings(target, vocabulary, dtype):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "keeps", "drops"), [("top_p", 0.6501, 0.6499), ("min_p", 0.4999, 0.5001)]
+)
+def test_the_edge_of_a_filter(target, name, keeps, drops):
+    logits = PROBABILITIES.log().repeat(40, 1)
+    assert set(draws(target, logits, **{name: keeps})) == {1, 3, 4}
+    assert set(draws(target, logits, **{name: drops})) == {1, 3}
+
+
 def test_a_large_vocabulary(target):
     logits = torch.randn(2, 152064).bfloat16()
     draws(target, logits, top_k=[0, 2000], top_p=[0.9, 0.3])
