@@ -66,6 +66,15 @@ __device__ void store(T* to, Chunk chunk, int64_t count) {
   }
 }
 
+template <class T>
+__device__ void copy_chunk(T* to, const T* from, int64_t count) {
+  if (Aligned<T>::fits(to, count) && Aligned<T>::fits(from, count)) {
+    *reinterpret_cast<Loading<T>*>(to) = *reinterpret_cast<const Loading<T>*>(from);
+  } else {
+    for (int i = 0; i < lesser(count, kChunk); ++i) to[i] = from[i];
+  }
+}
+
 // Spreads the chunks of a matrix over a grid's threads.
 struct ChunkGrid {
   int64_t rows, width;

@@ -65,6 +65,20 @@ __device__ inline float block_sum(float value) {
   return total;
 }
 
+__device__ inline int64_t clamped(int64_t value, int64_t least, int64_t most) {
+  return greater(least, lesser(value, most));
+}
+
+// A NaN stays a NaN.
+__device__ inline float clipped(float value, float least, float most) {
+  if (value < least) return least;
+  return value > most ? most : value;
+}
+
+__device__ inline float inverse_or_zero(float x) { return x == 0 ? 0 : 1 / x; }
+
+__device__ inline float sigmoid(float x) { return quick_divide(1, 1 + quick_exp(-x)); }
+
 // `e^-gate` may overflow, which rightly gives 0.
 __device__ inline float swiglu(float gate, float up) {
   return quick_divide(gate, 1 + quick_exp(-gate)) * up;

@@ -1,4 +1,4 @@
-// The kernel behind topk_softmax, topk_sigmoid and grouped_topk.
+// The kernel behind all the routers.
 //
 // A team of kLanes lanes, one or a whole warp, routes a token. Each lane keeps kItems experts in
 // registers; with kItems 0 it reads them again at every turn, so any number fits.
@@ -45,7 +45,7 @@ class TokenRouter {
     }
     if (kItems)
       for_mine([&](int item, uint32_t e) { candidates_[item] = Best::of(logits_[item], e); });
-    if constexpr (kRouter == Router::softmax) {
+    if constexpr (takes_softmax(kRouter)) {
       float peak = -INFINITY, total = 0;
       for_mine([&](int item, uint32_t e) { peak = fmaxf(peak, logit(item, e)); });
       peak_ = kLanes == 1
@@ -60,7 +60,7 @@ class TokenRouter {
         candidates_[item] = e < r_.experts ? rate(logits_[item], e) : Best{};
       });
     }
-    if constexpr (kRouter == Router::grouped) choose_groups();
+    if constexpr (has_groups(kRouter)) choose_groups();
   }
 
   __device__ void run() const {
@@ -142,7 +142,7 @@ class TokenRouter {
 
   __device__ float probability(float logit) const {
     // A bias may choose experts whose probabilities are all subnormal.
-    if (kRouter == Router::softmax)
+    if (takes_softmax(kRouter))
       return (kNarrow ? quick_exp(logit - peak_) : expf(logit - peak_)) * inverse_total_;
     return 1 / (1 + expf(-fmaxf(logit, -INFINITY)));
   }
@@ -156,7 +156,7 @@ class TokenRouter {
   __device__ Best next_after(Best last, uint32_t groups) const {
     Order best = -last.order;
     const auto offer = [&](Best mine) {
-      if (kRouter == Router::grouped &&
+      if (has_groups(kRouter) &&
           !(groups >> uint32_t(mine.owner()) / (r_.experts / r_.groups) % 32 & 1))
         return;
       best = mine.order - last.order > best ? mine.order - last.order : best;
@@ -170,8 +170,10 @@ class TokenRouter {
   __device__ void choose_groups() {
     Best mine, last;
     for (int g = 0; g < r_.groups; ++g) {
-      const Best best = next_after({}, 1u << g), second = next_after(best, 1u << g);
-      if (g == lane()) mine = Best::of(best.score() + second.score(), g);
+      const Best best = next_after({}, 1u << g);
+      float score = best.score();
+      if constexpr (kRouter == Router::grouped) score += next_after(best, 1u << g).score();
+      if (g == lane()) mine = Best::of(score, g);
     }
     for (int taken = 0; taken < r_.top_groups; ++taken) {
       last.order += team_max(mine.order - last.order);
@@ -222,7 +224,7 @@ __global__ void route_tokens(const Routing routing) {
 
 template <Router kRouter, int kLanes, int kItems>
 void route_in_teams(const Routing& routing, const Context& context) {
-  constexpr bool kCanNarrow = kItems && kRouter != Router::grouped;
+  constexpr bool kCanNarrow = kItems && !has_groups(kRouter);
   const bool narrow = routing.dtype != DType::float32 && !routing.bias;
   const auto kernel = narrow
                           ? route_tokens<TokenRouter<kRouter, kLanes, kItems, kCanNarrow>, kLanes>
@@ -234,7 +236,7 @@ void route_in_teams(const Routing& routing, const Context& context) {
 template <Router kRouter, class Op>
 void route(const Op& op, const Context& context) {
   const Routing routing = routing_of<kRouter>(op);
-  if constexpr (kRouter != Router::grouped) {
+  if constexpr (!has_groups(kRouter)) {
     if (op.E <= 8) return route_in_teams<kRouter, 1, 8>(routing, context);
   }
   const int64_t items = ceil_div(op.E, kWarpSize);

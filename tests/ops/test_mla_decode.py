@@ -8,6 +8,7 @@ from .attention import check, on_threads, outputs, paging, random_cache, rising
 
 OPERATOR = "mla_decode"
 GPU_ROUNDS_INSIDE = True
+EMULATED_LIMITS = ("query_latent", "T * Hq <= 200"), ("block_table", "max_pages * B <= 1024")
 NO_EXTREMES = {"kv_cache"}
 FREE_SIZES = {"block_table", "kv_cache"}
 MIXED = [(1, 300), (3, 40), (0, 4), (1, 0), (18, 18)]  # (query tokens, keys)

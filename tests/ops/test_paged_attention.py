@@ -12,6 +12,7 @@ from .attention import check, offsets, on_threads, outputs, paging, random_cache
 
 OPERATOR = "paged_attention"
 GPU_ROUNDS_INSIDE = True
+EMULATED_LIMITS = ("query", "T * Hq <= 200"), ("block_table", "max_pages * B <= 1024")
 NO_EXTREMES = {"value_cache", "sinks"}
 FREE_SIZES = {"block_table"}
 MIXED = [(1, 70), (19, 19), (0, 5), (3, 300), (1, 1), (9, 40)]  # (query tokens, keys)

@@ -3,6 +3,7 @@
 op.yaml says some things only in prose, so an operator's test module may add:
 
 - `settle(arguments)`, which mends drawn values whose result is unspecified, in place
+- `EMULATED_LIMITS`, pairs of an argument and a rule, which keep an emulator's calls short
 - `NO_EXTREMES`, the tensors in which infinities and NaNs have unspecified results
 - `ROUNDS_INSIDE`, if the kernels may round intermediate values to the input's dtype, or
   `GPU_ROUNDS_INSIDE` if only a GPU's may
@@ -20,7 +21,7 @@ from ..drawn_calls import Draw, sprinkle
 from ..harness import Refused, cases_of, guard, once_for_all_targets, run, run_once
 from ..margins import Expected
 from ..packing import packed_for
-from ..targets import SPECS, default_target, on
+from ..targets import EMULATED, SPECS, default_target, on
 
 EXTREMES = torch.tensor([0.0, -0.0, 1e-30, 6e-8, 6e4, -6e4, 1e9, -1e9, inf, -inf, nan])
 GARBAGE = torch.tensor([-1, -2, -(2**31), 2**31 - 1, 2**30, 2**24, 65536, 4225, 2**32, -(2**63)])
@@ -54,7 +55,10 @@ def for_calls_that_run(seeds, attempt):
 
 def draw_for(target, seed):
     """The draw, and its arguments. A slot with limits of its own gets calls within them."""
-    draw = Draw(target.operator, seed, target.limits)
+    limits = target.limits
+    if EMULATED:
+        limits += getattr(cases_of(target.operator), "EMULATED_LIMITS", ())
+    draw = Draw(target.operator, seed, limits)
     arguments = draw.arguments()
     assert arguments, f"found no strides for {draw}"
     if target.may_refuse and draw.rng.random() < 0.7:

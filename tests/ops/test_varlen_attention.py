@@ -6,6 +6,7 @@ from .attention import check, offsets, outputs, rising
 
 OPERATOR = "varlen_attention"
 GPU_ROUNDS_INSIDE = True
+EMULATED_LIMITS = (("query", "T * Hq <= 200"),)
 NO_EXTREMES = {"value", "sinks"}
 MIXED = [(35, 35), (1, 300), (0, 4), (5, 2), (2, 0), (9, 70)]  # (query tokens, keys)
 

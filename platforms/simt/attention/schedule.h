@@ -1,0 +1,62 @@
+// How attention is shared among blocks. Plain C++, so that it is tested without a GPU.
+//
+// A row is one head of one query token. The rows that read the same KV head of the same sequence
+// are numbered token by token, and cut into tiles, so that they share each key that is loaded. If
+// there are too few tiles to fill the device, each tile's keys are split among several blocks.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/tensor.h"
+
+namespace opyard {
+
+// All that the host knows of a call. The lengths are in device memory.
+struct AttentionSizes {
+  int64_t tokens, sequences, kv_heads;
+  int64_t group;      // query heads for each KV head
+  int64_t most_keys;  // that a sequence can have
+
+  constexpr int64_t rows() const { return tokens * kv_heads * group; }
+};
+
+// A split has at least this many keys, and starts at a multiple of it.
+constexpr int kSplitKeys = 64;
+constexpr int kMostSplits = 128;
+
+struct AttentionSchedule {
+  int tile_rows;
+  int spare_rows;  // the most that a sequence's last tile can leave empty
+  int splits;
+
+  // The number of the first tile of a run of tokens, after this many rows in this many runs. It
+  // allows each run its spare rows, so it needs no sum over their lengths. Some tiles stay empty.
+  OPYARD_HOST_DEVICE constexpr int64_t first_tile(int64_t rows, int64_t runs) const {
+    return (rows + runs * spare_rows) / tile_rows;
+  }
+};
+
+constexpr int64_t most_splits(const AttentionSizes& sizes) {
+  return std::clamp<int64_t>(ceil_div(sizes.most_keys, kSplitKeys), 1, kMostSplits);
+}
+
+// `resident_blocks` is how many the device runs at once.
+constexpr AttentionSchedule attention_schedule(const AttentionSizes& sizes, int tile_rows,
+                                               int resident_blocks) {
+  const int64_t tiles = std::max({ceil_div(sizes.tokens * sizes.group, tile_rows),
+                                  lesser(sizes.sequences, sizes.tokens), int64_t{1}});
+  const int64_t splits = resident_blocks / (tiles * sizes.kv_heads);
+  return {tile_rows, tile_rows - int(std::gcd(sizes.group, tile_rows)),
+          int(std::clamp<int64_t>(splits, 1, most_splits(sizes)))};
+}
+
+// Room for the partial rows of any schedule whose tiles have up to `tile_rows`. Unlike the exact
+// number, it never shrinks as a size grows.
+constexpr int64_t most_partial_rows(const AttentionSizes& sizes, int tile_rows,
+                                    int resident_blocks) {
+  if (most_splits(sizes) == 1) return 0;
+  return lesser(sizes.rows() * most_splits(sizes), int64_t{tile_rows} * resident_blocks);
+}
+
+}  // namespace opyard
