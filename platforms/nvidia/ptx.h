@@ -7,6 +7,13 @@ namespace opyard::nvidia {
 
 __device__ inline uint32_t shared_address(const void* at) { return __cvta_generic_to_shared(at); }
 
+// The shared memory that the launch asked for.
+template <class Shared>
+__device__ Shared& dynamic_shared() {
+  extern __shared__ uint4 dynamic_shared_memory[];
+  return *reinterpret_cast<Shared*>(dynamic_shared_memory);
+}
+
 // One predicated store of 2 to 16 bytes.
 template <class T>
 __device__ void store_if(bool wanted, void* to, const T& value) {
@@ -39,6 +46,26 @@ __device__ inline void load_matrices(uint32_t (&words)[4], const void* row) {
                : "memory");
 }
 
+// The same, but each matrix is transposed as it is loaded.
+__device__ inline void load_transposed_matrices(uint32_t (&words)[4], const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+// Two numbers rounded to T, with the first in the low half.
+template <class T>
+__device__ uint32_t round_pair(float first, float second) {
+  uint32_t pair;
+  if constexpr (std::is_same_v<T, Float16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  }
+  return pair;
+}
+
 // (bits & mask) | set, in one instruction where the compiler would spend two.
 __device__ inline uint32_t mask_and_set(uint32_t bits, uint32_t mask, uint32_t set) {
   asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(bits) : "r"(mask), "r"(set));
@@ -56,6 +83,13 @@ __device__ void copy_async(void* to, const void* from) {
                  "n"(kBytes)
                  : "memory");
   }
+}
+
+// If the copy is not wanted, it writes zeros, and does not read `from`.
+__device__ inline void copy_async_or_zero(void* to, const void* from, bool wanted) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(wanted ? 16 : 0)
+               : "memory");
 }
 
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -1,0 +1,64 @@
+// Chooses how a GEMM with unquantised weights runs. Plain C++, so that it is tested without a GPU.
+#pragma once
+
+#include <algorithm>
+
+#include "core/tensor.h"
+#include "platforms/nvidia/gpu.h"
+
+namespace opyard::nvidia {
+
+struct DenseSizes {
+  int64_t rows, heads, N, K;
+};
+
+// A block's share of the output, and the channels that it takes at a step.
+struct DenseTile {
+  int rows, columns, step;
+
+  constexpr int64_t count(const DenseSizes& sizes) const {
+    return sizes.heads * ceil_div(sizes.rows, rows) * ceil_div(sizes.N, columns);
+  }
+};
+
+// A few rows only stream the weights, and long steps read those in long runs.
+constexpr DenseTile kShortDenseTile{16, 64, 128};
+constexpr DenseTile kSmallDenseTile{64, 64, 64};
+constexpr DenseTile kLargeDenseTile{128, 128, 32};
+
+// Where too few tiles would leave the GPU idle, the channels are cut into parts, which are a
+// multiple of this wide.
+constexpr int kDensePartChannels = 256;
+
+struct DenseGemmSchedule {
+  DenseTile tile;
+  int parts;
+  int64_t part_channels;
+};
+
+constexpr int resident_dense_blocks(const Gpu& gpu) { return 2 * gpu.multiprocessors; }
+
+constexpr int64_t most_dense_parts(const DenseSizes& sizes) {
+  return std::max<int64_t>(sizes.K / kDensePartChannels, 1);
+}
+
+constexpr DenseGemmSchedule dense_gemm_schedule(const DenseSizes& sizes, const Gpu& gpu) {
+  if (sizes.rows > kSmallDenseTile.rows && kLargeDenseTile.count(sizes) >= gpu.multiprocessors) {
+    return {kLargeDenseTile, 1, sizes.K};
+  }
+  const DenseTile tile = sizes.rows <= kShortDenseTile.rows ? kShortDenseTile : kSmallDenseTile;
+  const int64_t spare = resident_dense_blocks(gpu) / std::max<int64_t>(tile.count(sizes), 1);
+  const int64_t wanted = lesser(spare, most_dense_parts(sizes));
+  if (wanted <= 1) return {tile, 1, sizes.K};
+  const int64_t channels = ceil_div(sizes.K, wanted * kDensePartChannels) * kDensePartChannels;
+  return {tile, int(ceil_div(sizes.K, channels)), channels};
+}
+
+// Room for the parts' sums. Unlike their exact number, it never shrinks as a size grows.
+constexpr int64_t most_partial_sums(const DenseSizes& sizes, const Gpu& gpu) {
+  if (most_dense_parts(sizes) == 1) return 0;
+  return lesser(sizes.rows * sizes.heads * sizes.N * most_dense_parts(sizes),
+                resident_dense_blocks(gpu) * kSmallDenseTile.rows * kSmallDenseTile.columns);
+}
+
+}  // namespace opyard::nvidia

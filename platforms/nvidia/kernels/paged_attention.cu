@@ -1,0 +1,10 @@
+#include "generated/ops/paged_attention.h"
+
+#include "platforms/nvidia/attention/attention.h"
+
+namespace opyard::nvidia {
+
+using Parts = TensorCoreAttention<PagedAttention, Attention::of_paged>;
+const Kernel paged_attention = kernel_of<PagedAttention, Parts::Scratch, Parts::run>();
+
+}  // namespace opyard::nvidia
