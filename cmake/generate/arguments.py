@@ -103,7 +103,7 @@ Parameter = Attribute | Tensor
 def _split_rules(entries: list[object]) -> dict[str, Any]:
     """A rule stands alone, or as `{rule: message}`."""
     messages: dict[str, str] = {}
-    rules = []
+    rules: list[str] = []
     for entry in entries:
         if isinstance(entry, dict):
             texts("rules", [*entry, *entry.values()])
@@ -157,7 +157,7 @@ def read_attribute(name: object, document: object) -> Attribute:
     return attribute
 
 
-def _dtypes(spelled: object) -> dict[str, Any]:
+def _dtypes(spelled: Any) -> dict[str, Any]:
     names = spelled if isinstance(spelled, list) else [spelled]
     texts("dtype", names or [None])
     like = [name for name in names if name not in DTYPES]

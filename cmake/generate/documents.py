@@ -14,13 +14,15 @@ class ConfigureError(Exception):
     """A fault in the project's descriptions or the user's options."""
 
 
-# Python's keywords aside, a name may not be one of C++'s or of the generated code's own.
+# Python's keywords aside, a name may not be one of C++'s or of the generated code's own. Nor may it
+# be `mode`, which torch.compile passes beside an operator's keywords.
 RESERVED = re.compile(
     "alignas|alignof|asm|auto|bitand|bitor|bool|case|catch|char|compl|const|constexpr|decltype"
     "|default|delete|do|double|enum|explicit|export|extern|false|float|friend|goto|inline|int|long"
     "|mutable|namespace|new|noexcept|nullptr|operator|private|protected|public|register|restrict"
     "|short|signed|sizeof|static|struct|switch|template|this|throw|true|typedef|typeid|typename"
     "|union|unsigned|using|virtual|void|volatile|xor|op|options|platform|slot|stream|workspace"
+    "|mode"
 )
 
 

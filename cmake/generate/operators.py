@@ -78,7 +78,7 @@ def _check(operator: Operator) -> None:
         raise ConfigureError("an operator needs a first input that is not optional")
     if not operator.written:
         raise ConfigureError("an operator needs an output, or a tensor that it updates")
-    names = [parameter.name for parameter in [*operator.tensors, *operator.attributes]]
+    names = [t.name for t in operator.tensors] + [a.name for a in operator.attributes]
     if len(set(names)) < len(names):
         raise ConfigureError("two arguments share a name")
     revisions = {parameter.since for parameter in operator.parameters}

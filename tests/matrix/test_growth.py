@@ -33,5 +33,5 @@ def test_each_revision_keeps_its_c_symbol(built):
         "0 20",
         "2 20 blend: extra: this kernel serves only its default "
         "(slot 0 cannot serve this call; slot 31 can)",
-        "1 blend: mode: is required",
+        "1 blend: action: is required",
     ]

@@ -10,7 +10,8 @@ static DLTensor tensor(void* data, int code, int bits, int rank) {
 
 int main(void) {
   int8_t code = -3;
-  float total = 0, more = 1;
+  _Alignas(8) float total = 0;
+  float more = 1;
   int64_t seed = 0;
   char workspace[1024];
   const double limit = 20;

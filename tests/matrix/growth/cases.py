@@ -18,14 +18,14 @@ def test_defaults_and_keywords(call, slot):
     codes, totals, seeds = tensors()
     call(codes, totals, seeds, slot=slot)
     assert (totals[0].tolist(), seeds.tolist()) == ([-127, 6], [0, 0])
-    call(codes, totals, seeds, mode="subtract", seed=2**63 - 1, limit=100, gain=2, slot=slot)
+    call(codes, totals, seeds, action="subtract", seed=2**63 - 1, limit=100, gain=2, slot=slot)
     assert (totals[0].tolist(), seeds.tolist()) == ([100, -4], [2**63 - 1] * 2)
 
 
 def test_functional_under_compile():
     codes, totals, _ = tensors()
     blend = torch.compile(opyard.functional.blend, backend="aot_eager", fullgraph=True)
-    assert blend(codes, totals, mode="subtract", seed=2**40, gain=2.0).tolist() == [2**40] * 2
+    assert blend(codes, totals, action="subtract", seed=2**40, gain=2.0).tolist() == [2**40] * 2
     assert totals[1].tolist() == [257, -9]
 
 
@@ -41,11 +41,11 @@ def test_a_kernel_refuses_an_argument_that_it_does_not_know():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"mode": "divide"}, "mode: 'divide' is not one of add, subtract"),
-        ({"mode": "add\0"}, "mode: expected a name"),
-        ({"mode": 0}, "mode: expected a name, got int"),
+        ({"action": "divide"}, "action: 'divide' is not one of add, subtract"),
+        ({"action": "add\0"}, "action: expected a name"),
+        ({"action": 0}, "action: expected a name, got int"),
         ({"seed": 2**63}, "seed: does not fit in 64 bits"),
-        ({"seed": -1, "mode": "subtract"}, "seed: needs seed >= 0 or .*, got seed = -1"),
+        ({"seed": -1, "action": "subtract"}, "seed: needs seed >= 0 or .*, got seed = -1"),
         ({"limit": 0}, "limit: needs limit is None or limit > 0, got limit = 0"),
         ({"gain": None}, "gain: expected a number"),
         ({"eights": torch.empty(2, dtype=torch.float8_e8m0fnu)}, "eights: its dtype is float8_e8m"),

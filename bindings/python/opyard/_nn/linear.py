@@ -62,6 +62,7 @@ class Linear(Packed):
             out = x.new_empty(*x.shape[:-1], self.out_features)
         elif not isinstance(out, Tensor) or out.shape[-1:] != (self.out_features,):
             raise ArgumentError(f"Linear: out: expected a tensor [..., {self.out_features}]")
+        run: Any
         if is_compiling():  # a traced tensor has no address
             run, x = _OPS.quantized_linear, x.contiguous()
         else:

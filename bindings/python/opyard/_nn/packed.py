@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from .._operators import pack_weights, pack_weights_shape, unpack_weights
 from .._runtime.errors import ArgumentError
@@ -91,7 +92,7 @@ class Packed(torch.nn.Module):
             how: Any = {self._offsets: offsets, "format": self.format, "gated": self.gated}
             shape = pack_weights_shape(qweight, scales, order=order, **how)
             if not isinstance(scales, Tensor):
-                scales = torch.from_dlpack(scales)
+                scales = from_dlpack(scales)
             packed = scales.new_empty(shape, dtype=torch.uint8)
             bias = _bias(state.get("bias"), qweight.shape[1], scales)
             self.layout = pack_weights(qweight, scales, packed, order=order, slot=self.slot, **how)

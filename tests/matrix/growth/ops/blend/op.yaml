@@ -13,8 +13,8 @@ updates:
     alignment: 8
     rules: [totals.stride(0) <= 64: its rows are too far apart]
 attributes:
-  mode: {type: enum, choices: [add, subtract], default: add}
-  seed: {type: int64, default: 0, rules: [seed >= 0 or mode == "add"]}
+  action: {type: enum, choices: [add, subtract], default: add}
+  seed: {type: int64, default: 0, rules: [seed >= 0 or action == "add"]}
   limit: {type: float, optional: true, rules: [limit is None or limit > 0]}
   gain: {type: float, default: 1.0, since: 2}
 outputs:

@@ -1,5 +1,5 @@
-def blend(codes, totals, seeds, eights, mode, seed, limit, gain, extra):
-    totals += codes * (gain if mode == "add" else -gain)
+def blend(codes, totals, seeds, eights, action, seed, limit, gain, extra):
+    totals += codes.float() * (gain if action == "add" else -gain)
     if extra is not None:
         totals += extra
     if limit is not None:

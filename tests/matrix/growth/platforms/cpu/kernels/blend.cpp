@@ -11,7 +11,7 @@ struct Scratch {
 };
 
 void run(const Blend& op, const Scratch&, const Context&) {
-  const float gain = op.mode == Blend::Mode::add ? op.gain : -op.gain;
+  const float gain = op.action == Blend::Action::add ? op.gain : -op.gain;
   for (int64_t m = 0; m < op.M; ++m) {
     for (int64_t h = 0; h < op.H; ++h) {
       float& total = op.totals.row<float>(m)[h];
