@@ -193,7 +193,8 @@ def reference(operator, arguments, opaque=()):
 
 
 def compute_reference(operator, arguments, opaque=()):
-    spec, opaque = SPECS[operator], {*opaque, *layout_names(operator)}
+    kept = getattr(cases_of(operator), "KEEPS_DTYPE", [])
+    spec, opaque = SPECS[operator], {*opaque, *kept, *layout_names(operator)}
     arguments = packed_for_reference(operator, arguments)
 
     def widened(parameter):

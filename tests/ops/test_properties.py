@@ -7,6 +7,7 @@ op.yaml says some things only in prose, so an operator's test module may add:
 - `NO_EXTREMES`, the tensors in which infinities and NaNs have unspecified results
 - `ROUNDS_INSIDE`, if the kernels may round intermediate values to the input's dtype, or
   `GPU_ROUNDS_INSIDE` if only a GPU's may
+- `KEEPS_DTYPE`, the tensors that the reference must not get in float64, since it reads their dtype
 """
 
 from contextlib import contextmanager

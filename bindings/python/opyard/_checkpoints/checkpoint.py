@@ -138,20 +138,21 @@ class Checkpoint:
         shape: Sequence[int] | None = None,
         *,
         bit: int | None = 4,
-        group_size: int | None = None,
+        group_size: int | tuple[int, int] | None = None,
         symmetric: bool = False,
         local_experts: Sequence[int] | None = None,
     ) -> dict[str, Any]:
         """The keywords of `Experts` for a block, or for some of its experts.
 
-        They are rounded as in `linear`. `shape` is that of the down projections, `[E, H, I]`.
+        They are rounded as in `linear`, and `group_size` may be a pair, for gate-up and for down.
+        `shape` is that of the down projections, `[E, H, I]`.
         """
         gate_up, down = self._reader.projections(block, self._block(block, shape))
         if local_experts is None:
             local_experts = range(len(down))
-        return self._reader.experts(
-            gate_up, down, local_experts, Rounded(bit, group_size, symmetric)
-        )
+        sizes = group_size if isinstance(group_size, tuple) else (group_size, group_size)
+        rounded = [Rounded(bit, size, symmetric) for size in sizes]
+        return self._reader.experts(gate_up, down, local_experts, rounded)
 
     def expert_weights(
         self, block: str, shape: Sequence[int] | None = None

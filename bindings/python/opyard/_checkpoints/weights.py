@@ -101,7 +101,11 @@ class WeightReader:
         return {"weights": weights.of(0), "bias": bias, "bit": bit, "order": order}
 
     def experts(
-        self, gate_up: Projection, down: Projection, local_experts: Sequence[int], rounded: Rounded
+        self,
+        gate_up: Projection,
+        down: Projection,
+        local_experts: Sequence[int],
+        rounded: Sequence[Rounded],
     ) -> dict[str, Any]:
         wanted = set(local_experts)
         if not wanted or not wanted <= set(range(len(down))):
@@ -113,7 +117,10 @@ class WeightReader:
                 elif matrix.has("bias") and self._bias(matrix).any():
                     raise UnsupportedError(f"`Experts` has no place for {matrix.name}.bias")
         projections = {"gate_up": gate_up, "down": down}
-        methods = {key: self._method_for(projections[key], rounded) for key in projections}
+        methods = {
+            key: self._method_for(projections[key], how)
+            for key, how in zip(projections, rounded, strict=True)
+        }
         bit = max(widest_bit(methods[key], projections[key]) for key in projections)
         keywords: dict[str, Any] = {"bit": bit}
         for key, projection in projections.items():

@@ -52,6 +52,24 @@ def cast_scales(name: str, scales: Tensor, dtype: torch.dtype) -> Tensor:
     return cast
 
 
+def checked_group_size(name: str, columns: int, group_size: int, format: str) -> int:
+    """The channels in each group of a row of the weights `name`."""
+    multiple = group_multiple(format)
+    size = columns if group_size == WHOLE_ROW else group_size
+    if not size or size % multiple or columns % size:
+        fitting = [n for n in (128, 64, 32, 16) if n >= multiple and columns % n == 0]
+        raise ArgumentError(
+            f"group_size: must be a multiple of {multiple} that divides the {columns} inputs of "
+            f"{name}, got {group_size!r}" + (f"; {fitting[0]} fits" if columns and fitting else "")
+        )
+    return size
+
+
+def check_scales(name: str, scales: Tensor) -> None:
+    if not scales.isfinite().all():
+        raise ArgumentError(f"{name}: holds values that are not finite in {scales.dtype}")
+
+
 def quantize_checked(
     name: str,
     weights: Tensor,
@@ -69,20 +87,12 @@ def quantize_checked(
         raise ArgumentError(f"dtype: must be float16 or bfloat16, got {dtype}")
     if not (isinstance(weights, Tensor) and weights.is_floating_point() and weights.ndim == axes):
         raise ArgumentError(f"{name}: expected a floating-point tensor with {axes} axes")
-    columns, multiple = weights.shape[-1], group_multiple(format)
-    size = columns if group_size == WHOLE_ROW else group_size
-    if not size or size % multiple or columns % size:
-        fitting = [n for n in (128, 64, 32, 16) if n >= multiple and columns % n == 0]
-        raise ArgumentError(
-            f"group_size: must be a multiple of {multiple} that divides the {columns} inputs of "
-            f"{name}, got {group_size!r}" + (f"; {fitting[0]} fits" if columns and fitting else "")
-        )
+    size = checked_group_size(name, weights.shape[-1], group_size, format)
     dtype = dtype or (torch.float16 if weights.dtype == torch.float16 else torch.bfloat16)
     stack = weights if axes == 3 else weights[None]
     if symmetric:
         found = quantize(stack, bits_of(format), size, dtype, symmetric=True)
     else:
         found = format_named(format).quantize(stack, size, dtype)
-    if not found.scales.isfinite().all():
-        raise ArgumentError(f"{name}: holds values that are not finite in {dtype}")
+    check_scales(name, found.scales)
     return found

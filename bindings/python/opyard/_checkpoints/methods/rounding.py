@@ -1,9 +1,12 @@
 """Unquantised matrices, rounded to the nearest level as they are read."""
 
 import torch
+from torch import Tensor
 
-from ..._nn.quantize import check_scheme, quantize_checked
-from ..._references.common.wna16 import unpack
+from ... import functional
+from ..._nn.quantize import check_scales, check_scheme, checked_group_size
+from ..._references.common.wna16 import Weights, quantize, unpack
+from ..._runtime.catalog import operators
 from ..tensors import FLOATS, TensorFiles, cast_checked
 from .base import Matrix, Quantized, Scheme, last_two_axes, tensor_name
 
@@ -17,6 +20,19 @@ def fitting_group_size(columns: int) -> int:
 
 def unquantized_shape(files: TensorFiles, name: str) -> tuple[int, int]:
     return last_two_axes(files, tensor_name(files, name, "weight"))
+
+
+def _quantize(
+    weights: Tensor, bit: int, group_size: int, dtype: torch.dtype, symmetric: bool
+) -> Weights:
+    """The operator's kernel gives the bits of its reference, many times as fast on the CPU."""
+    # A pruned build need not have it, since those from an older trace could round without it.
+    if weights.device.type != "cpu" or "quantize_weights" not in operators():
+        return quantize(weights, bit, group_size, dtype, symmetric)
+    qweight, scales, *qzeros = functional.quantize_weights(
+        weights, bit=bit, group_size=group_size, scales_dtype=dtype, return_qzeros=not symmetric
+    )
+    return Weights(qweight, scales, None if symmetric else qzeros[0])
 
 
 class Rounding:
@@ -35,9 +51,10 @@ class Rounding:
     def read(self, matrix: Matrix, scheme: Scheme) -> Quantized:
         weight = matrix.read("weight", FLOATS, matrix.rows, matrix.columns)
         weight = cast_checked(matrix.tensor_name("weight"), weight, weight.dtype)
-        codes, scales, packed_zeros = quantize_checked(
-            matrix.name, weight, 2, scheme.bit, scheme.group_size, self._dtype, scheme.symmetric
-        ).of(0)
+        bit, group_size, symmetric, _ = scheme
+        size = checked_group_size(matrix.name, matrix.columns, group_size, f"int{bit}")
+        codes, scales, packed_zeros = _quantize(weight[None], bit, size, self._dtype, symmetric).of(0)
+        check_scales(matrix.name, scales)
         if packed_zeros is None:
             return Quantized(codes, scales, None)
         return Quantized(codes, scales, unpack(packed_zeros.T, scheme.bit).T[: matrix.rows])
