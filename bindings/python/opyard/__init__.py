@@ -19,6 +19,7 @@ from ._runtime.version import __version__ as __version__
 if _TYPE_CHECKING:
     from . import functional as functional
     from ._checkpoints.checkpoint import Checkpoint as Checkpoint
+    from ._engine.llm import LLM as LLM
     from ._integrations.transformers.model import load_model as load_model
     from ._integrations.transformers.register import refresh_experts as refresh_experts
     from ._integrations.transformers.register import register_experts as register_experts
@@ -29,6 +30,7 @@ else:
     _LAZY = {
         "Checkpoint": "._checkpoints.checkpoint",
         "Experts": "._nn.experts",
+        "LLM": "._engine.llm",
         "Linear": "._nn.linear",
         "load_model": "._integrations.transformers.model",
         "refresh_experts": "._integrations.transformers.register",

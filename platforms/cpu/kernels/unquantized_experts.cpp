@@ -75,8 +75,8 @@ void sum_routes(const UnquantizedExperts& op, const Scratch& scratch, int64_t to
 template <class T>
 void run_as(const UnquantizedExperts& op, const Scratch& scratch, const Context& context) {
   const Tensor no_expert_map{};
-  const int32_t kept =
-      sort_routes(op.topk_ids, no_expert_map, op.E, 1, scratch.starts, scratch.ends, scratch.sorted);
+  const int32_t kept = sort_routes(op.topk_ids, no_expert_map, op.E, 1, scratch.starts,
+                                   scratch.ends, scratch.sorted);
   const int64_t blocks = cut_into_blocks(op, scratch);
   const int threads = threads_for(context, op.H * op.I);
   T* const inputs = reinterpret_cast<T*>(scratch.inputs);

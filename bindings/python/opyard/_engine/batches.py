@@ -1,0 +1,67 @@
+"""Turns the scheduler's chunks into the tensors that the operators take."""
+
+from array import array
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .._models.batch import Batch
+from .pages import PAGE_SIZE, pages_for
+from .scheduler import Chunk
+
+NO_SLOT = -1  # the cache writers skip it
+_TYPE_CODES = {torch.int32: "i", torch.int64: "q"}
+
+
+def integers(values: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """As `torch.tensor` on the host, and several times as fast."""
+    return torch.frombuffer(array(_TYPE_CODES[dtype], values), dtype=dtype)
+
+
+def padded_table(rows: Sequence[list[int]], width: int) -> Tensor:
+    """int32 `[len(rows), width]` on the host. Rows are cut, or filled with zeros."""
+    table = array("i", [0]) * (len(rows) * width)
+    for number, row in enumerate(rows):
+        values = array("i", row[:width])
+        table[number * width : number * width + len(values)] = values
+    return torch.frombuffer(table, dtype=torch.int32).view(len(rows), width)
+
+
+def table_width(chunks: list[Chunk]) -> int:
+    return pages_for(max(chunk.stop for chunk in chunks))
+
+
+def make_batch(chunks: list[Chunk], width: int, padding: int = 0) -> Batch:
+    """A batch on the host. `padding` adds sequences of one token that read and write no page."""
+    token_ids: list[int] = []
+    positions: list[int] = []
+    slots: list[int] = []
+    query_ends = [0]
+    for sequence, start, stop in chunks:
+        token_ids += sequence.token_ids[start:stop]
+        positions += range(start, stop)
+        pages = sequence.pages
+        slots += [pages[p // PAGE_SIZE] * PAGE_SIZE + p % PAGE_SIZE for p in range(start, stop)]
+        query_ends.append(len(token_ids))
+    query_ends += range(len(token_ids) + 1, len(token_ids) + padding + 1)
+    zeros = [0] * padding
+    return Batch(
+        token_ids=integers(token_ids + zeros, torch.int64),
+        positions=integers(positions + zeros, torch.int64),
+        slot_mapping=integers(slots + [NO_SLOT] * padding, torch.int64),
+        block_table=padded_table(
+            [chunk.sequence.pages for chunk in chunks] + [[]] * padding, width
+        ),
+        cu_seqlens_q=integers(query_ends, torch.int32),
+        seq_lens=integers([chunk.stop for chunk in chunks] + zeros, torch.int32),
+    )
+
+
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """Does not wait for the device. The driver has staged memory that is not pinned on return."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
+def upload_batch(batch: Batch, device: torch.device) -> Batch:
+    return Batch(*(upload(tensor, device) for tensor in batch))

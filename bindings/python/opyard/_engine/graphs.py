@@ -1,0 +1,79 @@
+"""Replays decode steps as CUDA graphs, so that the device never waits for Python.
+
+A graph has fixed shapes and addresses. So a batch is padded to one of a few shapes, and copied
+into the tensors that its graph was captured with. Lengths are in those tensors, and may differ.
+"""
+
+import gc
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._models.batch import Batch
+from .batches import make_batch, table_width, upload_batch
+from .scheduler import Chunk
+
+ROW_STEP = 8
+NARROWEST_TABLE = 128  # pages
+
+
+def _power_of_two_from(number: int) -> int:
+    return 1 << (number - 1).bit_length()
+
+
+def padded_shape(rows: int, width: int) -> tuple[int, int]:
+    """Rows go 1, 2, 4, 8, 16, 24 and so on, and the block table's width doubles."""
+    padded_rows = min(_power_of_two_from(rows), -(-rows // ROW_STEP) * ROW_STEP)
+    return padded_rows, max(_power_of_two_from(width), NARROWEST_TABLE)
+
+
+class Graph(NamedTuple):
+    inputs: Batch
+    output: Tensor
+    replay: Callable[[], None]
+
+
+class DecodeGraphs:
+    """Captures each shape when it is first needed."""
+
+    def __init__(self, forward: Callable[[Batch], Tensor], device: torch.device) -> None:
+        self._forward, self._device = forward, device
+        self._graphs: dict[tuple[int, int], Graph] = {}
+        self._first: torch.cuda.CUDAGraph | None = None  # later ones share its memory
+
+    def run(self, chunks: list[Chunk]) -> Tensor:
+        """Each chunk is one token. The next run, of any shape, may overwrite the result."""
+        rows, width = shape = padded_shape(len(chunks), table_width(chunks))
+        batch = make_batch(chunks, width, padding=rows - len(chunks))
+        if shape not in self._graphs:
+            self._graphs[shape] = self._capture(upload_batch(batch, self._device))
+        graph = self._graphs[shape]
+        for target, source in zip(graph.inputs, batch, strict=True):
+            target.copy_(source, non_blocking=True)
+        graph.replay()
+        return graph.output[: len(chunks)]
+
+    def _capture(self, inputs: Batch) -> Graph:
+        # Kernels are loaded on their first launch, which a capture may not allow. This run writes
+        # to the cache just what the replay will.
+        self._forward(inputs)
+        graph = torch.cuda.CUDAGraph()
+        pool = None if self._first is None else self._first.pool()
+        stream = torch.cuda.Stream(self._device)
+        # The collector could destroy some other graph meanwhile, and that would end the capture.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            with (
+                torch.cuda.device(self._device),
+                torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"),
+            ):
+                output = self._forward(inputs)
+        finally:
+            if was_collecting:
+                gc.enable()
+        if self._first is None:
+            self._first = graph
+        return Graph(inputs, output, graph.replay)

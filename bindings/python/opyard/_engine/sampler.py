@@ -1,0 +1,69 @@
+"""Draws each sequence's next token from its logits."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .. import _operators as ops
+from .batches import integers, padded_table, upload
+from .completion import Request
+from .sampling import Sampling
+
+LARGEST_TOP_K = 2**31 - 1
+
+
+class Sampler:
+    """The operators take each setting for each row. Here all the rows have the same."""
+
+    def __init__(self, sampling: Sampling, device: torch.device) -> None:
+        self._sampling, self._device = sampling, device
+        self._settings: dict[int, dict[str, Tensor]] = {}
+
+    def __call__(self, logits: Tensor, requests: Sequence[Request]) -> list[int]:
+        settings = self._settings_for(len(requests))
+        lengths = [len(request.token_ids) for request in requests]
+        if self._sampling.has_penalties:
+            history = padded_table([request.token_ids for request in requests], max(lengths))
+            prompt_lengths = [request.result.prompt_tokens for request in requests]
+            ops.apply_penalties(
+                upload(history, self._device),
+                upload(integers(prompt_lengths, torch.int32), self._device),
+                upload(integers(lengths, torch.int32), self._device),
+                logits,
+                repetition_penalty=settings["repetition_penalty"],
+                frequency_penalty=settings["frequency_penalty"],
+                presence_penalty=settings["presence_penalty"],
+            )
+        # A draw depends only on the seed and the position, so recomputing does not change it.
+        positions = upload(integers(lengths, torch.int64), self._device)
+        tokens = torch.empty_like(positions)
+        ops.sample(
+            logits,
+            settings["temperature"],
+            settings["seed"],
+            positions,
+            tokens,
+            top_k=settings["top_k"],
+            top_p=settings["top_p"],
+            min_p=settings["min_p"],
+        )
+        token_ids: list[int] = tokens.tolist()
+        return token_ids
+
+    def _settings_for(self, rows: int) -> dict[str, Tensor]:
+        if rows not in self._settings:
+
+            def filled(value: float, dtype: torch.dtype) -> Tensor:
+                return torch.full((rows,), value, dtype=dtype, device=self._device)
+
+            sampling = self._sampling
+            penalties = "repetition_penalty", "frequency_penalty", "presence_penalty"
+            settings = {
+                name: filled(float(getattr(sampling, name)), torch.float32)
+                for name in ("temperature", "top_p", "min_p", *penalties)
+            }
+            settings["top_k"] = filled(min(int(sampling.top_k), LARGEST_TOP_K), torch.int32)
+            settings["seed"] = filled(int(sampling.seed or 0), torch.int64)
+            self._settings[rows] = settings
+        return self._settings[rows]

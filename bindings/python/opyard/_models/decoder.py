@@ -1,0 +1,100 @@
+"""The decoder that every family shares. All of its arithmetic is Opyard's operators."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .. import _operators as ops
+from .._checkpoints.progress import progress
+from .._nn.linear import Linear
+from .architecture import Architecture, LatentAttentionSpec
+from .attention import Attention
+from .batch import Batch, LayerCache
+from .feed_forward import MixtureOfExperts, Mlp
+from .latent_attention import LatentAttention
+from .loader import Loader
+from .projections import Embedding, FloatLinear, Projection
+
+
+class Layer(NamedTuple):
+    attention_norm: Tensor
+    attention: Attention | LatentAttention
+    mlp_norm: Tensor
+    mlp: Mlp | MixtureOfExperts
+
+
+def _load_layer(loader: Loader, model: Architecture, number: int) -> Layer:
+    name = f"model.layers.{number}"
+    attention_norm = loader.vector(f"{name}.input_layernorm.weight", model.hidden_size)
+    mlp_norm = loader.vector(f"{name}.post_attention_layernorm.weight", model.hidden_size)
+    attention: Attention | LatentAttention
+    if isinstance(model.attention, LatentAttentionSpec):
+        attention = LatentAttention(loader, f"{name}.self_attn", model, model.attention)
+    else:
+        attention = Attention(loader, f"{name}.self_attn", model, model.attention, number)
+    mlp: Mlp | MixtureOfExperts
+    if model.moe is None or number in model.moe.dense_layers:
+        mlp = Mlp(loader, f"{name}.mlp", model, model.intermediate_size, model.mlp_bias)
+    else:
+        mlp = MixtureOfExperts(loader, name, model, model.moe)
+    return Layer(attention_norm, attention, mlp_norm, mlp)
+
+
+def _load_embedding_and_head(loader: Loader, model: Architecture) -> tuple[Embedding, Projection]:
+    embedding_name, head_name = "model.embed_tokens", "lm_head"
+    if model.is_tied:
+        embedding_name, head_name = loader.checkpoint.tie(embedding_name, head_name)
+    head = loader.linear({head_name: model.vocab_size}, model.hidden_size)
+    table: Tensor | Linear
+    if embedding_name == head_name and isinstance(head, FloatLinear):
+        table = head.weight
+    elif embedding_name == head_name and isinstance(head, Linear) and head.order is None:
+        table = head
+    else:
+        table = loader.floats(embedding_name, model.vocab_size, model.hidden_size)
+    return Embedding(table, model.embedding_scale, loader.checkpoint.dtype), head
+
+
+class Decoder:
+    def __init__(self, loader: Loader, model: Architecture) -> None:
+        self.architecture = model
+        self.dtype, self.device = loader.checkpoint.dtype, loader.checkpoint.device
+        # The head needs the most memory while it is rounded, so it goes first.
+        self._embedding, self._head = _load_embedding_and_head(loader, model)
+        self._final_norm = loader.vector("model.norm.weight", model.hidden_size)
+        numbers = progress(range(model.layers), "Loading")
+        self._layers = [_load_layer(loader, model, number) for number in numbers]
+        loader.checkpoint.require_all_read()
+        self.weight_bytes = loader.weight_bytes
+
+    def new_caches(self, pages: int, page_size: int, device: torch.device) -> list[LayerCache]:
+        return [
+            layer.attention.new_cache(pages, page_size, self.dtype, device)
+            for layer in self._layers
+        ]
+
+    def hidden_states(self, batch: Batch, caches: list[LayerCache], cos_sin: Tensor) -> Tensor:
+        """Writes the batch's tokens to the caches, and returns their `[T, H]` for `logits`."""
+        residual = self._embedding(batch.token_ids)
+        x = torch.empty_like(residual)
+        ops.rms_norm(residual, self._layers[0].attention_norm, self.architecture.eps, x)
+        # Each addition to the residual is fused with the norm that follows it.
+        next_norms = [layer.attention_norm for layer in self._layers[1:]] + [self._final_norm]
+        for layer, cache, next_norm in zip(self._layers, caches, next_norms, strict=True):
+            x = layer.attention(x, batch, cache, cos_sin)
+            self._add_and_normalize(x, residual, layer.mlp_norm)
+            x = layer.mlp(x)
+            self._add_and_normalize(x, residual, next_norm)
+        return x
+
+    def logits(self, hidden_states: Tensor) -> Tensor:
+        """float32 `[T, V]`."""
+        rounded = self._head(hidden_states)
+        logits = torch.empty_like(rounded, dtype=torch.float32)
+        ops.scale_and_add(rounded, logits, scale=self.architecture.logit_scale)
+        return logits
+
+    def _add_and_normalize(self, x: Tensor, residual: Tensor, weight: Tensor) -> None:
+        eps, scale = self.architecture.eps, self.architecture.residual_scale
+        ops.fused_add_rms_norm(x, residual, weight, eps, x, residual, residual_scale=scale)

@@ -1,0 +1,89 @@
+"""A layer's second half: a dense MLP, or a mixture of experts."""
+
+import torch
+from torch import Tensor
+
+from .. import _operators as ops
+from .._checkpoints.mix import Role
+from .architecture import Architecture, MoeSpec
+from .loader import Loader
+from .projections import FloatLinear
+
+# What checkpoints call a layer's experts, and their router. The first is transformers' own name.
+BLOCK_NAMES = "mlp", "block_sparse_moe"
+ROUTER_NAMES = "gate", "router.layer", "router"
+
+
+class Mlp:
+    def __init__(
+        self, loader: Loader, name: str, model: Architecture, size: int, bias: bool
+    ) -> None:
+        role: Role = "mlp" if model.moe is None else "other"
+        rows = {f"{name}.gate_proj": size, f"{name}.up_proj": size}
+        self._gate_up = loader.linear(rows, model.hidden_size, bias, role)
+        self._down = loader.linear({f"{name}.down_proj": model.hidden_size}, size, bias, role)
+        self._activate = getattr(ops, model.activation)
+        self._size = size
+
+    def __call__(self, x: Tensor) -> Tensor:
+        gated = x.new_empty(x.shape[0], self._size)
+        self._activate(self._gate_up(x), gated)
+        return self._down(gated)
+
+
+class Router:
+    def __init__(self, loader: Loader, name: str, hidden_size: int, spec: MoeSpec) -> None:
+        self._spec = spec
+        weight = loader.floats(name, spec.experts, hidden_size)
+        self._logits = FloatLinear(weight, None, torch.float32)
+        if spec.scoring == "sigmoid":
+            bias_name = f"{name}.e_score_correction_bias"
+            self._bias = loader.vector(bias_name, spec.experts, torch.float32)
+
+    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Each token's routing weights, and its experts."""
+        spec, logits = self._spec, self._logits(x)
+        weights = logits.new_empty(x.shape[0], spec.top_k)
+        ids = torch.empty_like(weights, dtype=torch.int32)
+        if spec.scoring == "sigmoid":
+            rule = spec.groups, spec.top_groups, spec.renormalize, spec.routed_scale
+            ops.grouped_topk(logits, self._bias, None, *rule, weights, ids)
+        else:
+            ops.grouped_topk_softmax(
+                logits,
+                weights,
+                ids,
+                n_group=spec.groups,
+                topk_group=spec.top_groups,
+                renormalize=spec.renormalize,
+                routed_scaling_factor=spec.routed_scale,
+            )
+        return weights, ids
+
+
+class MixtureOfExperts:
+    def __init__(self, loader: Loader, layer_name: str, model: Architecture, spec: MoeSpec) -> None:
+        checkpoint, hidden = loader.checkpoint, model.hidden_size
+        blocks = [f"{layer_name}.{name}" for name in BLOCK_NAMES]
+        block = next((name for name in blocks if name in checkpoint.blocks), blocks[0])
+        routers = [f"{block}.{name}" for name in ROUTER_NAMES]
+        router = next((name for name in routers if name in checkpoint.matrices), routers[0])
+        self._experts = loader.experts(block, spec.experts, hidden, spec.intermediate_size)
+        self._router = Router(loader, router, hidden, spec)
+
+        self._shared = self._shared_gate = None
+        if spec.shared_size > 0:
+            name = f"{block}.{spec.shared_name}"
+            self._shared = Mlp(loader, name, model, spec.shared_size, spec.shared_bias)
+        if spec.shared_gate_name is not None:
+            weight = loader.floats(f"{block}.{spec.shared_gate_name}", 1, hidden)
+            self._shared_gate = FloatLinear(weight, None, torch.float32)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        routed = self._experts(x, *self._router(x))
+        if self._shared is None:
+            return routed
+        shared = self._shared(x)
+        gate = None if self._shared_gate is None else self._shared_gate(x)
+        ops.scale_and_add(shared, shared, gate=gate, addend=routed)
+        return shared

@@ -1,0 +1,89 @@
+"""Reads a checkpoint's weights into layers, and rounds them if it is unquantised."""
+
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from .._checkpoints.checkpoint import Checkpoint
+from .._checkpoints.methods.base import Scheme
+from .._checkpoints.mix import Role, mixed_scheme
+from .._nn.experts import Experts
+from .._nn.linear import Linear
+from .._runtime.errors import ArgumentError
+from .projections import FloatExperts, FloatLinear, Projection, RoutedExperts, SideBySide
+
+Held = TypeVar("Held", bound=Tensor | torch.nn.Module)
+
+
+class Loader:
+    """`weight_bytes` is the memory of all that it has returned."""
+
+    def __init__(self, checkpoint: Checkpoint, bit: int | None, group_size: int | None) -> None:
+        self.checkpoint = checkpoint
+        self._bit = bit if checkpoint.quant_method is None else None
+        self._group_size = group_size
+        self.weight_bytes = 0
+
+    def vector(self, name: str, size: int, dtype: torch.dtype | None = None) -> Tensor:
+        return self._count(self.checkpoint.tensor(name, [size], dtype))
+
+    def floats(self, name: str, rows: int, columns: int) -> Tensor:
+        """A matrix that is never rounded, and is dequantised if it is stored quantised."""
+        return self._count(self.checkpoint.weight(name, (rows, columns)).contiguous())
+
+    def linear(
+        self, rows: dict[str, int], columns: int, bias: bool = False, role: Role = "other"
+    ) -> Projection:
+        """One layer for the matrices that `rows` names, with their outputs side by side."""
+        if len(rows) > 1 and not self.checkpoint.can_join(*rows):
+            parts = [self.linear({name: rows[name]}, columns, bias, role) for name in rows]
+            return SideBySide(parts, list(rows.values()))
+
+        shapes = [(count, columns) for count in rows.values()]
+        keywords: dict[str, Any]
+        if self.checkpoint.is_quantized(next(iter(rows))):
+            keywords = self.checkpoint.linear(*rows, shapes=shapes)
+        elif scheme := self._scheme(role, columns):
+            keywords = self.checkpoint.linear(
+                *rows, shapes=shapes, bit=scheme.bit, group_size=scheme.group_size
+            )
+        else:
+            weights = [self.floats(name, count, columns) for name, count in rows.items()]
+            weight = weights[0] if len(weights) == 1 else torch.cat(weights)
+            biases = self._biases(rows, bias)
+            return FloatLinear(weight, None if biases is None else self._count(biases))
+        keywords["bias"] = self._biases(rows, bias)
+        return self._count(Linear(**keywords))
+
+    def experts(self, block: str, count: int, hidden: int, intermediate: int) -> RoutedExperts:
+        shape = count, hidden, intermediate
+        if self.checkpoint.is_quantized(block):
+            return self._count(Experts(**self.checkpoint.experts(block, shape)))
+        first, second = self._scheme("mlp", hidden), self._scheme("mlp", intermediate)
+        if first is None or second is None:
+            gate_up, down = self.checkpoint.expert_weights(block, shape)
+            return FloatExperts(self._count(gate_up), self._count(down))
+        group_sizes = first.group_size, second.group_size
+        keywords = self.checkpoint.experts(block, shape, bit=first.bit, group_size=group_sizes)
+        return self._count(Experts(**keywords))
+
+    def _scheme(self, role: Role, columns: int) -> Scheme | None:
+        if self._bit is None:
+            return None
+        return mixed_scheme(role, columns, self._bit, self._group_size)
+
+    def _biases(self, rows: dict[str, int], wanted: bool) -> Tensor | None:
+        sizes = {f"{name}.bias": count for name, count in rows.items()}
+        if wanted:
+            return torch.cat([self.checkpoint.tensor(name, [size]) for name, size in sizes.items()])
+        for name, size in sizes.items():
+            # AutoGPTQ saves a bias of zeros for layers that have none.
+            if name in self.checkpoint.shapes and self.checkpoint.tensor(name, [size]).any():
+                raise ArgumentError(f"the model has no place for {name}")
+        return None
+
+    def _count(self, held: Held) -> Held:
+        tensors = held.buffers() if isinstance(held, torch.nn.Module) else [held]
+        self.weight_bytes += sum(tensor.nbytes for tensor in tensors)
+        return held
