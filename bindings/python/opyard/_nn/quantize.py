@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .._references.common.formats import format_named
-from .._references.common.wna16 import Weights, quantize
+from .._references.common.wna16 import Weights
 from .._runtime.build import FORMAT_TRAITS
 from .._runtime.errors import ArgumentError
 from .._runtime.rules import bits_of, group_multiple, integer_format
@@ -77,7 +77,6 @@ def quantize_checked(
     bit: int,
     group_size: int,
     dtype: torch.dtype | None,
-    symmetric: bool = False,
     format: str | None = None,
 ) -> Weights:
     """Rounds a user's weights. Those with 2 axes become one expert."""
@@ -90,9 +89,6 @@ def quantize_checked(
     size = checked_group_size(name, weights.shape[-1], group_size, format)
     dtype = dtype or (torch.float16 if weights.dtype == torch.float16 else torch.bfloat16)
     stack = weights if axes == 3 else weights[None]
-    if symmetric:
-        found = quantize(stack, bits_of(format), size, dtype, symmetric=True)
-    else:
-        found = format_named(format).quantize(stack, size, dtype)
+    found = format_named(format).quantize(stack, size, dtype)
     check_scales(name, found.scales)
     return found

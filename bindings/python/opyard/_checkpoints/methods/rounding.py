@@ -53,7 +53,9 @@ class Rounding:
         weight = cast_checked(matrix.tensor_name("weight"), weight, weight.dtype)
         bit, group_size, symmetric, _ = scheme
         size = checked_group_size(matrix.name, matrix.columns, group_size, f"int{bit}")
-        codes, scales, packed_zeros = _quantize(weight[None], bit, size, self._dtype, symmetric).of(0)
+        codes, scales, packed_zeros = _quantize(weight[None], bit, size, self._dtype, symmetric).of(
+            0
+        )
         check_scales(matrix.name, scales)
         if packed_zeros is None:
             return Quantized(codes, scales, None)
