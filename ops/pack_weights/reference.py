@@ -25,3 +25,5 @@ def pack_weights(
     assert stored.qzeros is not None
     offsets = qzeros if minimums is None else minimums
     stored.qzeros[:] = MIDDLE_CODES[bits] if offsets is None else offsets
+    if bits == 4 and minimums is None and qweight.shape[1] % 2 == 1:
+        stored.qzeros[:, -1] &= 0x0F  # the upper half belongs to no row

@@ -44,5 +44,5 @@ for call in (
         "moe_sum: slot: 0 is not active on cpu, which has 31; OPYARD_OPS must select it",
         "rms_norm: eps: needs 0 <= eps <= 1e38, got eps = -1",
         "topk_softmax: is not in this build; add it to OPYARD_OPS",
-        "pack_experts: is not in this build; add it to OPYARD_OPS",
+        "pack_weights: is not in this build; add it to OPYARD_OPS",
     ]

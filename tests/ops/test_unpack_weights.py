@@ -35,8 +35,10 @@ def test_undoes_packing(target, format, reordered, rows, gated, zeros):
         assert torch.equal(tensor, getattr(weights, name)), name
 
 
-@pytest.mark.parametrize(("format", "middle_codes"), [("int4", 0x88), ("int8", 0x80)])
-def test_absent_zero_points_come_back_as_the_middle_code(target, format, middle_codes):
-    weights = random_unpacked(2, 64, 64, Layout(format, 32, torch.float16, False, False))
+@pytest.mark.parametrize(
+    ("format", "expected"), [("int4", [0x88, 0x08]), ("int8", [0x80, 0x80, 0x80])]
+)
+def test_absent_zero_points_come_back_as_the_middle_code(target, format, expected):
+    weights = random_unpacked(1, 3, 32, Layout(format, 32, torch.float16, False, False))
     arguments = unpacking(weights) | {"packed": weights._replace(qzeros=None)}
-    assert run(target, OPERATOR, arguments)["qzeros"].unique().tolist() == [middle_codes]
+    assert run(target, OPERATOR, arguments)["qzeros"].flatten().tolist() == expected
