@@ -2,6 +2,7 @@
 #include <cstdio>
 #include <cstring>
 #include <opyard/opyard.hpp>
+#include <utility>
 #include <vector>
 
 constexpr DLDataType kUint8{kDLUInt, 8, 1}, kInt32{kDLInt, 32, 1};
@@ -24,33 +25,46 @@ struct Array {
   }
 };
 
-// Every weight is (9 - 8) * 1, at 4 bits in groups of 32.
-Array<uint16_t> packed_ones(int64_t experts, int64_t n, int64_t k, bool gated) {
+// Packed bytes, and the number that says how they were packed.
+struct Packed {
+  Array<uint8_t> bytes;
+  int64_t layout;
+};
+
+// Every weight is (9 - 8) * 1: code 9, the middle zero point and a scale of 1, in groups of 32.
+Packed packed_ones(int64_t experts, int64_t n, int64_t k, bool gated) {
   Array<uint8_t> qweight(kUint8, {experts, n, k / 2}, 0x99);
   Array<uint16_t> scales(kBFloat16, {experts, n, k / 32}, kOne);
+  const DLTensor *qzeros = nullptr, *minimums = nullptr, *order = nullptr;
   std::vector<int64_t> shape(4);
-  opyard::pack_experts_shape(qweight, scales, nullptr, nullptr, 4, gated, shape.data());
-  Array<uint16_t> packed(kBFloat16, shape);
-  opyard::pack_experts(qweight, scales, nullptr, nullptr, 4, gated, packed);
-  return packed;
+  opyard::pack_weights_shape(qweight, scales, qzeros, minimums, order, "int4", gated, shape.data());
+  Array<uint8_t> bytes(kUint8, shape);
+  const int64_t layout =
+      opyard::pack_weights(qweight, scales, bytes, qzeros, minimums, order, "int4", gated);
+  return {std::move(bytes), layout};
 }
 
 int main() try {
   const int64_t tokens = 3, experts = 4, top_k = 2, hidden = 32, inner = 64;
-  auto gate_up = packed_ones(experts, 2 * inner, hidden, true);
-  auto down = packed_ones(experts, hidden, inner, false);
+  Packed gate_up = packed_ones(experts, 2 * inner, hidden, /*gated=*/true);
+  Packed down = packed_ones(experts, hidden, inner, /*gated=*/false);
 
-  Array<float> logits(kFloat32, {tokens, experts}), weights(kFloat32, {tokens, top_k});
-  Array<int32_t> ids(kInt32, {tokens, top_k}), places(kInt32, {tokens, top_k});
-  opyard::topk_softmax(logits, nullptr, nullptr, true, weights, ids, places);
+  Array<float> logits(kFloat32, {tokens, experts}), routing_weights(kFloat32, {tokens, top_k});
+  Array<int32_t> ids(kInt32, {tokens, top_k}), unused_indices(kInt32, {tokens, top_k});
+  opyard::topk_softmax(logits, /*bias=*/nullptr, /*is_padding=*/nullptr, /*renormalize=*/true,
+                       routing_weights, ids, unused_indices);
 
+  // An engine asks once, with its largest batch, and keeps the workspace.
   Array<uint16_t> x(kBFloat16, {tokens, hidden}, kOne), y(kBFloat16, {tokens, hidden});
-  std::vector<char> workspace(opyard::fused_experts_workspace_size(
-      x, gate_up, down, nullptr, nullptr, weights, ids, nullptr, 4, y));
+  const DLTensor *gate_up_order = nullptr, *down_order = nullptr, *expert_map = nullptr;
+  std::vector<char> workspace(opyard::quantized_experts_max_workspace_size(
+      x, gate_up.bytes, down.bytes, routing_weights, ids, y, gate_up_order, down_order, expert_map,
+      gate_up.layout, down.layout));
   opyard::Options options{};
   options.workspace = workspace.data();
   options.workspace_size = workspace.size();
-  opyard::fused_experts(x, gate_up, down, nullptr, nullptr, weights, ids, nullptr, 4, y, options);
+  opyard::quantized_experts(x, gate_up.bytes, down.bytes, routing_weights, ids, y, gate_up_order,
+                            down_order, expert_map, gate_up.layout, down.layout, options);
 
   const uint32_t bits = uint32_t{y.values[0]} << 16;
   float first;

@@ -20,7 +20,7 @@ from ..programs import attempt, compile_against, output, tool
 from ..targets import OLD_DRIVER, ROOT, platform_of
 
 PREFIX = Path(opyard.__file__).parent
-needs_the_layer = pytest.mark.needs("fused_experts", "topk_softmax")
+needs_the_layer = pytest.mark.needs("quantized_experts", "topk_softmax")
 
 
 def printed_by(*command):

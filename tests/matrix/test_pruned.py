@@ -35,7 +35,7 @@ def test_one_operator_is_small_and_exports_its_api_alone(prefix):
 
 @pytest.mark.parametrize(
     ("compiler", "example", "operator"),
-    [("cc", "rms_norm.c", "rms_norm"), ("c++", "moe_layer.cpp", "fused_experts")],
+    [("cc", "rms_norm.c", "rms_norm"), ("c++", "moe_layer.cpp", "quantized_experts")],
 )
 def test_the_compiler_says_how_to_get_a_pruned_operator(prefix, compiler, example, operator):
     source = ROOT / "examples" / example
@@ -45,7 +45,7 @@ def test_the_compiler_says_how_to_get_a_pruned_operator(prefix, compiler, exampl
 
 
 def test_the_examples_run_from_a_moved_install_without_python(tmp_path):
-    prefix = release(tmp_path, "rms_norm;topk_softmax;fused_experts").rename(tmp_path / "moved")
+    prefix = release(tmp_path, "rms_norm;topk_softmax;quantized_experts").rename(tmp_path / "moved")
     programs = build_examples(prefix, tmp_path)
     assert output("env", "-i", programs / "rms_norm").startswith("1 -14\n")
     assert output("env", "-i", programs / "moe_layer") == "65536\n"
