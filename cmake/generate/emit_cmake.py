@@ -22,6 +22,7 @@ def emit(plan: Plan) -> Files:
             _set(f"OPYARD_{platform.name}_OPERATORS", native),
             _set(f"OPYARD_{platform.name}_C_OPERATORS", for_c),
             _set(f"OPYARD_{platform.name}_KERNELS", filter(None, map(platform.kernel, native))),
+            _set(f"OPYARD_{platform.name}_FORMATS", (f.name for f in plan.formats_of(platform))),
             _set(f"OPYARD_{platform.name}_FORMAT_TYPES", format_types),
         ]
         if sdk := platform.sdk:
