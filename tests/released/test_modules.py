@@ -56,6 +56,14 @@ def test_a_pickle_opens_as_a_whole_module(variant):
     assert_works_as_released(pickle.loads(pickle.dumps(module)), variant)
 
 
+def test_a_pickle_opens_with_its_classes_alone_allowed(variant):
+    """torch matches an allowed class by its `__module__`, which must stay as the file has it."""
+    module = load(f"modules/{variant}.module.pt")
+    with torch.serialization.safe_globals([type(part) for part in module.modules()]):
+        guarded = torch.load(STORED / f"modules/{variant}.module.pt", weights_only=True)
+    assert_works_as_released(guarded, variant)
+
+
 def test_a_state_dict_loads(variant):
     state = load(f"modules/{variant}.state.pt")
     module = blank_module(variant, state)
