@@ -27,8 +27,8 @@ struct alignas(kBytes) Piece {
 
 template <class Format, int kBytesOfPiece>
 struct Record {
-  static constexpr int kPieceBytes = kBytesOfPiece,
-                       kPieceChannels = 8 * kPieceBytes / Format::kBits;
+  static constexpr int kPieceBytes = kBytesOfPiece;
+  static constexpr int kPieceChannels = 8 * kPieceBytes / Format::kBits;
   static_assert(Format::kBits == 4 || Format::kBits == 8, "the main loops read 4 or 8 bits");
   static_assert(Format::kGroupMultiple % 16 == 0, "the main loops take 16 channels or more");
 

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/tensor.h"
 #include "generated/formats.h"
+#include "ops/common/dtypes.h"
 
 namespace opyard {
 
@@ -28,7 +29,11 @@ struct PlainWeights {
         minimums(minimums.as<uint16_t>()),
         outputs(qweight.shape[1]),
         row_bytes(qweight.shape[2]),
-        groups(scales.shape[2]) {}
+        groups(scales.shape[2]) {
+    if (scales.dtype != DType::float16 && scales.dtype != DType::bfloat16) {
+      refuse_dtype(scales.dtype, "float16 or bfloat16 scales");
+    }
+  }
 
   // The codes of output n.
   OPYARD_HOST_DEVICE uint8_t* row(int64_t expert, int64_t n) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/tensor.h"
+#include "ops/common/dtypes.h"
 
 namespace opyard {
 
@@ -40,7 +41,10 @@ struct Routing {
         experts(op.E),
         top_k(op.top_k),
         renormalize(op.renormalize),
-        wide_indices(op.topk_indices.dtype == DType::int64) {}
+        wide_indices(op.topk_indices.dtype == DType::int64) {
+    require_float_type(dtype);
+    require_index_type(op.topk_indices.dtype);
+  }
 
   OPYARD_HOST_DEVICE int32_t expert(int32_t route) const {
     return wide_indices ? static_cast<int64_t*>(indices)[route]

@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "ops/common/dtypes.h"
+
 namespace opyard::ascend {
 namespace {
 
@@ -11,9 +13,10 @@ aclTensor* describe(const Tensor& tensor) {
   // A contiguous tensor's storage has its shape. Any other's is the flat span that it reaches.
   int64_t span = 1, dense = 1;
   bool contiguous = true;
-  for (int axis = tensor.rank - 1; axis >= 0; dense *= tensor.shape[axis--]) {
+  for (int axis = tensor.rank - 1; axis >= 0; --axis) {
     span += (tensor.shape[axis] - 1) * tensor.strides[axis];
     contiguous &= tensor.strides[axis] == dense;
+    dense *= tensor.shape[axis];
   }
   return aclCreateTensor(tensor.shape, tensor.rank, acl_type(tensor.dtype), tensor.strides, 0,
                          ACL_FORMAT_ND, contiguous ? tensor.shape : &span,
@@ -27,15 +30,18 @@ aclDataType acl_type(DType dtype) {
       {kInt4, ACL_INT4},           {DType::uint8, ACL_UINT8},  {DType::int32, ACL_INT32},
       {DType::uint32, ACL_UINT32}, {DType::int64, ACL_INT64},  {DType::float16, ACL_FLOAT16},
       {DType::bfloat16, ACL_BF16}, {DType::float32, ACL_FLOAT}};
-  return types.at(dtype);
+  const auto found = types.find(dtype);
+  if (found == types.end()) refuse_dtype(dtype, "only the types that aclnn has");
+  return found->second;
 }
 
 Tensor reshaped(Tensor tensor, const std::vector<int64_t>& shape) {
   tensor.rank = shape.size();
   int64_t dense = 1;
-  for (int axis = tensor.rank - 1; axis >= 0; dense *= shape[axis--]) {
+  for (int axis = tensor.rank - 1; axis >= 0; --axis) {
     tensor.shape[axis] = shape[axis];
     tensor.strides[axis] = dense;
+    dense *= shape[axis];
   }
   return tensor;
 }

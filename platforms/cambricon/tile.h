@@ -1,8 +1,9 @@
-// Pieces of a row as floats in NRAM, a core's own memory and the only one that it computes in.
+// Tiles of a row as floats in NRAM, a core's own memory and the only one that it computes in.
 #pragma once
 
 #include <cmath>
 
+#include "ops/common/dtypes.h"
 #include "vendor.h"
 
 namespace opyard::cambricon {
@@ -19,7 +20,8 @@ __mlu_func__ int padded(int count) { return (count + 63) / 64 * 64; }
 
 __mlu_func__ int tile_size(int64_t left) { return left < kTile ? left : kTile; }
 
-// Loads `count` elements from `first` on. The padding becomes 0.
+// Loads `count` elements from `first` on. The padding becomes 0. For this and `store`, the host
+// must have called require_float_type.
 __mlu_func__ void load(float* tile, const void* array, DType dtype, int64_t first, int count) {
   if (dtype == DType::float32) {
     __bang_write_value(tile + padded(count) - 64, 64, 0.f);

@@ -18,8 +18,11 @@ inline Place source_of(int word, int field, int fields, bool is_a_8bit) {
   const int quads_apart = fields == 8 ? field % 2 * 4 + field / 2 : field;
   const int value = word * fields + (is_a_8bit ? quads_apart : pairs_apart);
   const int thread = value / 32, v = value % 32, run = is_a_8bit ? 4 : 2;
-  return {uint8_t(thread % 4 * run + v % run + v / run % 2 * 4 * run),
-          uint8_t(v / run / 2 * 8 + thread / 4)};
+  // A thread has runs of neighbouring channels: two runs of one output, then of the eighth after
+  // it.
+  const int k = (v / run % 2 * 4 + thread % 4) * run + v % run;
+  const int n = v / run / 2 * 8 + thread / 4;
+  return {uint8_t(k), uint8_t(n)};
 }
 
 // `value_at(k, n)` gives a weight in its low bits, with anything above them.
@@ -28,8 +31,9 @@ void write_marlin(const Op& op, const Context& context, ValueAt value_at) {
   const int bits = op.num_bits, fields = 32 / bits;
   const int height = op.is_a_8bit ? 32 : 16, width = kTile / height;
   Place places[kTile];
-  for (int i = 0; i < kTile; ++i)
+  for (int i = 0; i < kTile; ++i) {
     places[i] = source_of(i / fields, i % fields, fields, op.is_a_8bit);
+  }
 
   const int64_t values = op.size_k * op.size_n, across = op.size_n / width;
   parallel_for(threads_for(context, values), values / kTile, [&](int64_t tile) {

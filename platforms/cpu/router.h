@@ -27,10 +27,13 @@ class TokenRouter {
       choose();
       weigh();
     } else {
-      for (int32_t j = 0; j < r_.top_k; ++j)
-        weights_[j] = 0, r_.set_expert(first_ + j, padding ? -1 : j);
+      for (int32_t j = 0; j < r_.top_k; ++j) {
+        weights_[j] = 0;
+        r_.set_expert(first_ + j, padding ? -1 : j);
+      }
     }
-    for (int32_t j = 0; r_.token_expert_indices && j < r_.top_k; ++j) {
+    if (!r_.token_expert_indices) return;
+    for (int32_t j = 0; j < r_.top_k; ++j) {
       r_.token_expert_indices[first_ + j] = j * r_.tokens + token_;
     }
   }
@@ -48,8 +51,9 @@ class TokenRouter {
   bool normalize() {
     if (!takes_softmax(kRouter)) return true;
     Floats highest = splat(-INFINITY), sums{};
-    for (int64_t e = 0; e < r_.experts; e += kLanes)
+    for (int64_t e = 0; e < r_.experts; e += kLanes) {
       highest = logit(e) > highest ? logit(e) : highest;
+    }
     peak_ = reduce_lanes(highest, [](Floats a, Floats b) { return a > b ? a : b; });
     for (int64_t e = 0; e < r_.experts; e += kLanes) sums += exp_nonpositive(logit(e) - peak_);
     total_ = sum_lanes(sums);
@@ -86,9 +90,11 @@ class TokenRouter {
     uint32_t open = 0;
     for (int g = 0; g < r_.groups; ++g) {
       int ahead = 0;
-      for (int o = 0; o < r_.groups; ++o)
-        ahead += o < g ? scores[o] >= scores[g] : scores[o] > scores[g];
-      open |= uint32_t{ahead < r_.top_groups} << g;
+      for (int other = 0; other < r_.groups; ++other) {
+        const bool wins_tie = scores[other] == scores[g] && other < g;
+        if (scores[other] > scores[g] || wins_tie) ++ahead;
+      }
+      if (ahead < r_.top_groups) open |= 1u << g;
     }
     return open;
   }
@@ -96,9 +102,10 @@ class TokenRouter {
   // The weights hold the best scores so far, falling. An equal score ranks behind earlier ones.
   void choose() {
     int32_t held = 0;
-    const auto offer = [&](float score, int32_t expert) {
+    const auto insert = [&](float score, int32_t expert) {
       if (held == r_.top_k && !(score > weights_[held - 1])) return;
-      int32_t at = held < r_.top_k ? held++ : held - 1;
+      if (held < r_.top_k) ++held;
+      int32_t at = held - 1;
       for (; at > 0 && score > weights_[at - 1]; --at) {
         weights_[at] = weights_[at - 1];
         r_.set_expert(first_ + at, r_.expert(first_ + at - 1));
@@ -109,22 +116,23 @@ class TokenRouter {
     const int32_t size = r_.experts / r_.groups;
     const uint32_t open = open_groups(size);
     for (int g = 0; g < r_.groups; ++g) {
-      if (open >> g & 1) for_scores(g * size, (g + 1) * size, offer);
+      if (open & (1u << g)) for_scores(g * size, (g + 1) * size, insert);
     }
   }
 
   void weigh() {
     const int64_t top_k = r_.top_k;
     // Without a bias, the scores are the logits already.
-    for (int j = 0; r_.bias && j < top_k; ++j)
-      weights_[j] = to_float(logits_[r_.expert(first_ + j)]);
+    if (r_.bias) {
+      for (int j = 0; j < top_k; ++j) weights_[j] = to_float(logits_[r_.expert(first_ + j)]);
+    }
     for (int64_t j = 0; j < top_k; j += kLanes) {
       store(weights_ + j, probability(load(weights_ + j, top_k - j)), top_k - j);
     }
     float chosen = 0;
-    for (int j = 0; r_.renormalize && j < top_k; ++j) chosen += weights_[j];
-    for (int j = 0; j < top_k; ++j)
-      weights_[j] = weights_[j] / (chosen > 0 ? chosen : 1) * r_.scale;
+    for (int j = 0; j < top_k; ++j) chosen += weights_[j];
+    const float divisor = r_.renormalize && chosen > 0 ? chosen : 1;
+    for (int j = 0; j < top_k; ++j) weights_[j] = weights_[j] / divisor * r_.scale;
   }
 
   const Routing& r_;

@@ -1,5 +1,6 @@
 // Chooses the best instruction set that this CPU has, or the one that OPYARD_CPU_LEVEL names.
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <vector>
@@ -46,10 +47,13 @@ std::vector<Level> find_levels() {
 const Backend* choose_level() {
   static const std::vector<Level> levels = find_levels();
   const char* const wanted = getenv("OPYARD_CPU_LEVEL");
-  const bool forced = wanted && *wanted;
-  for (auto level = levels.rbegin(); level != levels.rend(); ++level) {
-    if (forced ? strcmp(wanted, level->backend.variant) != 0 : !level->usable) continue;
-    if (level->usable) return &level->backend;
+  if (!wanted || !*wanted) {
+    const auto is_usable = [](const Level& level) { return level.usable; };
+    return &std::find_if(levels.rbegin(), levels.rend(), is_usable)->backend;
+  }
+  for (const Level& level : levels) {
+    if (strcmp(wanted, level.backend.variant) != 0) continue;
+    if (level.usable) return &level.backend;
     fail(OPYARD_UNSUPPORTED_ERROR, "OPYARD_CPU_LEVEL: this CPU lacks %s", wanted);
   }
   fail(OPYARD_UNSUPPORTED_ERROR, "OPYARD_CPU_LEVEL: '%s' is not one of %s", wanted,

@@ -6,11 +6,12 @@ namespace opyard::OPYARD_TARGET {
 
 constexpr int kBlockWidth = kThreads * kChunk;
 
-// Calls `visit(column, elements left)` for this thread's chunks of a row that a block shares.
+// Calls `visit(column, elements left)` for this thread's chunks of a row that its block works on.
 template <class Visit>
 __device__ void for_my_chunks(int64_t width, Visit visit, int64_t start = 0) {
-  for (int64_t at = start + threadIdx.x * kChunk; at < width; at += kBlockWidth)
+  for (int64_t at = start + threadIdx.x * kChunk; at < width; at += kBlockWidth) {
     visit(at, width - at);
+  }
 }
 
 // RMS normalisation of one row, by the whole block. `out` may be `in`.

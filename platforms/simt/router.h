@@ -16,19 +16,22 @@ namespace opyard::OPYARD_TARGET {
 template <class Order>
 struct Candidate {
   static constexpr int kShift = 8 * sizeof(Order) - 32;
-  static constexpr uint32_t kOwnerMask = kShift ? ~0u : 0x1FFF;
+  static constexpr uint32_t kOwnerMask = kShift > 0 ? ~0u : 0x1FFF, kSign = 1u << 31;
 
   Order order = 0;
 
   __device__ static Candidate of(float score, uint32_t owner) {
     const uint32_t bits = __float_as_uint(fmaxf(score, -INFINITY) + 0.f);  // no NaN, no -0
-    const Order key = bits ^ (uint32_t(int32_t(bits) >> 31) | 1u << 31);
-    return {(key << kShift | kOwnerMask) ^ owner};
+    // Floats sort as integers once their signs are flipped, and the other bits of negative ones.
+    const Order key = bits ^ (uint32_t(int32_t(bits) >> 31) | kSign);
+    // The owner is inverted, so that the lower one wins a tie.
+    return {((key << kShift) | kOwnerMask) ^ owner};
   }
   __device__ int32_t owner() const { return ~uint32_t(order) & kOwnerMask; }
   __device__ float score() const {
-    const uint32_t key = order >> kShift, bits = key >> 31 ? key ^ 1u << 31 : ~key;
-    return __uint_as_float(kShift ? bits : bits & ~kOwnerMask);
+    const uint32_t key = order >> kShift;
+    const uint32_t bits = (key & kSign) != 0 ? key ^ kSign : ~key;
+    return __uint_as_float(kShift > 0 ? bits : bits & ~kOwnerMask);
   }
 };
 
@@ -40,22 +43,22 @@ class TokenRouter {
     padding_ = r_.is_padding && r_.is_padding[token_];
     if (!kNarrow && r_.dtype == DType::float32) {
       load_logits<float>();
+    } else if (r_.dtype == DType::float16) {
+      load_logits<Float16>();
     } else {
-      r_.dtype == DType::float16 ? load_logits<Float16>() : load_logits<BFloat16>();
+      load_logits<BFloat16>();  // Routing refuses any other dtype
     }
-    if (kItems)
+    if (kInRegisters) {
       for_mine([&](int item, uint32_t e) { candidates_[item] = Best::of(logits_[item], e); });
+    }
     if constexpr (takes_softmax(kRouter)) {
       float peak = -INFINITY, total = 0;
       for_mine([&](int item, uint32_t e) { peak = fmaxf(peak, logit(item, e)); });
-      peak_ = kLanes == 1
-                  ? peak
-                  : Best{Order{warp_max(Best::of(peak, 0).order >> Best::kShift)} << Best::kShift}
-                        .score();
+      peak_ = team_peak(peak);
       for_mine([&](int item, uint32_t e) { total += quick_exp(logit(item, e) - peak_); });
       inverse_total_ = quick_divide(1, team_sum(total));
     }
-    if (kItems && has_bias()) {
+    if (kInRegisters && has_bias()) {
       for_mine([&](int item, uint32_t e) {
         candidates_[item] = e < r_.experts ? rate(logits_[item], e) : Best{};
       });
@@ -90,6 +93,7 @@ class TokenRouter {
   using Order = std::conditional_t<kNarrow, uint32_t, uint64_t>;
   using Best = Candidate<Order>;
 
+  static constexpr bool kInRegisters = kItems > 0;
   static constexpr int kHeld = kLanes == 1 ? kItems : 1;  // ranks that a lane holds at a time
 
   struct Pick {
@@ -101,18 +105,25 @@ class TokenRouter {
   __device__ static float team_sum(float x) { return kLanes == 1 ? x : warp_sum(x); }
   __device__ bool has_bias() const { return !kNarrow && r_.bias; }
 
+  __device__ static float team_peak(float mine) {
+    if constexpr (kLanes == 1) return mine;
+    const uint32_t key = warp_max(Best::of(mine, 0).order >> Best::kShift);
+    return Best{Order{key} << Best::kShift}.score();
+  }
+
   __device__ static Order team_max(Order mine) {
     if constexpr (kLanes == 1) return mine;
     const uint32_t key = warp_max(mine >> Best::kShift);
     if constexpr (kNarrow) return key;
-    return Order{key} << Best::kShift | warp_max(mine >> Best::kShift == key ? uint32_t(mine) : 0);
+    const bool has_best_score = (mine >> Best::kShift) == key;
+    return (Order{key} << Best::kShift) | warp_max(has_best_score ? uint32_t(mine) : 0);
   }
 
   // Calls `visit(item, expert)` for this lane's experts. Items past the last expert have a logit of
   // -inf, so they come after all that exist.
   template <class Visit>
   __device__ void for_mine(Visit visit) const {
-    if constexpr (kItems == 0) {
+    if constexpr (!kInRegisters) {
       for (uint32_t e = lane(); e < r_.experts; e += kLanes) visit(0, e);
     } else {
 #pragma unroll
@@ -123,7 +134,7 @@ class TokenRouter {
   // The loads are all in flight before the first is used.
   template <class T>
   __device__ void load_logits() {
-    if constexpr (kItems > 0) {
+    if constexpr (kInRegisters) {
       const T* mine = static_cast<const T*>(r_.logits) + token_ * r_.row_stride + lane();
       T loaded[kItems];
       for_mine([&](int item, uint32_t e) {
@@ -137,13 +148,14 @@ class TokenRouter {
     return float_at(r_.logits, r_.dtype, token_ * r_.row_stride + e);
   }
   __device__ float logit(int item, uint32_t e) const {
-    return kItems ? logits_[item] : read_logit(e);
+    return kInRegisters ? logits_[item] : read_logit(e);
   }
 
   __device__ float probability(float logit) const {
     // A bias may choose experts whose probabilities are all subnormal.
-    if (takes_softmax(kRouter))
+    if (takes_softmax(kRouter)) {
       return (kNarrow ? quick_exp(logit - peak_) : expf(logit - peak_)) * inverse_total_;
+    }
     return 1 / (1 + expf(-fmaxf(logit, -INFINITY)));
   }
 
@@ -151,18 +163,20 @@ class TokenRouter {
     return Best::of(has_bias() ? probability(logit) + r_.bias[e] : logit, e);
   }
 
-  // The best after `last`, or the best of all after none. Subtracting `last` wraps those that
-  // follow it above all the others, so there is no record of those already taken.
+  // The best candidate that is worse than `last`, or the best of all if `last` is none. Subtracting
+  // `last` wraps the worse ones round to the top, so those already taken need not be marked.
   __device__ Best next_after(Best last, uint32_t groups) const {
     Order best = -last.order;
-    const auto offer = [&](Best mine) {
-      if (has_groups(kRouter) &&
-          !(groups >> uint32_t(mine.owner()) / (r_.experts / r_.groups) % 32 & 1))
-        return;
-      best = mine.order - last.order > best ? mine.order - last.order : best;
-    };
-    for_mine(
-        [&](int item, uint32_t e) { offer(kItems ? candidates_[item] : rate(read_logit(e), e)); });
+    for_mine([&](int item, uint32_t e) {
+      const Best mine = kInRegisters ? candidates_[item] : rate(read_logit(e), e);
+      if (has_groups(kRouter)) {
+        // Items past the last expert may name any group.
+        const uint32_t group = uint32_t(mine.owner()) / (r_.experts / r_.groups) % 32;
+        if (((groups >> group) & 1) == 0) return;
+      }
+      const Order wrapped = mine.order - last.order;
+      best = wrapped > best ? wrapped : best;
+    });
     return {team_max(best) + last.order};
   }
 
@@ -198,7 +212,8 @@ class TokenRouter {
       }
       const bool counts = ranked && rank < r_.top_k;
       const float logit = has_bias() && counts ? read_logit(mine.owner()) : mine.score();
-      picks[i] = {ranked ? mine.owner() : padding_ ? -1 : rank, counts ? probability(logit) : 0};
+      const int32_t unranked_expert = padding_ ? -1 : rank;
+      picks[i] = {ranked ? mine.owner() : unranked_expert, counts ? probability(logit) : 0};
       sum += picks[i].weight;
     }
     return sum;
@@ -207,8 +222,8 @@ class TokenRouter {
   const Routing& r_;
   const int32_t token_;
   bool padding_;
-  float logits_[kItems ? kItems : 1];
-  Best candidates_[kItems ? kItems : 1];
+  float logits_[kInRegisters ? kItems : 1];
+  Best candidates_[kInRegisters ? kItems : 1];
   float peak_ = 0, inverse_total_ = 0;
   uint32_t open_groups_ = 0;
 };
@@ -224,7 +239,7 @@ __global__ void route_tokens(const Routing routing) {
 
 template <Router kRouter, int kLanes, int kItems>
 void route_in_teams(const Routing& routing, const Context& context) {
-  constexpr bool kCanNarrow = kItems && !has_groups(kRouter);
+  constexpr bool kCanNarrow = kItems > 0 && !has_groups(kRouter);
   const bool narrow = routing.dtype != DType::float32 && !routing.bias;
   const auto kernel = narrow
                           ? route_tokens<TokenRouter<kRouter, kLanes, kItems, kCanNarrow>, kLanes>
@@ -240,12 +255,12 @@ void route(const Op& op, const Context& context) {
     if (op.E <= 8) return route_in_teams<kRouter, 1, 8>(routing, context);
   }
   const int64_t items = ceil_div(op.E, kWarpSize);
-  (items <= 2    ? route_in_teams<kRouter, kWarpSize, 2>
-   : items <= 4  ? route_in_teams<kRouter, kWarpSize, 4>
-   : items <= 8  ? route_in_teams<kRouter, kWarpSize, 8>
-   : items <= 12 ? route_in_teams<kRouter, kWarpSize, 12>
-   : items <= 16 ? route_in_teams<kRouter, kWarpSize, 16>
-                 : route_in_teams<kRouter, kWarpSize, 0>)(routing, context);
+  if (items <= 2) return route_in_teams<kRouter, kWarpSize, 2>(routing, context);
+  if (items <= 4) return route_in_teams<kRouter, kWarpSize, 4>(routing, context);
+  if (items <= 8) return route_in_teams<kRouter, kWarpSize, 8>(routing, context);
+  if (items <= 12) return route_in_teams<kRouter, kWarpSize, 12>(routing, context);
+  if (items <= 16) return route_in_teams<kRouter, kWarpSize, 16>(routing, context);
+  route_in_teams<kRouter, kWarpSize, 0>(routing, context);
 }
 
 }  // namespace opyard::OPYARD_TARGET

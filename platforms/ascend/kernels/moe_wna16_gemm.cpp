@@ -60,7 +60,10 @@ Tensor multiply(const MoeWna16Gemm& op, Sequence& sequence) {
 
 void steps(const MoeWna16Gemm& op, Sequence& sequence) {
   if (op.output.count() == 0) return;
-  if (op.L == 0) return void(sequence.zeroed(op.output));
+  if (op.L == 0) {
+    sequence.zeroed(op.output);
+    return;
+  }
   // The padding all lands in a row past the last route.
   const Tensor by_route = sequence.zeroed(sequence.scratch(op.input.dtype, {op.routes + 1, op.N}));
   sequence.call(OPYARD_ACLNN(InplaceIndexCopy), by_route, 0, op.sorted_token_ids,

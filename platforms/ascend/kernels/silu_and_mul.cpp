@@ -8,7 +8,8 @@ namespace opyard::ascend {
 namespace {
 
 void steps(const SiluAndMul& op, Sequence& sequence) {
-  if (op.out.count()) sequence.call(OPYARD_ACLNN(SwiGlu), op.input, -1, op.out);
+  if (op.out.count() == 0) return;
+  sequence.call(OPYARD_ACLNN(SwiGlu), op.input, -1, op.out);
 }
 
 }  // namespace

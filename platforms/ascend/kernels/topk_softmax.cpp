@@ -3,12 +3,14 @@
 #include <aclnnop/aclnn_arange.h>
 #include <aclnnop/aclnn_moe_gating_top_k_softmax_v2.h>
 
+#include "ops/common/dtypes.h"
 #include "platforms/ascend/aclnn.h"
 
 namespace opyard::ascend {
 namespace {
 
 void steps(const TopkSoftmax& op, Sequence& sequence) {
+  require_index_type(op.topk_indices.dtype);
   if (op.M == 0) return;
   // The operator gives its weights the type of its logits, and its indices int32.
   const Tensor logits = sequence.scratch(DType::float32, {op.M, op.E});

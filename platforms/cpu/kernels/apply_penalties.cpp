@@ -49,6 +49,7 @@ void penalize_row(const ApplyPenalties& op, int64_t row, int32_t* counts) {
 }
 
 void run(const ApplyPenalties& op, const Scratch& scratch, const Context& context) {
+  require_index_type(op.token_ids.dtype);
   with_float_type(op.logits.dtype, [&](auto type) {
     parallel_for(threads_for(context, 8 * op.token_ids.count()), scratch.tasks, [&](int64_t task) {
       for (int64_t row = task; row < op.T; row += scratch.tasks) {

@@ -9,7 +9,8 @@ void run(const AwqMarlinRepack& op, const Context& context) {
   write_marlin(op, context, [&](int64_t k, uint64_t n) {
     const uint64_t bit = (k * op.size_n + n) * op.num_bits;
     // AWQ keeps a word's even columns in its low half, and the odd ones in its high half.
-    return op.b_q_weight.as<uint32_t>()[bit / 32] >> (n % 2 * 16 + (n & ~1) * op.num_bits % 32 / 2);
+    const int half = n % 2, bit_in_half = n / 2 * op.num_bits % 16;
+    return op.b_q_weight.as<uint32_t>()[bit / 32] >> (16 * half + bit_in_half);
   });
 }
 

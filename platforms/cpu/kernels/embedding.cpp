@@ -18,6 +18,7 @@ void look_up(const Embedding& op, int64_t token) {
 }
 
 void run(const Embedding& op, const Context& context) {
+  require_index_type(op.ids.dtype);
   with_float_type(op.weight.dtype, [&](auto type) {
     parallel_for(threads_for(context, op.T * op.H), op.T,
                  [&](int64_t token) { look_up<decltype(type)>(op, token); });

@@ -7,12 +7,12 @@
 namespace opyard::OPYARD_TARGET {
 namespace {
 
-constexpr int64_t kStrip = 1024;  // columns whose sums stay in L1
+constexpr int64_t kTileWidth = 1024;  // columns whose sums stay in L1
 
 template <class T>
-void sum_strip(const MoeSum& op, int64_t token, int64_t first) {
-  const int64_t width = lesser(kStrip, op.H - first);
-  Floats sums[kStrip / kLanes] = {};
+void sum_tile(const MoeSum& op, int64_t token, int64_t first) {
+  const int64_t width = lesser(kTileWidth, op.H - first);
+  Floats sums[kTileWidth / kLanes] = {};
   for (int64_t route = token * op.top_k; route < (token + 1) * op.top_k; ++route) {
     if (!counts(op, route)) continue;
     const T* in = op.input.row<T>(route) + first;
@@ -23,10 +23,11 @@ void sum_strip(const MoeSum& op, int64_t token, int64_t first) {
 }
 
 void run(const MoeSum& op, const Context& context) {
+  require_known_types(op);
   with_float_type(op.input.dtype, [&](auto type) {
     parallel_for(threads_for(context, op.input.count()), op.M, [&](int64_t token) {
-      for (int64_t first = 0; first < op.H; first += kStrip) {
-        sum_strip<decltype(type)>(op, token, first);
+      for (int64_t first = 0; first < op.H; first += kTileWidth) {
+        sum_tile<decltype(type)>(op, token, first);
       }
     });
   });

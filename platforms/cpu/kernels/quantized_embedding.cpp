@@ -52,6 +52,7 @@ void look_up(const QuantizedEmbedding& op, int64_t token) {
 }
 
 void run(const QuantizedEmbedding& op, const Context& context) {
+  require_index_type(op.ids.dtype);
   with_format(CpuFormats{}, op.layout.format, [&](auto format) {
     with_half_type(op.out.dtype, [&](auto type) {
       parallel_for(threads_for(context, op.T * op.H), op.T,

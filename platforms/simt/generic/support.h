@@ -38,9 +38,9 @@ __device__ inline Matches warp_matches(int32_t value) {
   const int lane = threadIdx.x % kWarpSize;
   Matches matches{0, 1};
   for (int lanes = 1; lanes < kWarpSize; ++lanes) {
-    const bool same = shuffle_xor(value, lanes) == value;
-    matches.earlier += same && (lane ^ lanes) < lane;
-    matches.alike += same;
+    if (shuffle_xor(value, lanes) != value) continue;
+    ++matches.alike;
+    if ((lane ^ lanes) < lane) ++matches.earlier;
   }
   return matches;
 }

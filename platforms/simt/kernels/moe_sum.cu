@@ -22,6 +22,7 @@ __global__ void sum_routes(const MoeSum op, const ChunkGrid grid) {
 }
 
 void run(const MoeSum& op, const Context& context) {
+  require_known_types(op);
   const ChunkGrid grid{op.M, op.H};
   with_float_type(op.input.dtype, [&](auto type) {
     launch(sum_routes<decltype(type)>, grid.blocks(), kThreads, context, op, grid);

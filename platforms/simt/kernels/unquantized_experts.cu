@@ -63,6 +63,7 @@ __global__ void sum_routes(const UnquantizedExperts op, const T* activations) {
 }
 
 void run(const UnquantizedExperts& op, const Scratch& scratch, const Context& context) {
+  require_index_type(op.topk_ids.dtype);
   const auto blocks = [](int64_t warps) { return blocks_for(ceil_div(warps, kWarps)); };
   with_half_type(op.input.dtype, [&](auto type) {
     using T = decltype(type);
