@@ -1,26 +1,59 @@
-// Prints NVIDIA's choice for each problem on standard input.
+// Answers questions about NVIDIA's GEMM schedules. Each line of standard input is a question, a GPU
+// and three sizes, and each line of output is the answer as a JSON object.
 
 #include <iostream>
 #include <string>
 
 #include "platforms/nvidia/gemm/schedule.h"
 
+using namespace opyard::nvidia;
+
+void print(const char* name, int64_t value) { std::cout << ", \"" << name << "\": " << value; }
+
+void print(const Schedule& schedule) {
+  const char* method = "tiled";
+  if (schedule.method == Method::streamed) method = "streamed";
+  if (schedule.method == Method::wgmma) method = "wgmma";
+  std::cout << ", \"method\": \"" << method << '"';
+  print("tile", schedule.tile);
+  print("planned", schedule.planned);
+}
+
+void answer(const std::string& question, const Gpu& gpu, int64_t a, int64_t b, int64_t c) {
+  if (question == "experts" || question == "odd_experts") {
+    const int64_t tokens = a, routes = a * b, experts = c;
+    const Schedule schedule = experts_schedule(tokens, routes, experts, question == "experts", gpu);
+    print(schedule);
+    print("sums_routes", sums_routes(tokens, routes, kSlab, schedule));
+  } else if (question == "dense") {
+    const DenseSchedule schedule = dense_schedule(a, b, c, /*group_size=*/32, gpu);
+    print(schedule);
+    print("block_rows", schedule.block_rows);
+    print("parts", schedule.parts);
+  } else if (question == "tiled_parts") {
+    print("parts", tiled_parts(a, b, c, gpu));
+  } else if (question == "warp_split") {
+    const WarpSplit split = warp_split(a, b, gpu);
+    print("warps_per_panel", split.warps_per_panel);
+    print("panels_per_warp", split.panels_per_warp);
+    print("cluster_blocks", split.cluster_blocks);
+  } else if (question == "limits") {
+    print("slab", kSlab);
+    print("streamed_tile", kStreamedTile);
+    print("streamed_warps", kStreamedWarps);
+    print("wgmma_tile", kWgmmaTile);
+    print("wgmma_tile_step", kWgmmaTileStep);
+  }
+}
+
 int main() {
-  using namespace opyard::nvidia;
   std::string question;
-  for (int64_t a, b, c, hopper; std::cin >> question >> a >> b >> c >> hopper;) {
-    const Gpu gpu{132, bool(hopper), bool(hopper)};
-    if (question == "experts") {
-      const Schedule s = experts_schedule(a, a * b, c, true, gpu);
-      std::cout << int(s.method) << ' ' << s.tile << ' ' << s.planned << '\n';
-    } else if (question == "dense") {
-      const DenseSchedule s = dense_schedule(a, b, c, kSlab, gpu);
-      std::cout << int(s.method) << ' ' << s.tile << ' ' << s.block_rows << ' ' << s.parts << '\n';
-    } else if (question == "parts") {
-      std::cout << tiled_parts(a, b, c, gpu) << '\n';
-    } else {
-      const WarpSplit s = warp_split(a, b, gpu);
-      std::cout << s.warps_per_panel << ' ' << s.panels_per_warp << ' ' << s.cluster_blocks << '\n';
-    }
+  int multiprocessors;
+  bool is_hopper;
+  int64_t a, b, c;
+  while (std::cin >> question >> multiprocessors >> is_hopper >> a >> b >> c) {
+    std::cout << "{\"question\": \"" << question << '"';
+    answer(question, {multiprocessors, /*overlaps_launches=*/is_hopper, is_hopper}, a, b, c);
+    std::cout << "}\n";
   }
 }

@@ -1,75 +1,131 @@
-"""How NVIDIA's GEMMs choose their tiles. No GPU is needed."""
+"""What NVIDIA's GEMM kernels need of their schedules, however those are tuned. No GPU is needed."""
 
+import json
 import subprocess
 from itertools import product
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import pytest
 
 from ..programs import output, tool
 from ..targets import ROOT
 
-STREAMED, WGMMA, TILED = range(3)
 COUNTS = [1, 2, 7, 8, 9, 33, 100, 700, 4096, 163840]
+WARP_SIZE, LARGEST_CLUSTER = 32, 8
+TILED_TILES = 8, 16, 32, 64  # those that with_tile_tokens knows
+
+
+class Gpu(NamedTuple):
+    multiprocessors: int
+    is_hopper: bool
+
+
+H100, SLICE_OF_H100, A100 = Gpu(132, True), Gpu(16, True), Gpu(108, False)
+each_gpu = pytest.mark.parametrize("gpu", [H100, SLICE_OF_H100, A100], ids=["h100", "mig", "a100"])
 
 
 @pytest.fixture(scope="module")
 def ask(tmp_path_factory):
+    """Gives a dictionary from each problem to its answer."""
     program = tmp_path_factory.mktemp("schedule") / "program"
     source = ROOT / "tests/platforms/nvidia_schedule.cpp"
     output(tool("c++"), "-std=c++17", "-fsanitize=undefined", f"-I{ROOT}", source, "-o", program)
 
-    def answers(question, problems, hopper=1):
-        lines = "".join(f"{question} {a} {b} {c} {hopper}\n" for a, b, c in problems)
+    def answers(question, gpu, *choices):
+        problems = list(product(*choices))
+        start = f"{question} {gpu.multiprocessors} {gpu.is_hopper:d}"
+        lines = "".join(f"{start} {a} {b} {c}\n" for a, b, c in problems)
         done = subprocess.run(program, input=lines, capture_output=True, text=True, check=True)
         assert not done.stderr
-        return [tuple(map(int, line.split())) for line in done.stdout.splitlines()]
+        found = (SimpleNamespace(**json.loads(line)) for line in done.stdout.splitlines())
+        return dict(zip(problems, found, strict=True))
 
     return answers
 
 
-def test_an_expert_layer_streams_few_tokens_and_multiplies_many(ask):
-    assert ask("experts", [(tokens, 8, 128) for tokens in (1, 16, 256, 4096)]) == [
-        (STREAMED, 8, False),
-        (STREAMED, 8, True),
-        (WGMMA, 48, True),
-        (WGMMA, 144, True),
-    ]
+@pytest.fixture(scope="module")
+def limits(ask):
+    return ask("limits", H100, [0], [0], [0])[0, 0, 0]
 
 
-@pytest.mark.parametrize("hopper", [0, 1])
-@pytest.mark.parametrize(("top_k", "experts"), [(1, 1), (2, 8), (4, 60), (8, 384)])
-def test_tiles_grow_with_the_batch(ask, top_k, experts, hopper):
-    methods, tiles, planned = zip(
-        *ask("experts", [(tokens, top_k, experts) for tokens in COUNTS], hopper), strict=True
-    )
-    assert list(tiles) == sorted(tiles)
-    assert set(methods) == ({STREAMED, WGMMA} if hopper else {TILED})
-    # With no plan, a warp looks at all the routes at once.
-    assert all(has or tokens * top_k <= 32 for has, tokens in zip(planned, COUNTS, strict=True))
+def assert_a_kernel_takes_it(schedule, gpu, limits):
+    if schedule.method == "tiled":
+        assert schedule.tile in TILED_TILES
+        return
+    assert gpu.is_hopper
+    if schedule.method == "streamed":
+        assert schedule.tile == limits.streamed_tile
+    else:
+        assert schedule.planned
+        assert 0 < schedule.tile <= limits.wgmma_tile
+        assert schedule.tile % limits.wgmma_tile_step == 0
 
 
-def test_a_dense_layer_is_cut_into_whole_slabs(ask):
-    problems = list(product(COUNTS, [1, 16, 64, 448], [128, 384, 4096, 14336]))
-    found = dict(zip(problems, ask("dense", problems), strict=True))
-    for (_, _, channels), (method, tile, rows, parts) in found.items():
-        assert 0 < rows <= tile and channels % (128 * parts) == 0
-        assert parts == 1 or method == WGMMA
-    assert found[100, 64, 14336][3] > 1, "16 tasks would leave most of the GPU idle"
-    assert found[4096, 64, 14336][3] == 1
+@each_gpu
+def test_a_kernel_takes_every_expert_layer(ask, limits, gpu):
+    found = ask("experts", gpu, COUNTS, [1, 2, 8, 10, 40], [0, 1, 8, 60, 384])
+    for (tokens, top_k, _), schedule in found.items():
+        assert_a_kernel_takes_it(schedule, gpu, limits)
+        if not schedule.planned:
+            assert schedule.method == "streamed"
+            assert tokens * top_k <= WARP_SIZE, "each lane of a warp looks at one route"
+        if schedule.sums_routes:
+            assert (tokens, schedule.method) == (1, "streamed")
+            assert top_k <= limits.streamed_warps, "each warp of a thread block takes one route"
 
 
-def test_few_tiles_are_cut_into_equal_runs_of_groups(ask):
-    problems = list(product([0, *COUNTS], [1, 7, 16, 56, 61], [32, 128, 4096]))
-    found = dict(zip(problems, ask("parts", problems), strict=True))
-    assert all(groups % parts == 0 for (_, groups, _), (parts,) in found.items())
-    assert (found[33, 56, 128], found[700, 56, 128]) == ((8,), (1,))
+def test_only_the_tiled_kernel_gets_layers_that_do_not_fit_slabs(ask, limits):
+    experts = ask("odd_experts", H100, COUNTS, [2], [8])
+    dense = ask("dense", H100, COUNTS, [64], [limits.slab + 32])
+    assert {schedule.method for schedule in (experts | dense).values()} == {"tiled"}
 
 
-def test_every_warp_has_a_slab(ask):
-    problems = list(product(COUNTS, [1, 2, 3, 6, 17, 56, 112], [0]))
-    for (_, slabs, _), (splits, panels, blocks) in zip(
-        problems, ask("share", problems), strict=True
-    ):
-        assert splits <= min(slabs, 8 * blocks)
-        assert splits % blocks == 0 and blocks <= 8
-        assert splits == 1 or panels == 1, "warps add up their sums in the memory of their rings"
+@each_gpu
+@pytest.mark.parametrize(("top_k", "experts"), [(1, 1), (2, 8), (8, 384)])
+def test_tiles_grow_with_the_batch(ask, gpu, top_k, experts):
+    schedules = list(ask("experts", gpu, COUNTS, [top_k], [experts]).values())
+    tiles = [schedule.tile for schedule in schedules]
+    assert tiles == sorted(tiles) and tiles[0] < tiles[-1]
+    if gpu.is_hopper:
+        assert (schedules[0].method, schedules[-1].method) == ("streamed", "wgmma")
+
+
+@each_gpu
+def test_a_kernel_takes_every_dense_layer(ask, limits, gpu):
+    found = ask("dense", gpu, COUNTS, [1, 16, 64, 448], [128, 384, 4096, 14336])
+    for (_, _, channels), schedule in found.items():
+        assert_a_kernel_takes_it(schedule, gpu, limits)
+        if schedule.method == "wgmma":
+            assert 0 < schedule.block_rows <= schedule.tile
+            assert channels % (limits.slab * schedule.parts) == 0
+        else:
+            # These kernels number the rows themselves, and know nothing of parts.
+            assert not schedule.planned
+            assert (schedule.block_rows, schedule.parts) == (schedule.tile, 1)
+
+
+def test_split_k_serves_only_layers_that_would_leave_the_gpu_idle(ask):
+    few_rows, many_rows = ask("dense", H100, [128, 163840], [32], [1 << 20]).values()
+    assert few_rows.parts > 1 and many_rows.parts == 1
+    few_tiles, many_tiles = ask("tiled_parts", H100, [1, 163840], [1024], [128]).values()
+    assert few_tiles.parts > 1 and many_tiles.parts == 1
+
+
+@each_gpu
+def test_the_tiled_kernels_parts_are_equal_runs_of_groups(ask, gpu):
+    found = ask("tiled_parts", gpu, [0, *COUNTS], [1, 7, 16, 56, 61], [32, 128, 4096])
+    for (_, groups, _), answer in found.items():
+        assert answer.parts >= 1 and groups % answer.parts == 0
+
+
+@pytest.mark.parametrize("gpu", [H100, SLICE_OF_H100], ids=["h100", "mig"])
+def test_the_streamed_kernel_takes_every_split(ask, limits, gpu):
+    found = ask("warp_split", gpu, COUNTS, [1, 2, 3, 6, 17, 56, 112], [0])
+    for (_, slabs, _), split in found.items():
+        assert 1 <= split.warps_per_panel <= slabs, "every warp needs a slab"
+        assert split.cluster_blocks <= LARGEST_CLUSTER
+        assert split.warps_per_panel % split.cluster_blocks == 0
+        assert split.warps_per_panel // split.cluster_blocks <= limits.streamed_warps
+        if split.warps_per_panel > 1:
+            assert split.panels_per_warp == 1, "their rings must be free to hold their sums"
