@@ -115,6 +115,13 @@ new-operator:
 growth:
   tests: [tests/matrix/test_growth.py]
   quick: whole
+new-dtype:
+  tests: [tests/matrix/test_new_dtype.py]
+new-format:
+  tests: [tests/matrix/test_new_format.py, -k, not nvidia]
+new-format-nvidia:
+  tools: [nvcc]
+  tests: [tests/matrix/test_new_format.py, -k, nvidia]
 linked:
   tests: [tests/matrix/test_linked.py]
   quick: whole
