@@ -1,5 +1,6 @@
 """The tensors of some safetensors files, read one at a time."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,12 +33,12 @@ def cast_checked(name: str, tensor: Tensor, dtype: torch.dtype) -> Tensor:
     if result.numel() == 0:
         return result
     # The two extremes show any NaN or infinity, and need no memory.
-    extremes = torch.stack(result.aminmax())
-    if not extremes.isfinite().all():
+    lowest, highest = map(float, result.aminmax())
+    if not (math.isfinite(lowest) and math.isfinite(highest)):
         if tensor.isfinite().all():
             raise ArgumentError(f"{name} holds values that are too large for {dtype}")
         raise ArgumentError(f"{name} holds values that are not finite")
-    if result.ndim > 1 and not extremes.any():
+    if result.ndim > 1 and lowest == highest == 0:
         # A download that stopped leaves zeros, but so can pruning, so this is no error.
         warnings.warn("the checkpoint has a matrix of zeros; is a file damaged?", stacklevel=1)
     return result

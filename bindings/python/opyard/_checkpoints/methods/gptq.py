@@ -71,8 +71,8 @@ class Gptq:
         words = matrix.read("qzeros", WORDS, groups, scheme.words(rows))
         if scheme.symmetric:
             # Either version's way to write the middle will do, since some tools mislabel theirs.
-            stored = unpack_zeros(words, scheme.bit, rows)
-            if (stored == scheme.middle - 1).all() or (stored == scheme.middle).all():
+            lowest, highest = map(int, unpack_zeros(words, scheme.bit, rows).aminmax())
+            if lowest == highest and lowest in (scheme.middle - 1, scheme.middle):
                 return Quantized(codes, scales, None)
             warn_of_zero_points("sym")
         if self._version == "gptq":
