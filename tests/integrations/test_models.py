@@ -112,6 +112,21 @@ def saved(tmp_path_factory):
     return convert(folder / "source", folder, packer)[0]
 
 
+@pytest.mark.parametrize("quantised", [True, False])
+def test_the_default_device_does_not_matter(quantised, saved, device):
+    """On an accelerator, that is the default. The CPU has only `meta` to stand in for one."""
+    folder = saved if quantised else saved.with_name("source")
+    for target in {device, torch.device("cpu")}:
+        tokens = torch.tensor([[1, 2, 3]], device=target)
+        expected = opyard.load_model(folder, group_size=None, device=target)(tokens)
+        torch.set_default_device("meta" if device.type == "cpu" else device)
+        try:
+            found = opyard.load_model(folder, group_size=None, device=target)(tokens)
+        finally:
+            torch.set_default_device(None)
+        assert torch.equal(found.logits, expected.logits)
+
+
 def test_it_says_when_bit_is_ignored(saved):
     with pytest.warns(UserWarning, match="bit and group_size are ignored"):
         opyard.load_model(saved, bit=8)

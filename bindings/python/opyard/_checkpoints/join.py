@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .._nn.quantize import cast_scales
 from .._references.common.wna16 import Weights, pack, unpack
 from .._runtime.errors import ArgumentError, UnsupportedError
 from .methods.base import Matrix, Method, Quantized, Scheme
-from .tensors import cast_checked
+from .tensors import check_values
 
 # For each expert, the matrices whose rows follow one another. A linear layer is one expert.
 Projection = Sequence[Sequence[Matrix]]
@@ -59,7 +60,8 @@ def _read_as(method: Method, matrix: Matrix, bit: int, size: int, dtype: torch.d
     """The same weights in codes of `bit` bits, and groups of `size` channels."""
     scheme = method.scheme(matrix.name)
     codes, scales, zeros = method.read(matrix, scheme)
-    scales = cast_checked(f"the tensor of scales of {matrix.name}", scales, dtype)
+    check_values(f"the tensor of scales of {matrix.name}", scales)
+    scales = cast_scales(f"the scales of {matrix.name}", scales, dtype)
     if scheme.bit != bit:
         codes = unpack(codes, scheme.bit)
     if zeros is None and (scheme.bit != bit or not scheme.symmetric):

@@ -27,20 +27,28 @@ def require_shape(name: str, found: Sequence[int], expected: Sequence[int]) -> N
         )
 
 
-def cast_checked(name: str, tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """Casts floats, and refuses those that are not finite, as stored or after the cast."""
-    result = tensor.to(dtype)
-    if result.numel() == 0:
-        return result
-    # The two extremes show any NaN or infinity, and need no memory.
-    lowest, highest = map(float, result.aminmax())
-    if not (math.isfinite(lowest) and math.isfinite(highest)):
-        if tensor.isfinite().all():
-            raise ArgumentError(f"{name} holds values that are too large for {dtype}")
+def _extremes(tensor: Tensor) -> list[float]:
+    """They show any NaN or infinity, and need no memory."""
+    return [float(value) for value in tensor.aminmax()] if tensor.numel() else []
+
+
+def check_values(name: str, tensor: Tensor) -> None:
+    extremes = _extremes(tensor)
+    if not all(map(math.isfinite, extremes)):
         raise ArgumentError(f"{name} holds values that are not finite")
-    if result.ndim > 1 and lowest == highest == 0:
+    if tensor.ndim > 1 and extremes == [0, 0]:
         # A download that stopped leaves zeros, but so can pruning, so this is no error.
         warnings.warn("the checkpoint has a matrix of zeros; is a file damaged?", stacklevel=1)
+
+
+def cast_checked(name: str, tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """Casts floats, and refuses those that are not finite, as stored or after the cast."""
+    check_values(name, tensor)
+    if tensor.dtype == dtype:
+        return tensor
+    result = tensor.to(dtype)
+    if not all(map(math.isfinite, _extremes(result))):
+        raise ArgumentError(f"{name} holds values that are too large for {dtype}")
     return result
 
 

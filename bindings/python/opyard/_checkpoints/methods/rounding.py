@@ -7,7 +7,7 @@ from ... import functional
 from ..._nn.quantize import check_scales, check_scheme, checked_group_size
 from ..._references.common.wna16 import Weights, quantize, unpack
 from ..._runtime.catalog import operators
-from ..tensors import FLOATS, TensorFiles, cast_checked
+from ..tensors import FLOATS, TensorFiles, check_values
 from .base import Matrix, Quantized, Scheme, last_two_axes, tensor_name
 
 GROUP_SIZES = 128, 64, 32
@@ -50,7 +50,7 @@ class Rounding:
 
     def read(self, matrix: Matrix, scheme: Scheme) -> Quantized:
         weight = matrix.read("weight", FLOATS, matrix.rows, matrix.columns)
-        weight = cast_checked(matrix.tensor_name("weight"), weight, weight.dtype)
+        check_values(matrix.tensor_name("weight"), weight)
         bit, group_size, symmetric, _ = scheme
         size = checked_group_size(matrix.name, matrix.columns, group_size, f"int{bit}")
         codes, scales, packed_zeros = _quantize(weight[None], bit, size, self._dtype, symmetric).of(
