@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection, Iterable
 from typing import Any, TypeVar
 
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 T = TypeVar("T")
 
@@ -19,7 +19,8 @@ class HiddenBar(tqdm):  # type: ignore[type-arg]
     """For a library that would show its bar wherever stderr goes."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords | {"disable": True})
+        keywords["disable"] = True
+        super().__init__(*arguments, **keywords)
 
 
 def progress(steps: Collection[T], doing: str) -> Iterable[T]:
