@@ -165,4 +165,4 @@ def test_bench_of_a_model_needs_its_unquantised_weights(tmp_path):
 def test_bench_names_an_option_that_it_cannot_use(small_bench, tmp_path, capsys):
     with pytest.raises(SystemExit, match=r"^opyard: bench: --ggml: "):
         main(["bench", "--ggml", str(tmp_path / "absent.so"), "--bit", "8"])
-    assert capsys.readouterr().err == "Note: `opyard bench experts` has no use for --bit.\n"
+    assert capsys.readouterr().err == "Note: `opyard bench experts` has no use for --bit\n"

@@ -15,7 +15,7 @@ from opyard._cli import main
 from .. import tiny_models
 from ..edits import drop_tensor, edit_config, edit_tensor, edit_tensors
 from ..integrations.test_models import MORE, NEEDS
-from ..logits import logit_error
+from ..logits import largest_error, logit_error
 
 pytestmark = pytest.mark.needs(*NEEDS)
 EMBEDDING, HEAD, NORM = "model.embed_tokens.weight", "lm_head.weight", "model.norm.weight"
@@ -66,6 +66,7 @@ def test_what_is_saved_stays_near_the_model(family, device, tmp_path, monkeypatc
         *((name, ["--all-layers"]) for name in ("deepseek_v3", "mixtral", "qwen2_moe", "llama")),
         ("qwen3_moe", ["--bit", "8", "--group-size", "-1"]),
         ("olmoe", []),
+        ("qwen2", ["--mixed"]),
     ],
 )
 def test_transformers_reads_it(family, options, tmp_path):
@@ -156,3 +157,24 @@ def test_it_says_when_there_is_no_tokenizer(source, tmp_path, capsys):
     (source / "tokenizer.json").unlink()
     assert not (quantize(tmp_path) / "tokenizer.json").exists()
     assert "has no tokenizer files" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("family", "sizes"),
+    [
+        ("granitemoe", {}),  # a tied head, and two group sizes in one expert
+        ("deepseek_v3", {}),
+        ("qwen2_moe", {"intermediate_size": 128}),
+        ("llama", {"attention_bias": True, "vocab_size": 97}),
+    ],
+)
+def test_a_mixed_result_is_what_the_runner_makes(family, sizes, tmp_path, capsys):
+    tiny_models.save(tmp_path / "source", family, **sizes)
+    saved = quantize(tmp_path, "--mixed")
+    assert "transformers reads neither" in capsys.readouterr().err
+    rounded, loaded = opyard.LLM(tmp_path / "source"), opyard.LLM(saved)
+    tokens = list(range(1, 20))
+    assert loaded.weight_bytes == rounded.weight_bytes
+    assert torch.equal(loaded.logits(tokens), rounded.logits(tokens))
+    found = opyard.load_model(saved)(torch.tensor([tokens])).logits[0]
+    assert largest_error(found[:1], rounded.logits(tokens)[:1]) < 0.05

@@ -60,6 +60,7 @@ PACKAGES = {
     "models": ["torch"],
 }
 IMPORTED_WITHOUT_TORCH = "public", "runtime", "cli"
+IMPORTED_LATE = "opyard._cli.running"  # by a command once it runs, so it may import torch
 
 # What the C, C++ and CUDA files of a folder may include of ours. {own} is the folder's last name.
 SHARED = "opyard/*", "core/*", "ops/common/*", "generated/formats.h"
@@ -160,7 +161,9 @@ def python_faults(tree):
             if fault := _import_fault(tree, path, row, found, target):
                 yield f"{path}:{found.line}: imports {target}, but {fault}"
     for path, module, _ in _python_files(tree):
-        is_light = _row_of(module) in IMPORTED_WITHOUT_TORCH
+        is_light = _row_of(module) in IMPORTED_WITHOUT_TORCH and not _is_within(
+            module, IMPORTED_LATE
+        )
         if is_light and (chain := _chain_to_torch(module, eager_imports, set())):
             yield f"{path}: loads torch at import, by {' -> '.join(chain)}"
 

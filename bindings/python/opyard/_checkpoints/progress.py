@@ -23,7 +23,7 @@ class HiddenBar(tqdm):  # type: ignore[type-arg]
         super().__init__(*arguments, **keywords)
 
 
-def progress(steps: Collection[T], doing: str) -> Iterable[T]:
+def progress(steps: Collection[T], doing: str, unit: str = "layer") -> Iterable[T]:
     if steps and bars_are_wanted():
-        return tqdm(steps, doing, unit="layer")
+        return tqdm(steps, doing, unit=unit)
     return steps

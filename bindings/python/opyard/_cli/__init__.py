@@ -12,11 +12,19 @@ from collections.abc import Sequence
 
 from .._runtime.errors import Error
 from .._runtime.version import __version__
-from . import bench, generate, info, output, quantize, resolve
+from . import bench, chat, eval, generate, info, output, quantize, resolve
 from .options import DEFAULT_MODEL as DEFAULT_MODEL
 
-COMMANDS = generate, quantize, bench, info, resolve
-MODELS_EXTRA = "torch", "transformers", "safetensors", "tokenizers", "huggingface_hub", "tqdm"
+COMMANDS = generate, chat, eval, quantize, bench, info, resolve
+MODELS_EXTRA = (
+    "torch",
+    "transformers",
+    "safetensors",
+    "tokenizers",
+    "jinja2",
+    "huggingface_hub",
+    "tqdm",
+)
 
 
 class _PrintVersion(argparse.Action):
@@ -50,7 +58,7 @@ def _describe(error: Exception) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        with output.flushed():
+        with output.flushed(), output.warnings_as_notes():
             options = _parser().parse_args(arguments)
             options.run(options)
     except KeyboardInterrupt:

@@ -47,10 +47,6 @@ BENCHMARKS = {
 DEFAULTS = {"model": shared.DEFAULT_MODEL, "bit": shared.DEFAULT_BIT, "group_size": 128}
 
 
-def _flag(option: str) -> str:
-    return "--" + option.replace("_", "-")
-
-
 def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
     listing = "".join(f"  {name:13}{one.summary}\n" for name, one in BENCHMARKS.items())
     parser = commands.add_parser(
@@ -96,7 +92,7 @@ def run(options: argparse.Namespace) -> None:
     every_option = {name for one in BENCHMARKS.values() for name in one.options}
     for name in sorted(every_option - set(benchmark.options)):
         if getattr(options, name):
-            note(f"`opyard bench {options.what}` has no use for {_flag(name)}")
+            note(f"`opyard bench {options.what}` has no use for {shared.flag(name)}")
     given = {name: getattr(options, name) for name in benchmark.options}
     given |= {name: value for name, value in DEFAULTS.items() if given.get(name, value) is None}
 

@@ -10,9 +10,17 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 DEFAULT_MODEL = "ibm-granite/granite-3.1-1b-a400m-instruct"
 DEFAULT_BIT = 4
 WITH_DEFAULT = " (default: %(default)s)"
+RUNNER_ROUNDING = (
+    "For the experts, or a dense model's MLP, of an unquantised checkpoint. Attention and the head "
+    "get 8 bits. A quantised checkpoint is run as it is."
+)
 MAX_THREADS = 1024
 # How often an idle OpenMP thread checks for work before it sleeps. GCC's default is 300,000.
 SPIN_COUNT = 3000
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
 
 
 def whole_number(least: int, most: int) -> Callable[[str], int]:

@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -34,7 +35,7 @@ def tell(text: str, end: str = "\n") -> None:
 
 
 def note(text: str) -> None:
-    tell(f"Note: {text}.")
+    tell(f"Note: {text}")
 
 
 @contextmanager
@@ -46,3 +47,11 @@ def flushed() -> Iterator[None]:
         yield
     finally:
         write("")
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[None]:
+    """Python would add a file name and a line of source to each."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: note(str(message))
+        yield

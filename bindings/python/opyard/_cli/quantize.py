@@ -11,6 +11,11 @@ from .._runtime.errors import UnsupportedError, speaking_as
 from . import options as shared
 from .output import note, status_for
 
+MIXED_COST = (
+    "a --mixed result is for Opyard. transformers reads neither experts with zero points nor a "
+    "quantised tied head, and vLLM may not; leave out --mixed for a result that they read"
+)
+
 
 def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
     parser = commands.add_parser(
@@ -26,13 +31,20 @@ def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
         metavar="FOLDER",
         help="new, empty, or an unchanged result of this command, which is replaced",
     )
-    add(
+    layers = parser.add_mutually_exclusive_group()
+    layers.add_argument(
+        "--mixed",
+        action="store_true",
+        help="save what `opyard generate` makes of MODEL: zero points, and 8 bits for attention "
+        "and the head. It is faster and more accurate, but other programs may not read it",
+    )
+    layers.add_argument(
         "--all-layers",
         action="store_true",
         help="round attention and shared experts too: smaller and faster, but at 4 bits much "
         "less accurate",
     )
-    shared.add_rounding(parser, None, "the largest of 128, 64 and 32 that fits")
+    shared.add_rounding(parser, None, "one that fits")
     shared.add_hardware(parser)
     return parser
 
@@ -71,7 +83,8 @@ def run(options: argparse.Namespace) -> None:
     from .._nn.devices import resolve
 
     device = resolve("quantize", options.device)
-    request = Request(options.bit or shared.DEFAULT_BIT, options.group_size, options.all_layers)
+    bit = options.bit or shared.DEFAULT_BIT
+    request = Request(bit, options.group_size, options.all_layers, options.mixed)
     with speaking_as("quantize"), _unwinding_on_signals():
         checkpoint = Checkpoint(options.model, device)
         if checkpoint.quant_method is not None:
@@ -79,5 +92,7 @@ def run(options: argparse.Namespace) -> None:
         contents = contents_of(checkpoint)
         plan = make_plan(checkpoint, request, contents)
         save(options.model, checkpoint, contents, plan, options.folder, note)
-    if any("input_linear" in block.layout[0] for block in checkpoint.blocks.values()):
+    if options.mixed:
+        note(MIXED_COST)
+    elif any("input_linear" in block.layout[0] for block in checkpoint.blocks.values()):
         note("transformers alone cannot read Granite's quantised experts")

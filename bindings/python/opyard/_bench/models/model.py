@@ -48,7 +48,7 @@ def run(report: Report, device: torch.device, model: str, bit: int, group_size: 
     if Checkpoint(model).quant_method is not None:
         raise ArgumentError(
             f"bench: --model: {model} is quantised, but this benchmark's peer needs the "
-            "unquantised weights"
+            "unquantised weights; `opyard eval` scores a quantised model"
         )
     with reading(f"the tokenizer of {model}"):
         tokenizer = AutoTokenizer.from_pretrained(model, trust_remote_code=False)

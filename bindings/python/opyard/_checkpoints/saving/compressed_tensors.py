@@ -1,5 +1,6 @@
 """The tensors and settings of compressed-tensors' `pack-quantized` format."""
 
+import re
 from collections.abc import Collection, Iterator
 
 import torch
@@ -38,13 +39,33 @@ def _config_group(scheme: Scheme, targets: list[str]) -> Settings:
     return {"targets": targets, "weights": weights}
 
 
+def _targets(schemes: dict[str, Scheme]) -> dict[Scheme, list[str]]:
+    """Matrices of one scheme whose names differ only in their numbers get one pattern."""
+    distinct = set(schemes.values())
+    # The class Linear leaves out a head and an embedding, which only a mixed plan rounds.
+    if len(distinct) == 1 and all(scheme.symmetric for scheme in distinct):
+        return {distinct.pop(): ["Linear"]}
+    by_pattern: dict[str, list[str]] = {}
+    for name in schemes:
+        pattern = r"\d+".join(map(re.escape, re.split(r"(?<=\.)\d+(?=\.)", name)))
+        by_pattern.setdefault(pattern, []).append(name)
+    targets: dict[Scheme, list[str]] = {scheme: [] for scheme in schemes.values()}
+    for pattern, names in by_pattern.items():
+        if len(names) > 1 and len({schemes[name] for name in names}) == 1:
+            targets[schemes[names[0]]].append(f"re:{pattern}$")
+        else:
+            for name in names:
+                targets[schemes[name]].append(name)
+    return targets
+
+
 def settings(schemes: dict[str, Scheme], whole: Collection[str]) -> Settings:
     """`schemes` has each matrix that was rounded, and `whole` the linear layers that were not."""
-    (scheme,) = set(schemes.values())
+    groups = (_config_group(scheme, targets) for scheme, targets in _targets(schemes).items())
     return {
         "quant_method": "compressed-tensors",
         "format": "pack-quantized",
         "quantization_status": "compressed",
-        "config_groups": {"group_0": _config_group(scheme, ["Linear"])},
+        "config_groups": {f"group_{number}": group for number, group in enumerate(groups)},
         "ignore": sorted(whole),
     }

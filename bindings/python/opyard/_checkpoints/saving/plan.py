@@ -6,11 +6,15 @@ from typing import NamedTuple
 from ..._runtime.errors import ArgumentError, UnsupportedError
 from ..checkpoint import Checkpoint
 from ..join import COLUMN_MULTIPLE
-from ..methods.base import WHOLE_ROW
+from ..methods.base import WHOLE_ROW, Scheme
 from ..methods.rounding import fitting_group_size
+from ..mix import Role, mixed_scheme
 from ..roles import roles
-from ..weights import Rounded
 from .contents import Contents
+
+MLP_NAMES = {"mlp", "feed_forward", "ffn"}
+# The runner takes this matrix of latent attention apart, and so keeps it whole.
+LATENT_UP = ".kv_b_proj"
 
 
 class Request(NamedTuple):
@@ -19,25 +23,64 @@ class Request(NamedTuple):
     bit: int
     group_size: int | None
     all_layers: bool
+    mixed: bool
 
 
-# For each block of experts and each matrix that is rounded.
-Plan = dict[str, Rounded]
+class Plan(NamedTuple):
+    blocks: dict[str, tuple[Scheme, Scheme]]  # for gate and up, and for down
+    matrices: dict[str, Scheme]
 
 
 def make_plan(checkpoint: Checkpoint, request: Request, contents: Contents) -> Plan:
+    if request.mixed:
+        plan = _mixed_plan(checkpoint, request, contents)
+    else:
+        plan = _uniform_plan(checkpoint, request, contents)
+    if not plan.blocks and not plan.matrices:
+        raise UnsupportedError("MODEL: has no experts or linear layers that can be rounded")
+    return plan
+
+
+def _uniform_plan(checkpoint: Checkpoint, request: Request, contents: Contents) -> Plan:
     """One symmetric scheme throughout, since that is all that transformers reads for experts."""
-    names = list(checkpoint.blocks)
+    names = []
     if request.all_layers or not checkpoint.blocks:
         # The head and the routers are sensitive to rounding, and other readers keep them whole.
         for name, role in roles(checkpoint).items():
             _, columns = checkpoint.matrices[name]
             if role == "linear" and name in contents.linear and columns % COLUMN_MULTIPLE == 0:
                 names.append(name)
-    if not names:
-        raise UnsupportedError("MODEL: has no experts or linear layers to round")
-    group_size = _common_group_size(checkpoint, names, request.group_size)
-    return dict.fromkeys(names, Rounded(request.bit, group_size, symmetric=True))
+    layers = [*checkpoint.blocks, *names]
+    _require_fit(checkpoint, layers, request.group_size)
+    size = request.group_size or _common_group_size(checkpoint, layers)
+    scheme = Scheme(request.bit, size, symmetric=True)
+    return Plan(dict.fromkeys(checkpoint.blocks, (scheme, scheme)), dict.fromkeys(names, scheme))
+
+
+def _mixed_plan(checkpoint: Checkpoint, request: Request, contents: Contents) -> Plan:
+    """What the runner makes of an unquantised checkpoint."""
+
+    def scheme(role: Role, columns: int) -> Scheme | None:
+        return mixed_scheme(role, columns, request.bit, request.group_size)
+
+    plan, mlps = Plan({}, {}), []
+    _require_fit(checkpoint, list(checkpoint.blocks), request.group_size)
+    for name, block in checkpoint.blocks.items():
+        gate_up, down = scheme("mlp", block.hidden_size), scheme("mlp", block.intermediate_size)
+        assert gate_up and down  # the sizes were checked above
+        plan.blocks[name] = gate_up, down
+    # An embedding is among the linear layers' matrices only if the head is tied to it.
+    for name, role in roles(checkpoint).items():
+        if name not in contents.linear or role == "router" or name.endswith(LATENT_UP):
+            continue
+        _, columns = checkpoint.matrices[name]
+        is_mlp = not checkpoint.blocks and not MLP_NAMES.isdisjoint(name.split("."))
+        if found := scheme("mlp" if is_mlp else "other", columns):
+            plan.matrices[name] = found
+            if is_mlp:
+                mlps.append(name)
+    _require_fit(checkpoint, mlps, request.group_size)
+    return plan
 
 
 def _input_sizes(checkpoint: Checkpoint, name: str) -> list[int]:
@@ -48,18 +91,21 @@ def _input_sizes(checkpoint: Checkpoint, name: str) -> list[int]:
     return [columns]
 
 
-def _common_group_size(checkpoint: Checkpoint, names: list[str], wanted: int | None) -> int:
-    """Refuses a size that does not fit now, and not when that layer is reached."""
-    sizes = [(name, columns) for name in names for columns in _input_sizes(checkpoint, name)]
-    fitting = fitting_group_size(math.gcd(*(columns for _, columns in sizes)))
-    for name, columns in sizes:
-        if columns % COLUMN_MULTIPLE:
-            raise UnsupportedError(
-                f"MODEL: {name} has {columns} inputs, which is no multiple of {COLUMN_MULTIPLE}"
-            )
-        if wanted is not None and wanted != WHOLE_ROW and columns % wanted:
-            raise ArgumentError(
-                f"--group-size: must be one that divides the {columns} inputs of {name}, but got "
-                f"{wanted}; {fitting} fits every layer"
-            )
-    return wanted or fitting
+def _common_group_size(checkpoint: Checkpoint, layers: list[str]) -> int:
+    sizes = (columns for name in layers for columns in _input_sizes(checkpoint, name))
+    return fitting_group_size(math.gcd(*sizes))
+
+
+def _require_fit(checkpoint: Checkpoint, layers: list[str], group_size: int | None) -> None:
+    """Refuses a layer that cannot be rounded now, and not when its turn comes."""
+    for name in layers:
+        for columns in _input_sizes(checkpoint, name):
+            if columns % COLUMN_MULTIPLE:
+                raise UnsupportedError(
+                    f"MODEL: {name} has {columns} inputs, which is no multiple of {COLUMN_MULTIPLE}"
+                )
+            if group_size is not None and group_size != WHOLE_ROW and columns % group_size:
+                raise ArgumentError(
+                    f"--group-size: must be one that divides the {columns} inputs of {name}, but "
+                    f"is {group_size}; {_common_group_size(checkpoint, layers)} fits every layer"
+                )

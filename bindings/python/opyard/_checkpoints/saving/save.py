@@ -36,20 +36,19 @@ class _Converter:
     def tensors(self) -> Tensors:
         # These come first, so that a fault among them is found before the long work.
         for name in sorted(self._contents.dtypes, key=in_numeric_order):
-            if matrix_name(name) not in self._plan:
+            if matrix_name(name) not in self._plan.matrices:
                 yield name, self._checkpoint.tensor(name, dtype=self._contents.dtypes[name])
-        for name in progress(self._plan, "Rounding"):
-            if name in self._checkpoint.blocks:
-                yield from self._experts(name)
+        for name in progress([*self._plan.blocks, *self._plan.matrices], "Rounding"):
+            if name in self._plan.blocks:
+                yield from self._experts(name, *self._plan.blocks[name])
             else:
-                rounded = self._checkpoint.linear(name, **self._plan[name]._asdict())
-                yield from self._matrix(name, name, *rounded["weights"])
+                yield from self._linear(name, self._plan.matrices[name])
         self._checkpoint.require_all_read(self._contents.ignored)
 
     def config(self) -> Settings:
         whole: set[str] = set()
         for module, matrix in self._contents.modules.items():
-            if matrix not in self._plan:  # some readers go by the module's name
+            if matrix not in self._plan.matrices:  # some readers go by the module's name
                 whole |= {module, matrix or module}
         config = {k: v for k, v in self._checkpoint.config.items() if k != "torch_dtype"}
         if self._contents.is_wrongly_tied:
@@ -58,29 +57,35 @@ class _Converter:
         config["quantization_config"] = compressed_tensors.settings(self._schemes, whole)
         return config
 
-    def _experts(self, name: str) -> Tensors:
+    def _experts(self, name: str, first: Scheme, second: Scheme) -> Tensors:
         """Each expert gets a gate, an up and a down matrix of its own, as other readers expect."""
         block = self._checkpoint.blocks[name]
         layout = block.layout if len(block.layout) == 3 else LAYOUTS[0]
-        rounded = self._checkpoint.experts(name, **self._plan[name]._asdict())
+        sizes = first.group_size, second.group_size
+        rounded = self._checkpoint.experts(
+            name, bit=first.bit, group_size=sizes, symmetric=first.symmetric
+        )
         for expert in range(block.experts):
             gate, up, down = (f"{name}.{part.format(expert)}" for part in layout)
             codes, scales, zeros = rounded["gate_up"].of(expert)
             for half, matrix in enumerate((gate, up)):
                 own_zeros = None if zeros is None else zeros.chunk(2)[half]
                 yield from self._matrix(
-                    matrix, name, codes.chunk(2)[half], scales.chunk(2)[half], own_zeros
+                    matrix, first, codes.chunk(2)[half], scales.chunk(2)[half], own_zeros
                 )
-            yield from self._matrix(down, name, *rounded["down"].of(expert))
+            yield from self._matrix(down, second, *rounded["down"].of(expert))
+
+    def _linear(self, name: str, scheme: Scheme) -> Tensors:
+        rounded = self._checkpoint.linear(
+            name, bit=scheme.bit, group_size=scheme.group_size, symmetric=scheme.symmetric
+        )
+        return self._matrix(name, scheme, *rounded["weights"])
 
     def _matrix(
-        self, name: str, layer: str, codes: Tensor, scales: Tensor, zeros: Tensor | None
+        self, name: str, scheme: Scheme, codes: Tensor, scales: Tensor, zeros: Tensor | None
     ) -> Tensors:
-        bit, group_size, symmetric = self._plan[layer]
-        if group_size is None:  # the reader chose one
-            group_size = codes.shape[1] * 8 // bit // scales.shape[1]
-        self._schemes[name] = Scheme(bit, group_size, symmetric)
-        return compressed_tensors.matrix_tensors(name, bit, codes, scales, zeros)
+        self._schemes[name] = scheme
+        return compressed_tensors.matrix_tensors(name, scheme.bit, codes, scales, zeros)
 
 
 def _matching(folder: Path, patterns: tuple[str, ...]) -> set[Path]:

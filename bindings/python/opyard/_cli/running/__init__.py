@@ -1,0 +1,1 @@
+"""The parts of the commands that need torch. A command imports them only once it runs."""
