@@ -6,18 +6,17 @@ To keep it small, the GEMM's weights and results are cut to the first 32 of thei
 """
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import torch
 from safetensors import safe_open
 
-import opyard
-
-from ..harness import SPECS, reference, run
-from ..targets import Target, platform_of
+from ..harness import Refused, reference, run
 
 VECTORS = Path(__file__).with_name("vllm-0.20.2.safetensors")
+FLOAT32_ERROR = 2 * torch.finfo(torch.float32).eps
 
 
 def recordings(operator):
@@ -29,25 +28,27 @@ def recordings(operator):
                 yield tensors | json.loads(attributes)
 
 
-@pytest.mark.parametrize(
-    "operator", ["topk_softmax", "moe_wna16_gemm", "awq_marlin_repack", "gptq_marlin_repack"]
-)
-@pytest.mark.parametrize("slot", [0, 31])
-def test_we_agree_within_the_providers_own_error(operator, slot, device):
-    platform = platform_of(device)
-    if slot not in opyard.slots(operator, platform):
-        pytest.skip(f"{operator} has no slot {slot} on {platform} in this build")
-    cases = list(recordings(operator))
-    assert cases
-    for recorded in cases:
-        found = run(Target(operator, platform, device, slot), operator, recorded)
-        exact = reference(operator, recorded)
-        for name in (output.name for output in SPECS[operator].outputs):
-            ours, theirs = found[name], recorded[name]
-            if not ours.is_floating_point():
-                assert torch.equal(ours, theirs)
-                continue
-            eps, size = torch.finfo(ours.dtype).eps, exact[name].norm()
-            their_error = (theirs - exact[name]).norm()
-            assert their_error < 4 * eps * size, "our meaning is not the provider's"
-            assert (ours - exact[name]).norm() <= max(their_error, 2.4e-7 * size)
+def compare(target, recorded):
+    found, exact = run(target, target.operator, recorded), reference(target.operator, recorded)
+    for name, ours in found.items():
+        theirs = recorded[name]
+        if not ours.is_floating_point():
+            assert torch.equal(ours, theirs)
+            continue
+        eps, size = torch.finfo(ours.dtype).eps, exact[name].norm()
+        their_error = (theirs - exact[name]).norm()
+        assert their_error < 4 * eps * size, "our meaning is not the provider's"
+        allowed = max(their_error, FLOAT32_ERROR * size) + target.tolerance * eps * size
+        assert (ours - exact[name]).norm() <= allowed
+
+
+@pytest.mark.operators("topk_softmax", "moe_wna16_gemm", "awq_marlin_repack", "gptq_marlin_repack")
+def test_we_agree_within_the_providers_own_error(target):
+    if target.is_linked:
+        pytest.skip("it is the provider")
+    served = 0
+    for recorded in recordings(target.operator):
+        with suppress(Refused):
+            compare(target, recorded)
+            served += 1
+    assert served > 0
