@@ -1,5 +1,7 @@
 """Unquantised matrices, rounded to the nearest level as they are read."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -50,13 +52,14 @@ class Rounding:
 
     def read(self, matrix: Matrix, scheme: Scheme) -> Quantized:
         weight = matrix.read("weight", FLOATS, matrix.rows, matrix.columns)
-        check_values(matrix.tensor_name("weight"), weight)
         bit, group_size, symmetric, _ = scheme
         size = checked_group_size(matrix.name, matrix.columns, group_size, f"int{bit}")
-        codes, scales, packed_zeros = _quantize(weight[None], bit, size, self._dtype, symmetric).of(
-            0
-        )
-        check_scales(matrix.name, scales)
+        rounded = _quantize(weight[None], bit, size, self._dtype, symmetric)
+        codes, scales, packed_zeros = rounded.of(0)
+        # The scales show weights that are not finite, or all zero, without another pass over them.
+        if not torch.finfo(self._dtype).tiny < scales.max().item() < math.inf:
+            check_values(matrix.tensor_name("weight"), weight)
+            check_scales(matrix.name, scales)
         if packed_zeros is None:
             return Quantized(codes, scales, None)
         return Quantized(codes, scales, unpack(packed_zeros.T, scheme.bit).T[: matrix.rows])
