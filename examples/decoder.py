@@ -27,7 +27,10 @@ class Layer:
 
         config = checkpoint.config
         heads, kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
-        self.head_counts, self.head_size = (heads, kv_heads, kv_heads), self.output.in_features // heads
+        self.head_counts, self.head_size = (
+            (heads, kv_heads, kv_heads),
+            self.output.in_features // heads,
+        )
         shape = 2, pages, PAGE_SIZE, kv_heads, self.head_size
         self.caches = self.attention_norm.new_empty(shape).unbind()  # keys, and values
 

@@ -15,7 +15,7 @@ from ..programs import output
 # They allocate, view or copy.
 NO_ARITHMETIC = {
     *("empty", "empty_like", "empty_strided", "new_empty"),
-    *("view", "as_strided", "slice", "split_with_sizes", "unsqueeze"),
+    *("view", "flatten", "_reshape_alias", "as_strided", "slice", "split_with_sizes", "unsqueeze"),
     *("to", "_to_copy", "copy_", "resolve_conj", "resolve_neg", "is_neg"),
 }
 
@@ -90,24 +90,27 @@ def test_a_context_that_outgrows_its_first_graph(tmp_path, device, monkeypatch):
 
 
 MEASURE = """
-import resource, sys
+import re, sys
+from pathlib import Path
 import opyard
 
-def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def kilobytes(field):
+    return int(re.search(field + r":\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
 
 llm = opyard.LLM(sys.argv[1])
 llm.generate([[1]], max_tokens=2)
-before = peak()
+loaded = kilobytes("VmRSS")
 for length in 400, 4000:
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     llm.generate([[length % 256] * length], max_tokens=2)
-    print(peak() - before)
+    print(kilobytes("VmHWM") - loaded)
 print("transformers" in sys.modules)
 """
 
 
-@pytest.mark.slow
 def test_ten_times_the_prompt_takes_at_most_ten_times_the_memory(model_folder):
-    short, long, imported_transformers = output(sys.executable, "-c", MEASURE, model_folder).split()
-    assert 0 < int(long) <= 10 * int(short)
+    # This keeps malloc from serving the prompts with memory that loading has freed.
+    printed = output(sys.executable, "-c", MEASURE, model_folder, MALLOC_MMAP_THRESHOLD_="4096")
+    short, long, imported_transformers = printed.split()
+    assert 0 < int(short) < int(long) <= 10 * int(short)
     assert imported_transformers == "False"

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import opyard
-from opyard._models.decoder import Decoder
 from opyard._models.feed_forward import Router
 
 from ..logits import exact_logits, largest_error
@@ -20,24 +19,18 @@ LIMITS = {torch.float16: 0.006, torch.bfloat16: 0.048}
 @contextmanager
 def recording_routes():
     """Gives each router's `(ids, weights)` by position. It works within a CUDA graph too."""
-    routes, step = {}, {}
-    hidden_states, route = Decoder.hidden_states, Router.__call__
+    routes, route = {}, Router.route
 
-    def remember_positions(decoder, batch, **keywords):
-        step["positions"] = batch.positions
-        return hidden_states(decoder, batch, **keywords)
-
-    def remember_routes(router, x):
-        weights, ids = route(router, x)
+    def route_and_record(router, x, step):
+        weights, ids = route(router, x, step)
         if router not in routes:
             routes[router] = [t.new_zeros(TOKENS, t.shape[1]) for t in (ids, weights)]
         for record, found in zip(routes[router], (ids, weights), strict=True):
-            record.index_copy_(0, step["positions"], found)
+            record.index_copy_(0, step.batch.positions, found)
         return weights, ids
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Decoder, "hidden_states", remember_positions)
-        patch.setattr(Router, "__call__", remember_routes)
+        patch.setattr(Router, "route", route_and_record)
         yield routes
 
 

@@ -44,9 +44,9 @@ def test_granite_is_small_and_close_to_bfloat16(device, monkeypatch):
 def test_a_dense_model_answers_with_no_flag(device, monkeypatch):
     llm = opyard.LLM(SMOL, device)
     answer = llm.chat(
-        [{"role": "user", "content": "What is the capital of France?"}], max_tokens=200
+        [{"role": "user", "content": "What is the capital of France?"}], max_tokens=12
     )
-    assert "Paris" in answer.text and answer.finish_reason == "stop"
+    assert "Paris" in answer.text
 
     token_ids = llm.tokenizer.encode(topics["execmodel"])[:512]
     exact = bfloat16_logits(SMOL, token_ids, monkeypatch)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._models.batch import Batch
+from .._models.step import Batch
 from .pages import PAGE_SIZE, pages_for
 from .scheduler import Chunk
 

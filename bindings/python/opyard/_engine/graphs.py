@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._models.batch import Batch
+from .._models.step import Batch
 from .batches import make_batch, table_width, upload_batch
 from .scheduler import Chunk
 
@@ -67,8 +67,11 @@ class DecodeGraphs:
         gc.disable()
         try:
             with (
+                # Starting a capture makes tensors that torch updates for other people's graphs too.
+                torch.inference_mode(False),
                 torch.cuda.device(self._device),
                 torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"),
+                torch.inference_mode(),
             ):
                 output = self._forward(inputs)
         finally:

@@ -1,12 +1,22 @@
 """Attention with grouped heads, on a paged cache."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from .. import _operators as ops
 from .architecture import Architecture, AttentionSpec
-from .batch import Batch, LayerCache
 from .loader import Loader
+from .step import LayerCache, Step
+
+
+class Buffers(NamedTuple):
+    qkv: Tensor
+    heads: Sequence[Tensor]  # the queries, keys and values within `qkv`
+    attended: Tensor
+    attended_heads: Tensor  # the same, as [T, Hq, D]
 
 
 class Attention:
@@ -15,7 +25,6 @@ class Attention:
     ) -> None:
         self._spec, self._eps = spec, model.eps
         self._window = 0 if layer in spec.layers_without_window else spec.window
-        self._head_counts = spec.heads, spec.kv_heads, spec.kv_heads
         query_size, key_size = spec.heads * spec.head_size, spec.kv_heads * spec.head_size
         self._widths = query_size, key_size, key_size
 
@@ -44,20 +53,27 @@ class Attention:
         shape = 2, pages, self._spec.kv_heads, page_size, self._spec.head_size
         return torch.empty(shape, dtype=dtype, device=device).transpose(2, 3).unbind()
 
-    def __call__(self, x: Tensor, batch: Batch, cache: LayerCache, cos_sin: Tensor) -> Tensor:
-        spec, tokens = self._spec, x.shape[0]
-        key_cache, value_cache = cache
-        qkv = self._qkv(x)
-        if self._wide_norms is not None:
-            parts = qkv.split_with_sizes(self._widths, 1)[:2]
-            for part, weight in zip(parts, self._wide_norms, strict=True):
-                ops.rms_norm(part, weight, self._eps, part)
+    def _allocate(self, step: Step) -> Buffers:
+        spec = self._spec
+        head_counts = spec.heads, spec.kv_heads, spec.kv_heads
+        qkv = step.new_tensor(sum(head_counts), spec.head_size)
+        attended = step.new_tensor(spec.heads, spec.head_size)
+        heads = qkv.split_with_sizes(head_counts, 1)
+        return Buffers(qkv.flatten(1), heads, attended.flatten(1), attended)
 
-        heads = qkv.view(tokens, -1, spec.head_size)
-        query, key, value = heads.split_with_sizes(self._head_counts, 1)
+    def forward(self, x: Tensor, step: Step, cache: LayerCache) -> None:
+        """Replaces `x` with the result."""
+        spec, batch = self._spec, step.batch
+        qkv, (query, key, value), attended, attended_heads = step.buffers(Buffers, self._allocate)
+        key_cache, value_cache = cache
+        self._qkv.forward(x, out=qkv)
+        if self._wide_norms is not None:
+            for heads, weight in zip((query, key), self._wide_norms, strict=True):
+                joined = heads.flatten(1)
+                ops.rms_norm(joined, weight, self._eps, joined)
         ops.fused_qk_norm_rope_cache(
             batch.positions,
-            cos_sin,
+            step.cos_sin,
             key,
             value,
             batch.slot_mapping,
@@ -69,7 +85,6 @@ class Attention:
             eps=self._eps,
             clip=spec.clip,
         )
-        out = x.new_empty(tokens, spec.heads, spec.head_size)
         ops.paged_attention(
             query,
             key_cache,
@@ -77,8 +92,8 @@ class Attention:
             batch.block_table,
             batch.cu_seqlens_q,
             batch.seq_lens,
-            out,
+            attended_heads,
             scale=spec.scale,
             window=self._window,
         )
-        return self._output(out.view(tokens, -1))
+        self._output.forward(attended, out=x)

@@ -10,11 +10,11 @@ from .._checkpoints.progress import progress
 from .._nn.linear import Linear
 from .architecture import Architecture, LatentAttentionSpec
 from .attention import Attention
-from .batch import Batch, LayerCache
 from .feed_forward import MixtureOfExperts, Mlp
 from .latent_attention import LatentAttention
 from .loader import Loader
 from .projections import Embedding, FloatLinear, Projection
+from .step import Batch, LayerCache, Step
 
 
 class Layer(NamedTuple):
@@ -53,7 +53,7 @@ def _load_embedding_and_head(loader: Loader, model: Architecture) -> tuple[Embed
         table = head
     else:
         table = loader.floats(embedding_name, model.vocab_size, model.hidden_size)
-    return Embedding(table, model.embedding_scale, loader.checkpoint.dtype), head
+    return Embedding(table, model.embedding_scale), head
 
 
 class Decoder:
@@ -76,21 +76,23 @@ class Decoder:
 
     def hidden_states(self, batch: Batch, caches: list[LayerCache], cos_sin: Tensor) -> Tensor:
         """Writes the batch's tokens to the caches, and returns their `[T, H]` for `logits`."""
-        residual = self._embedding(batch.token_ids)
-        x = torch.empty_like(residual)
+        step, width = Step(batch, cos_sin, self.dtype), self.architecture.hidden_size
+        x, residual = step.new_tensor(width), step.new_tensor(width)
+        self._embedding.forward(batch.token_ids, out=residual)
         ops.rms_norm(residual, self._layers[0].attention_norm, self.architecture.eps, x)
         # Each addition to the residual is fused with the norm that follows it.
         next_norms = [layer.attention_norm for layer in self._layers[1:]] + [self._final_norm]
         for layer, cache, next_norm in zip(self._layers, caches, next_norms, strict=True):
-            x = layer.attention(x, batch, cache, cos_sin)
+            layer.attention.forward(x, step, cache)
             self._add_and_normalize(x, residual, layer.mlp_norm)
-            x = layer.mlp(x)
+            layer.mlp.forward(x, step)
             self._add_and_normalize(x, residual, next_norm)
         return x
 
     def logits(self, hidden_states: Tensor) -> Tensor:
         """float32 `[T, V]`."""
-        rounded = self._head(hidden_states)
+        rounded = hidden_states.new_empty(len(hidden_states), self.architecture.vocab_size)
+        self._head.forward(hidden_states, out=rounded)
         logits = torch.empty_like(rounded, dtype=torch.float32)
         ops.scale_and_add(rounded, logits, scale=self.architecture.logit_scale)
         return logits

@@ -7,7 +7,7 @@ from .. import _operators as ops
 from .._checkpoints.mix import Role
 from .architecture import Architecture, MoeSpec
 from .loader import Loader
-from .projections import FloatLinear
+from .step import Step
 
 # What checkpoints call a layer's experts, and their router. The first is transformers' own name.
 BLOCK_NAMES = "mlp", "block_sparse_moe"
@@ -25,26 +25,35 @@ class Mlp:
         self._activate = getattr(ops, model.activation)
         self._size = size
 
-    def __call__(self, x: Tensor) -> Tensor:
-        gated = x.new_empty(x.shape[0], self._size)
-        self._activate(self._gate_up(x), gated)
-        return self._down(gated)
+    def _allocate(self, step: Step) -> tuple[Tensor, Tensor]:
+        return step.new_tensor(2 * self._size), step.new_tensor(self._size)
+
+    def forward(self, x: Tensor, step: Step) -> None:
+        """Replaces `x` with the result."""
+        gate_up, gated = step.buffers((Mlp, self._size), self._allocate)
+        self._gate_up.forward(x, out=gate_up)
+        self._activate(gate_up, gated)
+        self._down.forward(gated, out=x)
 
 
 class Router:
     def __init__(self, loader: Loader, name: str, hidden_size: int, spec: MoeSpec) -> None:
         self._spec = spec
-        weight = loader.floats(name, spec.experts, hidden_size)
-        self._logits = FloatLinear(weight, None, torch.float32)
+        self._weight = loader.floats(name, spec.experts, hidden_size)
         if spec.scoring == "sigmoid":
             bias_name = f"{name}.e_score_correction_bias"
             self._bias = loader.vector(bias_name, spec.experts, torch.float32)
 
-    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def _allocate(self, step: Step) -> tuple[Tensor, Tensor, Tensor]:
+        logits = step.new_tensor(self._spec.experts, dtype=torch.float32)
+        weights = step.new_tensor(self._spec.top_k, dtype=torch.float32)
+        return logits, weights, step.new_tensor(self._spec.top_k, dtype=torch.int32)
+
+    def route(self, x: Tensor, step: Step) -> tuple[Tensor, Tensor]:
         """Each token's routing weights, and its experts."""
-        spec, logits = self._spec, self._logits(x)
-        weights = logits.new_empty(x.shape[0], spec.top_k)
-        ids = torch.empty_like(weights, dtype=torch.int32)
+        spec = self._spec
+        logits, weights, ids = step.buffers(Router, self._allocate)
+        ops.linear(x, self._weight, logits)
         if spec.scoring == "sigmoid":
             rule = spec.groups, spec.top_groups, spec.renormalize, spec.routed_scale
             ops.grouped_topk(logits, self._bias, None, *rule, weights, ids)
@@ -76,14 +85,21 @@ class MixtureOfExperts:
             name = f"{block}.{spec.shared_name}"
             self._shared = Mlp(loader, name, model, spec.shared_size, spec.shared_bias)
         if spec.shared_gate_name is not None:
-            weight = loader.floats(f"{block}.{spec.shared_gate_name}", 1, hidden)
-            self._shared_gate = FloatLinear(weight, None, torch.float32)
+            self._shared_gate = loader.floats(f"{block}.{spec.shared_gate_name}", 1, hidden)
+        self._hidden_size = hidden
 
-    def __call__(self, x: Tensor) -> Tensor:
-        routed = self._experts(x, *self._router(x))
+    def _allocate(self, step: Step) -> tuple[Tensor, Tensor]:
+        return step.new_tensor(self._hidden_size), step.new_tensor(1, dtype=torch.float32)
+
+    def forward(self, x: Tensor, step: Step) -> None:
+        """Replaces `x` with the result."""
+        weights, ids = self._router.route(x, step)
         if self._shared is None:
-            return routed
-        shared = self._shared(x)
-        gate = None if self._shared_gate is None else self._shared_gate(x)
-        ops.scale_and_add(shared, shared, gate=gate, addend=routed)
-        return shared
+            self._experts.forward(x, weights, ids, out=x)
+            return
+        routed, gate = step.buffers(MixtureOfExperts, self._allocate)
+        self._experts.forward(x, weights, ids, out=routed)
+        if self._shared_gate is not None:
+            ops.linear(x, self._shared_gate, gate)
+        self._shared.forward(x, step)
+        ops.scale_and_add(x, x, gate=None if self._shared_gate is None else gate, addend=routed)

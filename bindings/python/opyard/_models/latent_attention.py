@@ -4,15 +4,30 @@ A head's keys and values are projections of one latent that all heads share. The
 computed: the keys' projection is applied to the query, and the values' to attention's result.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from .. import _operators as ops
 from .architecture import Architecture, LatentAttentionSpec
-from .batch import Batch, LayerCache
 from .loader import Loader
+from .step import LayerCache, Step
 
 LATENT_EPS = 1e-6  # transformers uses this for the latents' norms, whatever rms_norm_eps is
+
+
+class Buffers(NamedTuple):
+    query_bottleneck: Tensor
+    queries: Tensor
+    query_plain: Tensor  # these two are parts of `queries`
+    query_rope: Tensor
+    compressed: Tensor
+    latent: Tensor  # these two are parts of `compressed`
+    key_rope: Tensor
+    query_latent: Tensor
+    attended_latent: Tensor
+    values: Tensor
 
 
 class LatentAttention:
@@ -53,40 +68,57 @@ class LatentAttention:
         width = self._spec.latent_size + self._spec.rotary_size
         return (torch.empty(pages, page_size, width, dtype=dtype, device=device),)
 
-    def _queries(self, x: Tensor) -> Tensor:
-        if self._query_down is not None:
-            x = self._query_down(x)
-            ops.rms_norm(x, self._query_norm, LATENT_EPS, x)
-        return self._query(x).view(x.shape[0], self._spec.heads, -1)
+    def _allocate(self, step: Step) -> Buffers:
+        spec = self._spec
+        queries = step.new_tensor(spec.heads, spec.plain_size + spec.rotary_size)
+        compressed = step.new_tensor(spec.latent_size + spec.rotary_size)
+        return Buffers(
+            query_bottleneck=step.new_tensor(spec.query_rank or 0),
+            queries=queries.flatten(1),
+            query_plain=queries[..., : spec.plain_size],
+            query_rope=queries[..., spec.plain_size :],
+            compressed=compressed,
+            latent=compressed[:, : spec.latent_size],
+            key_rope=compressed[:, spec.latent_size :],
+            query_latent=step.new_tensor(spec.heads, spec.latent_size),
+            attended_latent=step.new_tensor(spec.heads, spec.latent_size),
+            values=step.new_tensor(spec.heads, spec.value_size),
+        )
 
-    def __call__(self, x: Tensor, batch: Batch, cache: LayerCache, cos_sin: Tensor) -> Tensor:
-        spec, tokens = self._spec, x.shape[0]
+    def _project_queries(self, x: Tensor, buffers: Buffers) -> None:
+        if self._query_down is not None:
+            self._query_down.forward(x, out=buffers.query_bottleneck)
+            x = buffers.query_bottleneck
+            ops.rms_norm(x, self._query_norm, LATENT_EPS, x)
+        self._query.forward(x, out=buffers.queries)
+
+    def forward(self, x: Tensor, step: Step, cache: LayerCache) -> None:
+        """Replaces `x` with the result."""
+        batch, buffers = step.batch, step.buffers(Buffers, self._allocate)
+        latent, key_rope = buffers.latent, buffers.key_rope
         (kv_cache,) = cache
-        query, query_rope = self._queries(x).split_with_sizes(
-            (spec.plain_size, spec.rotary_size), 2
-        )
-        latent, key_rope = self._compress(x).split_with_sizes(
-            (spec.latent_size, spec.rotary_size), 1
-        )
+        self._project_queries(x, buffers)
+        self._compress.forward(x, out=buffers.compressed)
         ops.rms_norm(latent, self._latent_norm, LATENT_EPS, latent)
         ops.rotary_embedding(
-            batch.positions, cos_sin, query_rope, key_rope.unsqueeze(1), is_neox=spec.is_neox
+            batch.positions,
+            step.cos_sin,
+            buffers.query_rope,
+            key_rope.unsqueeze(1),
+            is_neox=self._spec.is_neox,
         )
         ops.concat_and_cache_mla(latent, key_rope, batch.slot_mapping, kv_cache)
 
-        query_latent = x.new_empty(tokens, spec.heads, spec.latent_size)
-        ops.batched_linear(query, self._key_up, query_latent)
-        attended = torch.empty_like(query_latent)
+        ops.batched_linear(buffers.query_plain, self._key_up, buffers.query_latent)
         ops.mla_decode(
-            query_latent,
-            query_rope,
+            buffers.query_latent,
+            buffers.query_rope,
             kv_cache,
             batch.block_table,
             batch.cu_seqlens_q,
             batch.seq_lens,
-            attended,
+            buffers.attended_latent,
             scale=self._scale,
         )
-        values = x.new_empty(tokens, spec.heads, spec.value_size)
-        ops.batched_linear(attended, self._value_up, values)
-        return self._output(values.view(tokens, -1))
+        ops.batched_linear(buffers.attended_latent, self._value_up, buffers.values)
+        self._output.forward(buffers.values.flatten(1), out=x)
