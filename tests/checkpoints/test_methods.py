@@ -246,7 +246,6 @@ setting = edit_quantization
         ("awq", part("scales", lambda t: t / 0), f"scales of {UP} holds .* not finite"),
         ("awq", part("scales", lambda t: t.float() * 1e9), "too large for torch.float16"),
         ("awq", part("scales", lambda t: t.float() * 1e-9), "too small for torch.float16"),
-        ("awq", part("bias", lambda _: torch.ones(96)), f"no place for {UP}.bias"),
         ("awq", part("weight", lambda _: torch.ones(96, 64)), f"no place for {UP}.weight"),
         ("awq", edit_tensors(unquantise_up), f"is quantised, but {UP} beside it is not"),
         ("awq", edit_config(quantization_config=None), "is quantised, but there are no settings"),

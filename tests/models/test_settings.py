@@ -95,7 +95,7 @@ def test_a_setting_that_makes_no_sense_is_named(tmp_path, config, named):
         load_config(tmp_path, config)
 
 
-ATTENTION = "model.layers.1.self_attn"
+ATTENTION, EXPERT = "model.layers.1.self_attn", "model.layers.1.mlp.experts.2"
 
 
 @pytest.mark.parametrize(
@@ -106,6 +106,7 @@ ATTENTION = "model.layers.1.self_attn"
         (edit_tensor(f"{ATTENTION}.o_proj.bias", lambda _: torch.ones(64)), "no place for .*bias"),
         (edit_tensor(f"{ATTENTION}.sinks", lambda _: torch.ones(4)), "no place for .*sinks"),
         (edit_tensor(f"{ATTENTION}.v_proj.weight", lambda w: w / 0), "v_proj.* not finite"),
+        (edit_tensor(f"{EXPERT}.up_proj.bias", lambda _: torch.ones(32)), "no place for the bias"),
         (edit_config(moe_intermediate_size=10**9), "settings imply"),
         (edit_config(vocab_size=10**9), "settings imply"),
     ],

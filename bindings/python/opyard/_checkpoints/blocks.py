@@ -8,13 +8,15 @@ from .._runtime.errors import ArgumentError
 from .methods import MARKERS
 from .tensors import TensorFiles
 
+JOINED_STACKS = "experts.gate_up_proj", "experts.down_proj"
 # An expert's matrices under its block: gate and up, apart or as one, and then down. `{}` is the
 # expert's number; where there is none, each tensor holds all the experts.
 LAYOUTS = (
     ("experts.{}.gate_proj", "experts.{}.up_proj", "experts.{}.down_proj"),
     ("experts.{}.w1", "experts.{}.w3", "experts.{}.w2"),
     ("experts.{}.gate_up_proj", "experts.{}.down_proj"),
-    ("experts.gate_up_proj", "experts.down_proj"),
+    ("experts.gate_proj", "experts.up_proj", "experts.down_proj"),
+    JOINED_STACKS,
     ("input_linear.{}.linear", "output_linear.{}.linear"),
     ("input_linear", "output_linear"),
 )
@@ -28,6 +30,8 @@ class Block(NamedTuple):
     hidden_size: int
     intermediate_size: int
     layout: tuple[str, ...]
+    # As gpt-oss has them: the gate's rows alternate with up's, and floats are transposed.
+    is_interleaved: bool = False
 
     @property
     def is_stacked(self) -> bool:
@@ -66,14 +70,18 @@ def _count_experts(files: TensorFiles, first_part: str) -> dict[str, int]:
     return counts
 
 
-def find_blocks(files: TensorFiles, shape_of: Callable[[str], tuple[int, int]]) -> dict[str, Block]:
+def find_blocks(
+    files: TensorFiles, shape_of: Callable[[str, bool], tuple[int, int]], model_type: object
+) -> dict[str, Block]:
+    """`shape_of` takes a matrix's name, and whether its floats would be stored transposed."""
     blocks = {}
     for layout in LAYOUTS:
+        is_interleaved = layout == JOINED_STACKS and model_type == "gpt_oss"
         for block, experts in _count_experts(files, layout[0]).items():
             if "{}" in layout[0] and experts > len(files.shapes):
                 raise ArgumentError(f"{block} has an expert {experts - 1}, but few before it")
-            hidden_size, intermediate_size = shape_of(f"{block}.{layout[-1].format(0)}")
-            blocks[block] = Block(experts, hidden_size, intermediate_size, layout)
+            hidden, inner = shape_of(f"{block}.{layout[-1].format(0)}", is_interleaved)
+            blocks[block] = Block(experts, hidden, inner, layout, is_interleaved)
     return {block: blocks[block] for block in sorted(blocks, key=in_numeric_order)}
 
 

@@ -13,10 +13,9 @@ from .._runtime.errors import ArgumentError
 from .blocks import Block, find_blocks, in_numeric_order, matrix_name
 from .config import check_config, dtype_of, refuse_left_over
 from .files import fetch, read_json, reading, weight_files
-from .join import channel_order, same_order
 from .methods import SETTINGS_FILES, method_for, method_name, take_settings
 from .methods.base import Matrix
-from .tensors import FLOATS, Shape, TensorFiles, cast_checked
+from .tensors import FLOATS, SafetensorsFiles, Shape, TensorFiles, cast_checked
 from .weights import Rounded, WeightReader
 
 
@@ -48,7 +47,7 @@ class Checkpoint:
 
     @cached_property
     def _files(self) -> TensorFiles:
-        return TensorFiles(weight_files(self._source))
+        return SafetensorsFiles(weight_files(self._source))
 
     @cached_property
     def _reader(self) -> WeightReader:
@@ -62,7 +61,7 @@ class Checkpoint:
     @cached_property
     def blocks(self) -> dict[str, Block]:
         """Each layer's routed experts, under a name such as `model.layers.0.mlp`."""
-        return find_blocks(self._files, self._reader.shape)
+        return find_blocks(self._files, self._reader.shape, self.config.get("model_type"))
 
     @cached_property
     def matrices(self) -> dict[str, tuple[int, int]]:
@@ -121,16 +120,7 @@ class Checkpoint:
 
     def can_join(self, *names: str) -> bool:
         """Whether `linear` takes these matrices together, and in no more room than apart."""
-        parts = [self._reader.matrix(name, None) for name in names]
-        if len({(part.columns, self._reader.is_quantized(part.name)) for part in parts}) > 1:
-            return False
-        if self._method is None or not any(map(self._reader.is_quantized, names)):
-            return True
-        schemes = [self._method.scheme(name) for name in names]
-        if len({(scheme.bit, scheme.group_size) for scheme in schemes}) > 1:
-            return False
-        first, *others = (channel_order(self._method, part) for part in parts)
-        return all(same_order(first, other) for other in others)
+        return self._reader.can_join(self._parts(names, None))
 
     def experts(
         self,
@@ -142,7 +132,7 @@ class Checkpoint:
         symmetric: bool = False,
         local_experts: Sequence[int] | None = None,
     ) -> dict[str, Any]:
-        """The keywords of `Experts` for a block, or for some of its experts.
+        """The keywords of `Experts` for a block and its biases, or for some of its experts.
 
         They are rounded as in `linear`, and `group_size` may be a pair, for gate-up and for down.
         `shape` is that of the down projections, `[E, H, I]`.
@@ -160,6 +150,12 @@ class Checkpoint:
         """A block as floats: gate and up as `[E, 2I, H]`, and down as `[E, H, I]`."""
         gate_up, down = self._reader.projections(block, self._block(block, shape))
         return self._reader.stacked_floats(gate_up), self._reader.stacked_floats(down)
+
+    def expert_biases(self, block: str) -> dict[str, Tensor]:
+        """A block's `gate_up_bias` `[E, 2I]` and `down_bias` `[E, H]`, if it has them."""
+        return self._reader.expert_biases(
+            *self._reader.projections(block, self._block(block, None))
+        )
 
     def tie(self, embedding: str, head: str) -> tuple[str, str]:
         """The matrices to read for an embedding and a head that the config says are tied.

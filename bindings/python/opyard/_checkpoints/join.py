@@ -1,7 +1,7 @@
 """Joins a checkpoint's matrices into the tensors of one projection, without changing a weight."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from torch import Tensor
 from .._nn.quantize import cast_scales
 from .._references.common.wna16 import Weights, pack, unpack
 from .._runtime.errors import ArgumentError, UnsupportedError
-from .methods.base import Matrix, Method, Quantized, Scheme
+from .methods.base import IntegerMethod, Matrix, Plain, Quantized, Scheme, require_column_multiple
 from .tensors import check_values
 
 # For each expert, the matrices whose rows follow one another. A linear layer is one expert.
@@ -17,11 +17,11 @@ Projection = Sequence[Sequence[Matrix]]
 COLUMN_MULTIPLE = 32
 
 
-def widest_bit(method: Method, projection: Projection) -> int:
+def widest_bit(method: IntegerMethod, projection: Projection) -> int:
     return max(method.scheme(matrix.name).bit for parts in projection for matrix in parts)
 
 
-def channel_order(method: Method, matrix: Matrix) -> Tensor | None:
+def channel_order(method: IntegerMethod, matrix: Matrix) -> Tensor | None:
     """The input channels, group by group, or None if that is their own order."""
     scheme = method.scheme(matrix.name)
     index = method.group_index(matrix, scheme)
@@ -43,7 +43,7 @@ def same_order(first: Tensor | None, second: Tensor | None) -> bool:
     return torch.equal(first, second)
 
 
-def _orders(method: Method, projection: Projection) -> Tensor | None:
+def _orders(method: IntegerMethod, projection: Projection) -> Tensor | None:
     orders = []
     for first, *others in projection:
         orders.append(channel_order(method, first))
@@ -56,7 +56,9 @@ def _orders(method: Method, projection: Projection) -> Tensor | None:
     return torch.stack([plain if order is None else order for order in orders]).int()
 
 
-def _read_as(method: Method, matrix: Matrix, bit: int, size: int, dtype: torch.dtype) -> Quantized:
+def _read_as(
+    method: IntegerMethod, matrix: Matrix, bit: int, size: int, dtype: torch.dtype
+) -> Quantized:
     """The same weights in codes of `bit` bits, and groups of `size` channels."""
     scheme = method.scheme(matrix.name)
     codes, scales, zeros = method.read(matrix, scheme)
@@ -74,8 +76,8 @@ def _read_as(method: Method, matrix: Matrix, bit: int, size: int, dtype: torch.d
     return Quantized(codes, scales[:, groups], None if zeros is None else zeros[:, groups])
 
 
-def join(
-    method: Method, projection: Projection, bit: int, dtype: torch.dtype
+def join_integers(
+    method: IntegerMethod, projection: Projection, bit: int, dtype: torch.dtype
 ) -> tuple[Weights, Tensor | None]:
     """The weights, and their order of channels if they need one.
 
@@ -84,10 +86,7 @@ def join(
     """
     first = projection[0][0]
     columns, device = first.columns, first.device
-    if columns % COLUMN_MULTIPLE:
-        raise UnsupportedError(
-            f"{first.name} has {columns} inputs, which is no multiple of {COLUMN_MULTIPLE}"
-        )
+    require_column_multiple(first, COLUMN_MULTIPLE)
     schemes = {method.scheme(matrix.name) for parts in projection for matrix in parts}
     size = math.gcd(columns, *(scheme.channels_per_group(columns) for scheme in schemes))
     shape = len(projection), sum(matrix.rows for matrix in projection[0])
@@ -106,3 +105,33 @@ def join(
             start = rows.stop
     packed_zeros = pack(zeros.mT, bit).mT.contiguous() if has_zeros else None
     return Weights(codes, scales, packed_zeros), _orders(method, projection)
+
+
+def _repeated(tensor: Tensor, width: int) -> Tensor:
+    """Splits each group along the last axis, so that there are `width` of them."""
+    if tensor.shape[-1] == width:
+        return tensor
+    return tensor.repeat_interleave(width // tensor.shape[-1], -1)
+
+
+def join_plain(
+    projection: Projection, read: Callable[[Matrix], tuple[str, Plain]]
+) -> tuple[str, Plain]:
+    """The format that `read` gives for every matrix, and its plain tensors as `[E, N, ...]`.
+
+    Where the matrices' groups differ in size, the larger ones are split.
+    """
+    shape = len(projection), sum(matrix.rows for matrix in projection[0])
+    joined: Plain = {}
+    for expert, parts in enumerate(projection):
+        start = 0
+        for matrix in parts:
+            format, plain = read(matrix)
+            for key, tensor in plain.items():
+                if key not in joined:
+                    joined[key] = tensor.new_empty(*shape, tensor.shape[-1])
+                width = math.lcm(joined[key].shape[-1], tensor.shape[-1])
+                joined[key] = _repeated(joined[key], width)
+                joined[key][expert, start : start + matrix.rows] = _repeated(tensor, width)
+            start += matrix.rows
+    return format, joined

@@ -1,7 +1,8 @@
-"""The tensors of some safetensors files, read one at a time."""
+"""The tensors of a model's files, read one at a time."""
 
 import math
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -52,30 +53,21 @@ def cast_checked(name: str, tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return result
 
 
-class TensorFiles:
+class TensorFiles(ABC):
     """Remembers what was read, so that a tensor with no place in the model can be refused."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self) -> None:
         self.shapes: dict[str, Shape] = {}
         self.dtypes: dict[str, str] = {}
-        self._paths: dict[str, Path] = {}
-        self._files: dict[Path, Any] = {}
-        for path in paths:
-            self._open(path)
-        self.unread = set(self.shapes)
+        self.unread: set[str] = set()
 
-    def _open(self, path: Path) -> None:
-        with reading(path):
-            refuse_lfs_pointer(path)
-            # Pages of a mapped file would count as our memory until it is closed.
-            file = self._files[path] = safe_open(path, "pt", backend="pread")
-            for name in file.keys():  # noqa: SIM118 (it is no dict)
-                if name in self._paths:
-                    raise ArgumentError(f"{name} is in both {self._paths[name]} and {path}")
-                header = file.get_slice(name)
-                self._paths[name] = path
-                self.shapes[name] = tuple(header.get_shape())
-                self.dtypes[name] = header.get_dtype()
+    def _add(self, name: str, shape: Sequence[int], dtype: str) -> None:
+        self.shapes[name], self.dtypes[name] = tuple(shape), dtype
+        self.unread.add(name)
+
+    @abstractmethod
+    def _load(self, name: str, row: int | None) -> Tensor:
+        """What `read` returns, once its checks have passed."""
 
     def shape(self, name: str) -> Shape:
         if name not in self.shapes:
@@ -90,6 +82,30 @@ class TensorFiles:
         if self.dtypes[name] not in dtypes:
             raise ArgumentError(f"{name} is {self.dtypes[name]}, not {' or '.join(dtypes)}")
         self.unread.discard(name)
+        return self._load(name, row)
+
+
+class SafetensorsFiles(TensorFiles):
+    def __init__(self, paths: Sequence[Path]) -> None:
+        super().__init__()
+        self._paths: dict[str, Path] = {}
+        self._files: dict[Path, Any] = {}
+        for path in paths:
+            self._open(path)
+
+    def _open(self, path: Path) -> None:
+        with reading(path):
+            refuse_lfs_pointer(path)
+            # Pages of a mapped file would count as our memory until it is closed.
+            file = self._files[path] = safe_open(path, "pt", backend="pread")
+            for name in file.keys():  # noqa: SIM118 (it is no dict)
+                if name in self._paths:
+                    raise ArgumentError(f"{name} is in both {self._paths[name]} and {path}")
+                header = file.get_slice(name)
+                self._paths[name] = path
+                self._add(name, header.get_shape(), header.get_dtype())
+
+    def _load(self, name: str, row: int | None) -> Tensor:
         path = self._paths[name]
         tensor: Tensor
         # safetensors would follow torch's default device.

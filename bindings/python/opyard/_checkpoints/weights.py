@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .._references.common import formats
 from .._runtime.errors import ArgumentError, UnsupportedError
 from .blocks import Block
-from .join import Projection, join, widest_bit
+from .join import Projection, channel_order, join_integers, join_plain, same_order, widest_bit
 from .methods import MARKERS
-from .methods.base import Matrix, Method, Scheme
+from .methods.base import Encoding, IntegerMethod, Matrix, Method, Plain, Scheme
 from .methods.rounding import Rounding, fitting_group_size, unquantized_shape
 from .tensors import FLOATS, TensorFiles, cast_checked, require_shape
 
@@ -21,6 +22,10 @@ class Rounded(NamedTuple):
     bit: int | None
     group_size: int | None
     symmetric: bool
+
+
+def _different_formats(first: str, second: str) -> UnsupportedError:
+    return UnsupportedError(f"{first} and {second} are stored in formats that cannot be joined")
 
 
 class WeightReader:
@@ -38,13 +43,17 @@ class WeightReader:
                     "config.json"
                 )
 
-    def is_quantized(self, name: str) -> bool:
-        return self._method is not None and f"{name}.{self._method.marker}" in self.files.shapes
+    def _encoding(self, name: str) -> Encoding | IntegerMethod | None:
+        return None if self._method is None else self._method.encoding(self.files, name)
 
-    def shape(self, name: str) -> tuple[int, int]:
-        if self._method is not None and self.is_quantized(name):
-            return self._method.shape(self.files, name)
-        return unquantized_shape(self.files, name)
+    def is_quantized(self, name: str) -> bool:
+        return self._encoding(name) is not None
+
+    def shape(self, name: str, floats_are_transposed: bool = False) -> tuple[int, int]:
+        if encoding := self._encoding(name):
+            return encoding.shape(self.files, name)
+        first, second = unquantized_shape(self.files, name)
+        return (second, first) if floats_are_transposed else (first, second)
 
     def matrix(self, name: str, shape: Sequence[int] | None) -> Matrix:
         rows, columns = self.shape(name)
@@ -56,27 +65,39 @@ class WeightReader:
         """The gate-up and the down matrices of every expert of a block."""
 
         def matrix(part: str, expert: int, rows: int, columns: int) -> Matrix:
-            stack = (block.experts, expert) if block.is_stacked else None
             full_name = f"{name}.{part.format(expert)}"
             # The files bear out every size before any memory is set aside for them.
-            require_shape(full_name, self.shape(full_name), (rows, columns))
-            return Matrix(self.files, full_name, rows, columns, self._device, stack)
+            require_shape(full_name, self.shape(full_name, block.is_interleaved), (rows, columns))
+            return Matrix(
+                self.files,
+                full_name,
+                rows,
+                columns,
+                self._device,
+                stack=(block.experts, expert) if block.is_stacked else None,
+                interleaved=block.is_interleaved and part != down,
+                transposed=block.is_interleaved and not self.is_quantized(full_name),
+            )
 
-        experts, hidden, inner, (*gate_up, down) = block
+        *gate_up, down = block.layout
+        experts, hidden, inner = range(block.experts), block.hidden_size, block.intermediate_size
         rows = 2 * inner // len(gate_up)
         return (
-            [[matrix(part, expert, rows, hidden) for part in gate_up] for expert in range(experts)],
-            [[matrix(down, expert, hidden, inner)] for expert in range(experts)],
+            [[matrix(part, expert, rows, hidden) for part in gate_up] for expert in experts],
+            [[matrix(down, expert, hidden, inner)] for expert in experts],
         )
 
     def floats(self, matrix: Matrix, dtype: torch.dtype) -> Tensor:
-        if self._method is not None and self.is_quantized(matrix.name):
-            bit = self._method.scheme(matrix.name).bit
-            weights, order = join(self._method, [[matrix]], bit, self._dtype)
+        encoding = self._encoding(matrix.name)
+        if encoding is None:
+            stored = matrix.read("weight", FLOATS, matrix.rows, matrix.columns)
+        elif isinstance(encoding, Encoding):
+            stored = formats.dequantize(encoding.format, encoding.read(matrix))
+        else:
+            bit = encoding.scheme(matrix.name).bit
+            weights, order = join_integers(encoding, [[matrix]], bit, self._dtype)
             stored = weights.dequantize(0, bit, torch.float32, order)
             self._skip_zero_bias(matrix)
-        else:
-            stored = matrix.read("weight", FLOATS, matrix.rows, matrix.columns)
         return cast_checked(matrix.tensor_name("weight"), stored, dtype)
 
     def stacked_floats(self, projection: Projection) -> Tensor:
@@ -87,16 +108,33 @@ class WeightReader:
             torch.cat([self.floats(matrix, self._dtype) for matrix in parts], out=target)
         return whole
 
+    def can_join(self, parts: Sequence[Matrix]) -> bool:
+        encoding = self._encoding(parts[0].name)
+        for part in parts:
+            if part.columns != parts[0].columns or self._encoding(part.name) != encoding:
+                return False
+        if not isinstance(encoding, IntegerMethod):
+            return True
+        schemes = [encoding.scheme(part.name) for part in parts]
+        if len({(scheme.bit, scheme.group_size) for scheme in schemes}) > 1:
+            return False
+        first, *others = (channel_order(encoding, part) for part in parts)
+        return all(same_order(first, other) for other in others)
+
     def linear(self, parts: Sequence[Matrix], rounded: Rounded) -> dict[str, Any]:
         for part in parts:
             if part.columns != parts[0].columns:
                 raise ArgumentError(f"{part.name} and {parts[0].name} differ in their inputs")
-        method = self._method_for([parts], rounded)
-        bit = widest_bit(method, [parts])
-        weights, orders = join(method, [parts], bit, self._dtype)
         bias = None
         if any(part.has("bias") for part in parts):
             bias = torch.cat([self._bias(part) for part in parts])
+        method = self._integer_method([parts], rounded)
+        if method is None:
+            format, stacks = self._join_plain([parts])
+            plain = {key: stack[0] for key, stack in stacks.items()}
+            return {"weights": plain, "bias": bias, "format": format, "dtype": self._dtype}
+        bit = widest_bit(method, [parts])
+        weights, orders = join_integers(method, [parts], bit, self._dtype)
         order = None if orders is None else orders[0]
         return {"weights": weights.of(0), "bias": bias, "bit": bit, "order": order}
 
@@ -110,38 +148,77 @@ class WeightReader:
         wanted = set(local_experts)
         if not wanted or not wanted <= set(range(len(down))):
             raise ArgumentError(f"local_experts: expected some of the {len(down)} experts' numbers")
-        for expert, (first_parts, last_parts) in enumerate(zip(gate_up, down, strict=True)):
-            for matrix in (*first_parts, *last_parts):
-                if expert not in wanted:
-                    self.skipped.add(matrix.name)
-                elif matrix.has("bias") and self._bias(matrix).any():
-                    raise UnsupportedError(f"`Experts` has no place for {matrix.name}.bias")
-        projections = {"gate_up": gate_up, "down": down}
-        methods = {
-            key: self._method_for(projections[key], how)
-            for key, how in zip(projections, rounded, strict=True)
-        }
-        bit = max(widest_bit(methods[key], projections[key]) for key in projections)
-        keywords: dict[str, Any] = {"bit": bit}
-        for key, projection in projections.items():
-            local = [projection[expert] for expert in local_experts]
-            keywords[key], keywords[f"{key}_order"] = join(methods[key], local, bit, self._dtype)
-        return keywords
+        for expert in set(range(len(down))) - wanted:
+            self.skipped.update(matrix.name for matrix in (*gate_up[expert], *down[expert]))
+        whole = {"gate_up": gate_up, "down": down}
+        local = {key: [whole[key][expert] for expert in local_experts] for key in whole}
+        keywords: dict[str, Any] = self.expert_biases(local["gate_up"], local["down"])
 
-    def _method_for(self, projection: Projection, rounded: Rounded) -> Method:
-        names = [matrix.name for parts in projection for matrix in parts]
-        quantized = [name for name in names if self.is_quantized(name)]
-        if self._method is not None and len(quantized) == len(names):
-            return self._method
+        methods = {
+            key: method
+            for key, how in zip(whole, rounded, strict=True)
+            if (method := self._integer_method(whole[key], how))
+        }
+        if not methods:
+            first, keywords["gate_up"] = self._join_plain(local["gate_up"])
+            second, keywords["down"] = self._join_plain(local["down"])
+            return keywords | {"format": (first, second), "dtype": self._dtype}
+        if len(methods) < len(whole):
+            raise _different_formats(gate_up[0][0].name, down[0][0].name)
+        bit = max(widest_bit(methods[key], whole[key]) for key in whole)
+        for key, method in methods.items():
+            joined = join_integers(method, local[key], bit, self._dtype)
+            keywords[key], keywords[f"{key}_order"] = joined
+        return keywords | {"bit": bit}
+
+    def expert_biases(self, gate_up: Projection, down: Projection) -> dict[str, Tensor]:
+        """Those of `gate_up_bias` and `down_bias` that hold more than zeros."""
+        biases = {}
+        for key, projection in ("gate_up_bias", gate_up), ("down_bias", down):
+            matrices = [matrix for parts in projection for matrix in parts]
+            if any(matrix.has("bias") for matrix in matrices):
+                bias = torch.cat([self._bias(matrix) for matrix in matrices])
+                if bias.any():
+                    biases[key] = bias.view(len(projection), -1)
+        return biases
+
+    def _integer_method(self, projection: Projection, rounded: Rounded) -> IntegerMethod | None:
+        """What gives these matrices as int4 or int8, or None if they have other formats."""
+        encodings = {m.name: self._encoding(m.name) for parts in projection for m in parts}
+        floats = [name for name, encoding in encodings.items() if encoding is None]
+        quantized = [name for name, encoding in encodings.items() if encoding is not None]
+        if quantized and floats:
+            raise UnsupportedError(f"{quantized[0]} is quantised, but {floats[0]} beside it is not")
         if quantized:
-            other = next(name for name in names if not self.is_quantized(name))
-            raise UnsupportedError(f"{quantized[0]} is quantised, but {other} beside it is not")
+            first = encodings[quantized[0]]
+            for name, encoding in encodings.items():
+                if isinstance(encoding, Encoding) != isinstance(first, Encoding):
+                    raise _different_formats(quantized[0], name)
+            return first if isinstance(first, IntegerMethod) else None
         if rounded.bit is None:
-            raise UnsupportedError(f"{names[0]} was expected to be stored quantised, but is not")
+            raise UnsupportedError(f"{floats[0]} was expected to be stored quantised, but is not")
         group_size = rounded.group_size
         if group_size is None:
             group_size = fitting_group_size(projection[0][0].columns)
         return Rounding(Scheme(rounded.bit, group_size, rounded.symmetric), self._dtype)
+
+    def _join_plain(self, projection: Projection) -> tuple[str, Plain]:
+        encodings = {
+            matrix.name: encoding
+            for parts in projection
+            for matrix in parts
+            if isinstance(encoding := self._encoding(matrix.name), Encoding)
+        }
+        names = list({encoding.format: name for name, encoding in encodings.items()}.values())
+
+        def read(matrix: Matrix) -> tuple[str, Plain]:
+            if len(names) == 1:
+                return encodings[matrix.name].format, encodings[matrix.name].read(matrix)
+            if self._method is not None and (widened := self._method.widen(matrix)):
+                return widened
+            raise _different_formats(*names[:2])
+
+        return join_plain(projection, read)
 
     def _bias(self, matrix: Matrix) -> Tensor:
         if not matrix.has("bias"):

@@ -7,13 +7,13 @@ from typing import Any, Literal
 from .rotary import Rotary, read_rotary
 from .settings import Settings, unsupported
 
-# The operator for each of transformers' names.
+# Our name for each of transformers'. A dense MLP's operator is that name and `_and_mul`.
 ACTIVATIONS = {
-    "silu": "silu_and_mul",
-    "swish": "silu_and_mul",
-    "gelu": "gelu_and_mul",
-    "gelu_new": "gelu_tanh_and_mul",
-    "gelu_pytorch_tanh": "gelu_tanh_and_mul",
+    "silu": "silu",
+    "swish": "silu",
+    "gelu": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
 }
 
 
@@ -37,6 +37,7 @@ class AttentionSpec:
     scale: float | None = None  # of the scores, if it is not the usual one
     window: int = 0  # counts the query, and 0 is none
     layers_without_window: Container[int] = ()
+    sinks: bool = False
 
     @classmethod
     def read(cls, settings: Settings, partial_rotary: bool = False, **more: Any) -> "AttentionSpec":
@@ -94,6 +95,8 @@ class MoeSpec:
     top_groups: int = 1
     routed_scale: float = 1.0
     dense_layers: Container[int] = ()
+    bias: bool = False  # of the router and the routed experts
+    clamped_swiglu: tuple[float, float] | None = None  # its alpha and limit, for `hidden_act`
     shared_size: int = 0  # the shared expert's intermediate size, or 0
     shared_bias: bool = False
     # Names in the checkpoint, under the block of experts.
@@ -130,7 +133,7 @@ class Architecture:
     max_context: int
     eps: float
     is_tied: bool
-    activation: str  # an operator's name
+    activation: str
     attention: AttentionSpec | LatentAttentionSpec
     moe: MoeSpec | None = None
     mlp_bias: bool = False

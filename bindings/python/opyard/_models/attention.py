@@ -35,6 +35,10 @@ class Attention:
             {f"{name}.o_proj": model.hidden_size}, query_size, spec.output_bias
         )
 
+        self._sinks = None
+        if spec.sinks:
+            self._sinks = loader.vector(f"{name}.sinks", spec.heads, torch.float32)
+
         self._query_norm = self._key_norm = None
         self._wide_norms = None
         if spec.qk_norm == "each head":
@@ -95,5 +99,6 @@ class Attention:
             attended_heads,
             scale=spec.scale,
             window=self._window,
+            sinks=self._sinks,
         )
         self._output.forward(attended, out=x)

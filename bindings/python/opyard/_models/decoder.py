@@ -52,7 +52,7 @@ def _load_embedding_and_head(loader: Loader, model: Architecture) -> tuple[Embed
     elif embedding_name == head_name and isinstance(head, Linear) and head.order is None:
         table = head
     else:
-        table = loader.floats(embedding_name, model.vocab_size, model.hidden_size)
+        table = loader.table(embedding_name, model.vocab_size, model.hidden_size)
     return Embedding(table, model.embedding_scale), head
 
 

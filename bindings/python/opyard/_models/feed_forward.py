@@ -1,5 +1,7 @@
 """A layer's second half: a dense MLP, or a mixture of experts."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -22,7 +24,7 @@ class Mlp:
         rows = {f"{name}.gate_proj": size, f"{name}.up_proj": size}
         self._gate_up = loader.linear(rows, model.hidden_size, bias, role)
         self._down = loader.linear({f"{name}.down_proj": model.hidden_size}, size, bias, role)
-        self._activate = getattr(ops, model.activation)
+        self._activate = getattr(ops, f"{model.activation}_and_mul")
         self._size = size
 
     def _allocate(self, step: Step) -> tuple[Tensor, Tensor]:
@@ -40,9 +42,10 @@ class Router:
     def __init__(self, loader: Loader, name: str, hidden_size: int, spec: MoeSpec) -> None:
         self._spec = spec
         self._weight = loader.floats(name, spec.experts, hidden_size)
+        self._bias = loader.vector(f"{name}.bias", spec.experts) if spec.bias else None
         if spec.scoring == "sigmoid":
             bias_name = f"{name}.e_score_correction_bias"
-            self._bias = loader.vector(bias_name, spec.experts, torch.float32)
+            self._choice_bias = loader.vector(bias_name, spec.experts, torch.float32)
 
     def _allocate(self, step: Step) -> tuple[Tensor, Tensor, Tensor]:
         logits = step.new_tensor(self._spec.experts, dtype=torch.float32)
@@ -53,10 +56,10 @@ class Router:
         """Each token's routing weights, and its experts."""
         spec = self._spec
         logits, weights, ids = step.buffers(Router, self._allocate)
-        ops.linear(x, self._weight, logits)
+        ops.linear(x, self._weight, logits, bias=self._bias)
         if spec.scoring == "sigmoid":
             rule = spec.groups, spec.top_groups, spec.renormalize, spec.routed_scale
-            ops.grouped_topk(logits, self._bias, None, *rule, weights, ids)
+            ops.grouped_topk(logits, self._choice_bias, None, *rule, weights, ids)
         else:
             ops.grouped_topk_softmax(
                 logits,
@@ -70,6 +73,16 @@ class Router:
         return weights, ids
 
 
+def _activation(model: Architecture, spec: MoeSpec) -> dict[str, Any]:
+    """The routed experts' activation, as keywords of `Experts`."""
+    if spec.clamped_swiglu is not None:
+        alpha, limit = spec.clamped_swiglu
+        return {"hidden_act": "swigluoai", "swiglu_alpha": alpha, "swiglu_limit": limit}
+    if model.activation == "silu":
+        return {}
+    return {"hidden_act": model.activation}
+
+
 class MixtureOfExperts:
     def __init__(self, loader: Loader, layer_name: str, model: Architecture, spec: MoeSpec) -> None:
         checkpoint, hidden = loader.checkpoint, model.hidden_size
@@ -77,7 +90,8 @@ class MixtureOfExperts:
         block = next((name for name in blocks if name in checkpoint.blocks), blocks[0])
         routers = [f"{block}.{name}" for name in ROUTER_NAMES]
         router = next((name for name in routers if name in checkpoint.matrices), routers[0])
-        self._experts = loader.experts(block, spec.experts, hidden, spec.intermediate_size)
+        shape = spec.experts, hidden, spec.intermediate_size
+        self._experts = loader.experts(block, shape, spec.bias, _activation(model, spec))
         self._router = Router(loader, router, hidden, spec)
 
         self._shared = self._shared_gate = None

@@ -1,5 +1,6 @@
 """Reads a checkpoint's weights into layers, and rounds them if it is unquantised."""
 
+import warnings
 from typing import Any, TypeVar
 
 import torch
@@ -56,17 +57,57 @@ class Loader:
         keywords["bias"] = self._biases(rows, bias)
         return self._count(Linear(**keywords))
 
-    def experts(self, block: str, count: int, hidden: int, intermediate: int) -> RoutedExperts:
-        shape = count, hidden, intermediate
-        if self.checkpoint.is_quantized(block):
-            return self._count(Experts(**self.checkpoint.experts(block, shape)))
+    def table(self, name: str, rows: int, columns: int) -> Tensor | Linear:
+        """An embedding's table. It is never rounded, but stays quantised if it is stored so."""
+        if self.checkpoint.is_quantized(name):
+            keywords = self.checkpoint.linear(name, shapes=[(rows, columns)])
+            if keywords.get("order") is None:  # `quantized_embedding` takes none
+                keywords["bias"] = self._biases({name: rows}, wanted=False)
+                return self._count(Linear(**keywords))
+        return self.floats(name, rows, columns)
+
+    def experts(
+        self, block: str, shape: tuple[int, int, int], bias: bool, activation: dict[str, Any]
+    ) -> RoutedExperts:
+        """`shape` is `[E, H, I]`, and `activation` holds keywords of `Experts`."""
+        _, hidden, intermediate = shape
         first, second = self._scheme("mlp", hidden), self._scheme("mlp", intermediate)
-        if first is None or second is None:
-            gate_up, down = self.checkpoint.expert_weights(block, shape)
-            return FloatExperts(self._count(gate_up), self._count(down))
-        group_sizes = first.group_size, second.group_size
-        keywords = self.checkpoint.experts(block, shape, bit=first.bit, group_size=group_sizes)
-        return self._count(Experts(**keywords))
+        if self._stays_quantized(block):
+            keywords = self.checkpoint.experts(block, shape)
+        elif first is not None and second is not None:
+            group_sizes = first.group_size, second.group_size
+            keywords = self.checkpoint.experts(block, shape, bit=first.bit, group_size=group_sizes)
+        else:
+            gate_up, down = map(self._count, self.checkpoint.expert_weights(block, shape))
+            biases = self.checkpoint.expert_biases(block)
+            self._check_expert_biases(block, biases, bias)
+            biases = {key: self._count(tensor) for key, tensor in biases.items()}
+            return FloatExperts(gate_up, down, **biases, **activation)
+        self._check_expert_biases(block, keywords, bias)
+        return self._count(Experts(**keywords, **activation))
+
+    def _expert_matrices(self, block: str) -> list[str]:
+        found = self.checkpoint.blocks[block]
+        return sorted(found.matrix_names(block, range(found.experts)))
+
+    def _stays_quantized(self, block: str) -> bool:
+        if not self.checkpoint.is_quantized(block):
+            return False
+        if all(map(self.checkpoint.is_quantized, self._expert_matrices(block))):
+            return True
+        warnings.warn(
+            "a layer's experts are dequantised, since some of their matrices are stored as floats",
+            stacklevel=1,
+        )
+        return False
+
+    def _check_expert_biases(self, block: str, keywords: dict[str, Any], wanted: bool) -> None:
+        if wanted:
+            for name in self._expert_matrices(block):
+                if {f"{name}.bias", f"{name}_bias"}.isdisjoint(self.checkpoint.shapes):
+                    raise ArgumentError(f"the checkpoint lacks the bias of {name}")
+        elif "gate_up_bias" in keywords or "down_bias" in keywords:
+            raise ArgumentError(f"the model has no place for the biases of {block}'s experts")
 
     def _scheme(self, role: Role, columns: int) -> Scheme | None:
         if self._bit is None:

@@ -1,6 +1,7 @@
 """The layers that hold large weights, each in a form for quantised weights and one for floats."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 
@@ -31,11 +32,12 @@ class SideBySide:
 
 
 class FloatExperts:
-    def __init__(self, gate_up: Tensor, down: Tensor) -> None:
-        self._gate_up, self._down = gate_up, down
+    def __init__(self, gate_up: Tensor, down: Tensor, **keywords: Any) -> None:
+        """The `keywords` are the biases and the activation, as `Experts` takes them."""
+        self._gate_up, self._down, self._keywords = gate_up, down, keywords
 
     def forward(self, x: Tensor, weights: Tensor, ids: Tensor, *, out: Tensor) -> None:
-        ops.unquantized_experts(x, self._gate_up, self._down, weights, ids, out)
+        ops.unquantized_experts(x, self._gate_up, self._down, weights, ids, out, **self._keywords)
 
 
 Projection = Linear | FloatLinear | SideBySide
@@ -43,7 +45,7 @@ RoutedExperts = Experts | FloatExperts
 
 
 class Embedding:
-    """Its table may be a head's quantised weights, so that a tied model stores them once."""
+    """A quantised table is held as a `Linear`, which a tied model shares with its head."""
 
     def __init__(self, table: Tensor | Linear, scale: float) -> None:
         self._table, self._scale = table, scale

@@ -7,7 +7,7 @@ from torch import Tensor
 from ..._runtime.errors import UnsupportedError
 from ..tensors import TensorFiles
 from .awq import Awq
-from .base import Matrix, Method, Quantized, Scheme, Settings, matches, one_of
+from .base import IntegerMethod, Matrix, Quantized, Scheme, Settings, matches, one_of
 from .gptq import Gptq
 
 UNQUANTISED_BITS = 16
@@ -18,7 +18,7 @@ PACKING = re.compile(
 PLAIN_NAME = re.compile(r"[\w.]+")
 
 
-def _method_of(settings: Settings) -> Method:
+def _method_of(settings: Settings) -> IntegerMethod:
     one_of(settings, "data_type", ["int", "int_sym", "int_asym"], "int")
     one_of(settings, "act_bits", [16, 32], 16)
     # Early releases called it the backend.
@@ -36,13 +36,13 @@ def _method_of(settings: Settings) -> Method:
     return Gptq(own | {"format": "gptq_v2"})
 
 
-class AutoRound:
+class AutoRound(IntegerMethod):
     marker = "qweight"
 
     def __init__(self, settings: Settings) -> None:
         self._default = _method_of(settings)
-        self._by_name: dict[str, Method] = {}
-        self._by_pattern: dict[str, Method] = {}
+        self._by_name: dict[str, IntegerMethod] = {}
+        self._by_pattern: dict[str, IntegerMethod] = {}
         for key, changes in settings.get("extra_config", {}).items():
             own = settings | {name: value for name, value in changes.items() if value is not None}
             if own["bits"] >= UNQUANTISED_BITS:
@@ -52,7 +52,7 @@ class AutoRound:
             else:
                 self._by_pattern[key] = _method_of(own)
 
-    def _method(self, name: str) -> Method:
+    def _method(self, name: str) -> IntegerMethod:
         if name in self._by_name:
             return self._by_name[name]
         for pattern, method in self._by_pattern.items():

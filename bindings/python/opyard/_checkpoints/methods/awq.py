@@ -6,6 +6,7 @@ from ..._references.common.wna16 import unpack
 from ..._runtime.errors import UnsupportedError
 from ..tensors import FLOATS, WORDS, TensorFiles
 from .base import (
+    IntegerMethod,
     Matrix,
     Quantized,
     Scheme,
@@ -25,7 +26,7 @@ def _unpack_words(words: Tensor, count: int) -> Tensor:
     return fields.view(len(words), -1, 2, 4).mT.flatten(1)[:, :count]
 
 
-class Awq:
+class Awq(IntegerMethod):
     marker = "qweight"
 
     def __init__(self, settings: Settings) -> None:
@@ -51,6 +52,3 @@ class Awq:
         scales = matrix.read("scales", FLOATS, groups, rows)
         codes = values[0::2] | (values[1::2] << BIT)
         return Quantized(codes.T, scales.T, zeros.T)
-
-    def group_index(self, matrix: Matrix, scheme: Scheme) -> None:
-        return None

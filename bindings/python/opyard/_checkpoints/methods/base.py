@@ -2,8 +2,9 @@
 
 import re
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,12 +15,13 @@ from ..._runtime.errors import ArgumentError, UnsupportedError, speaking_as
 from ..tensors import INTEGERS, Shape, TensorFiles
 
 Settings = dict[str, Any]
+Plain = dict[str, Tensor]  # the plain tensors of a format, by name
 WHOLE_ROW = -1  # as a group size
 WORD_BITS = 32
 
 
 class Scheme(NamedTuple):
-    """How one matrix is quantised."""
+    """How one matrix is quantised to integers."""
 
     bit: int
     group_size: int
@@ -59,6 +61,8 @@ class Matrix(NamedTuple):
     device: torch.device
     # If each tensor holds all the experts of a block: how many they are, and which this is.
     stack: tuple[int, int] | None = None
+    interleaved: bool = False  # the gate's rows alternate with the up projection's
+    transposed: bool = False  # its floats are stored as [K, N]
 
     def tensor_name(self, part: str) -> str:
         return tensor_name(self.files, self.name, part)
@@ -67,6 +71,15 @@ class Matrix(NamedTuple):
         return self.tensor_name(part) in self.files.shapes
 
     def read(self, part: str, dtypes: Sequence[str], *shape: int) -> Tensor:
+        if self.transposed and part == "weight":
+            tensor = self._read_as_stored(part, dtypes, shape[::-1]).T.contiguous()
+        else:
+            tensor = self._read_as_stored(part, dtypes, shape)
+        if self.interleaved:
+            return torch.cat([tensor[0::2], tensor[1::2]])
+        return tensor
+
+    def _read_as_stored(self, part: str, dtypes: Sequence[str], shape: Shape) -> Tensor:
         name = self.tensor_name(part)
         if self.stack is None:
             return self.files.read(name, shape, dtypes).to(self.device)
@@ -79,25 +92,67 @@ class Matrix(NamedTuple):
         return None
 
 
-class Method(Protocol):
-    """A way to quantise matrices and store them, such as AWQ."""
+class Encoding(ABC):
+    """How a matrix is stored, in a format other than int4 and int8.
 
-    marker: str  # the tensor whose presence shows that a matrix is stored in this way
+    Matrices whose encodings are equal take no more room joined than apart.
+    """
 
-    def scheme(self, name: str) -> Scheme: ...
+    @property
+    @abstractmethod
+    def format(self) -> str: ...
 
     def shape(self, files: TensorFiles, name: str) -> tuple[int, int]:
         """The rows and columns of a matrix, going by its tensors."""
+        return last_two_axes(files, tensor_name(files, name, "weight"))
 
+    @abstractmethod
+    def read(self, matrix: Matrix) -> Plain:
+        """The format's plain tensors, each with a row for each of the matrix's."""
+
+
+class Method(ABC):
+    """A way to quantise a checkpoint's matrices and store them, such as AWQ."""
+
+    # The tensor that holds the codes of a matrix in place of `weight`, if there is one.
+    marker: str | None = None
+
+    @abstractmethod
+    def encoding(self, files: TensorFiles, name: str) -> "Encoding | IntegerMethod | None":
+        """What reads a matrix, or None if it is stored unquantised."""
+
+    def widen(self, matrix: Matrix) -> tuple[str, Plain] | None:
+        """The same weights in one format that holds all of this method's, if there is one."""
+        return None
+
+
+class IntegerMethod(Method):
+    """A method whose matrices are int4 or int8. It reads them itself."""
+
+    def encoding(self, files: TensorFiles, name: str) -> "Encoding | IntegerMethod | None":
+        return self if f"{name}.{self.marker}" in files.shapes else None
+
+    @abstractmethod
+    def scheme(self, name: str) -> Scheme: ...
+
+    @abstractmethod
+    def shape(self, files: TensorFiles, name: str) -> tuple[int, int]:
+        """The rows and columns of a matrix, going by its tensors."""
+
+    @abstractmethod
     def read(self, matrix: Matrix, scheme: Scheme) -> Quantized: ...
 
     def group_index(self, matrix: Matrix, scheme: Scheme) -> Tensor | None:
         """The group of each input channel, if the checkpoint lists them."""
+        return None
 
 
 def tensor_name(files: TensorFiles, matrix: str, part: str) -> str:
-    if part == "weight" and matrix in files.shapes:  # transformers' stacks of experts
+    # transformers' stacks of experts are no modules, so their tensors' names have no last dot.
+    if part == "weight" and matrix in files.shapes:
         return matrix
+    if f"{matrix}_{part}" in files.shapes:
+        return f"{matrix}_{part}"
     return f"{matrix}.{part}"
 
 
@@ -106,6 +161,13 @@ def last_two_axes(files: TensorFiles, name: str) -> tuple[int, int]:
     if len(shape) < 2 or 0 in shape:
         raise ArgumentError(f"{name} has shape {list(shape)}, which is not that of a matrix")
     return shape[-2], shape[-1]
+
+
+def require_column_multiple(matrix: Matrix, multiple: int) -> None:
+    if matrix.columns % multiple:
+        raise UnsupportedError(
+            f"{matrix.name} has {matrix.columns} inputs, which is no multiple of {multiple}"
+        )
 
 
 def one_of(settings: Settings, key: str, known: Collection[object], default: object = None) -> Any:

@@ -8,6 +8,7 @@ from ..tensors import FLOATS, INTEGERS, WORDS, TensorFiles
 from .base import (
     WHOLE_ROW,
     WORD_BITS,
+    IntegerMethod,
     Matrix,
     Quantized,
     Scheme,
@@ -56,7 +57,7 @@ def _read_zeros(matrix: Matrix, scheme: Scheme) -> Tensor:
     return unpack_zeros(words.T, scheme.bit, matrix.rows)
 
 
-class CompressedTensors:
+class CompressedTensors(IntegerMethod):
     marker = "weight_packed"
 
     def __init__(self, settings: Settings) -> None:

@@ -9,6 +9,7 @@ from ..._runtime.errors import ArgumentError
 from ..tensors import FLOATS, WORDS, TensorFiles
 from .base import (
     WORD_BITS,
+    IntegerMethod,
     Matrix,
     Quantized,
     Scheme,
@@ -36,7 +37,7 @@ def _scheme_of(settings: Settings) -> Scheme:
     return checked_scheme(bit, settings["group_size"], symmetric, reordered)
 
 
-class Gptq:
+class Gptq(IntegerMethod):
     marker = "qweight"
 
     def __init__(self, settings: Settings) -> None:

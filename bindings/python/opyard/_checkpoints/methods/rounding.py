@@ -10,7 +10,7 @@ from ..._nn.quantize import check_scales, check_scheme, checked_group_size
 from ..._references.common.wna16 import Weights, quantize, unpack
 from ..._runtime.catalog import operators
 from ..tensors import FLOATS, TensorFiles, check_values
-from .base import Matrix, Quantized, Scheme, last_two_axes, tensor_name
+from .base import IntegerMethod, Matrix, Quantized, Scheme, last_two_axes, tensor_name
 
 GROUP_SIZES = 128, 64, 32
 
@@ -37,9 +37,7 @@ def _quantize(
     return Weights(qweight, scales, None if symmetric else qzeros[0])
 
 
-class Rounding:
-    marker = "weight"
-
+class Rounding(IntegerMethod):
     def __init__(self, scheme: Scheme, dtype: torch.dtype) -> None:
         check_scheme(scheme.bit, scheme.group_size)
         self._scheme, self._dtype = scheme, dtype
@@ -63,6 +61,3 @@ class Rounding:
         if packed_zeros is None:
             return Quantized(codes, scales, None)
         return Quantized(codes, scales, unpack(packed_zeros.T, scheme.bit).T[: matrix.rows])
-
-    def group_index(self, matrix: Matrix, scheme: Scheme) -> None:
-        return None

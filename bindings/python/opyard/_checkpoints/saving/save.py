@@ -60,7 +60,7 @@ class _Converter:
     def _experts(self, name: str, first: Scheme, second: Scheme) -> Tensors:
         """Each expert gets a gate, an up and a down matrix of its own, as other readers expect."""
         block = self._checkpoint.blocks[name]
-        layout = block.layout if len(block.layout) == 3 else LAYOUTS[0]
+        layout = block.layout if len(block.layout) == 3 and not block.is_stacked else LAYOUTS[0]
         sizes = first.group_size, second.group_size
         rounded = self._checkpoint.experts(
             name, bit=first.bit, group_size=sizes, symmetric=first.symmetric

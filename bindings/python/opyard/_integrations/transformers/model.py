@@ -63,6 +63,8 @@ class _Loader:
         keywords = self._checkpoint.experts(
             self._sources.blocks[name], bit=bit, group_size=group_size, local_experts=local
         )
+        if "gate_up_bias" in keywords or "down_bias" in keywords:
+            raise ArgumentError(f"the model has no place for the biases of {name}")
         if group is None:
             self._model.set_submodule(name, ExpertsLayer(**keywords))
         else:
