@@ -1,4 +1,4 @@
-"""Each rank holds a share of the experts, and answers its own prompt.
+"""Each rank holds some of the experts, and answers its own prompt.
 
 torchrun --standalone --nproc-per-node 2 examples/several_devices.py MODEL [cpu | cuda]
 """

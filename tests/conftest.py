@@ -5,6 +5,8 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core, and so have its subprocesses
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import gc
+from contextlib import contextmanager
 from functools import cache
 
 import pytest
@@ -30,6 +32,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # torch and transformers make so many objects that frequent collections are slow.
+    gc.set_threshold(100_000)
     named = config.getoption("--devices")
     config.platforms = {}
     if EMULATED:
@@ -117,9 +121,42 @@ def _spare_cases_of_slot_31(items):
     return {item for cases in cases_by_test.values() for item in cases[1:-1]}
 
 
+@contextmanager
+def _at_level(platform, level):
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv(f"OPYARD_{platform.upper()}_LEVEL", level)
+            assert _native.open_platform(platform) == level
+            yield
+    finally:
+        _native.open_platform(platform)
+
+
+@cache
+def _why_absent(platform, level):
+    """None if this machine can run the level."""
+    try:
+        with _at_level(platform, level):
+            return None
+    except opyard.UnsupportedError as error:
+        return str(error)
+
+
+def _spare_cases_of_absent_levels(items):
+    """Of a level that this machine lacks, one case stays to be skipped and to say why."""
+    cases_by_level = {}
+    for item in filter(_case_of, items):
+        target = item.callspec.params["target"]
+        if target.level and _why_absent(target.platform, target.level):
+            cases_by_level.setdefault((target.platform, target.level), []).append(item)
+    return {item for cases in cases_by_level.values() for item in cases[1:]}
+
+
 @pytest.hookimpl(trylast=True)  # after -k and -m have chosen
 def pytest_collection_modifyitems(config, items):
-    spare = set() if config.option.slot == 31 else _spare_cases_of_slot_31(items)
+    spare = _spare_cases_of_absent_levels(items)
+    if config.option.slot != 31:
+        spare |= _spare_cases_of_slot_31(items)
     config.hook.pytest_deselected(items=list(spare))
     # A case's runs follow each other, since they share its reference.
     runs_by_case = {}
@@ -127,6 +164,10 @@ def pytest_collection_modifyitems(config, items):
         if item not in spare:
             runs_by_case.setdefault(_case_of(item) or item, []).append(item)
     items[:] = [item for runs in runs_by_case.values() for item in runs]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what has been imported will never be garbage
 
 
 def pytest_runtest_teardown(item, nextitem):
@@ -146,14 +187,10 @@ def target(request):
     if not target.level:
         yield target
         return
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(f"OPYARD_{target.platform.upper()}_LEVEL", target.level)
-        try:
-            assert _native.open_platform(target.platform) == target.level
-        except opyard.UnsupportedError as error:
-            pytest.skip(str(error))
+    if reason := _why_absent(target.platform, target.level):
+        pytest.skip(reason)
+    with _at_level(target.platform, target.level):
         yield target
-    _native.open_platform(target.platform)
 
 
 @pytest.fixture

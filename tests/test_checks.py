@@ -147,10 +147,10 @@ inputs:
 updates:
   state: {dtype: floats, shape: "T, H", optional: true, positional: true}
 attributes:
-  mode:
+  action:
     type: enum
     choices: [keep, add]
-    rules: [mode == "keep" or state is not None]
+    rules: [action == "keep" or state is not None]
   seed: {type: int64, default: 0, since: 2}
 """
 
@@ -162,11 +162,11 @@ def test_draws_cover_what_few_operators_have(tmp_path, monkeypatch):
     draws = [drawn_calls.Draw("rare", seed) for seed in range(40)]
 
     def faults_of(call):
-        return call["codes"].stride(0) % 2 == 1, call["mode"] == "add" and call["state"] is None
+        return call["codes"].stride(0) % 2 == 1, call["action"] == "add" and call["state"] is None
 
     valid = [draw.arguments() for draw in draws]
     assert set(map(faults_of, valid)) == {(False, False)}
-    assert {call["mode"] for call in valid} == {"keep", "add"}
+    assert {call["action"] for call in valid} == {"keep", "add"}
     assert len({call["codes"].dtype for call in valid}) == 3
     invalid = filter(None, (draw.breaking_a_rule() for draw in draws))
     assert set(map(faults_of, invalid)) == {(True, False), (False, True)}

@@ -1,4 +1,7 @@
-"""The examples, and the C and C++ API, against the installed package."""
+"""The examples, and the C and C++ API, against the installed package.
+
+several_devices.py runs in tests/integrations/ranks.py.
+"""
 
 import platform
 import re
@@ -23,12 +26,9 @@ PREFIX = Path(opyard.__file__).parent
 needs_the_layer = pytest.mark.needs("quantized_experts", "topk_softmax")
 
 
-def printed_by(*command):
-    done = attempt(*command)
-    if OLD_DRIVER in done.stderr:
+def skip_if_the_driver_is_old(message):
+    if OLD_DRIVER in message:
         pytest.skip("the driver is too old for this provider's PTX")
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @needs_the_layer
@@ -50,6 +50,19 @@ def test_python():
 
 
 @pytest.fixture
+def run_script(monkeypatch, capsys):
+    """Gives what an example prints. It runs in this process, which has done the slow imports."""
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        capsys.readouterr()
+        runpy.run_path(ROOT / "examples" / name, run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
 def model(tmp_path):
     tiny_models.save(tmp_path / "source", "mixtral")
     main(["quantize", str(tmp_path / "source"), str(tmp_path / "saved"), "--group-size", "32"])
@@ -57,25 +70,20 @@ def model(tmp_path):
 
 
 @pytest.mark.needs(*NEEDS)
-def test_quantised_model(model):
-    printed = output(sys.executable, ROOT / "examples/quantised_model.py", model)
+def test_quantised_model(model, run_script):
+    printed = run_script("quantised_model.py", model)
     assert re.fullmatch(r"('w\d+( w\d+)+'\n){2}", printed)
 
 
-@pytest.mark.needs(*NEEDS)
-def test_several_devices(model):
-    torchrun = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"
-    meeting = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
-    script = ROOT / "examples/several_devices.py"
-    printed = output(*torchrun, *meeting, script, model, GLOO_SOCKET_IFNAME="lo")
-    assert sorted(re.findall(r"rank (\d): '(?:w\d+ ?){11,}'", printed)) == ["0", "1"]
-
-
 @pytest.mark.needs("awq_marlin_repack", "moe_wna16_marlin_gemm")
-def test_awq_to_marlin(device):
+def test_awq_to_marlin(device, run_script):
     if not opyard.slots("moe_wna16_marlin_gemm", platform_of(device)):
         pytest.skip("it needs WITH_LINKED=ON on this platform")
-    printed = printed_by(sys.executable, ROOT / "examples/awq_to_marlin.py", device)
+    try:
+        printed = run_script("awq_to_marlin.py", device)
+    except opyard.DeviceError as error:
+        skip_if_the_driver_is_old(str(error))
+        raise
     assert printed.startswith("relative error ")
 
 
@@ -85,7 +93,10 @@ def test_cpp_gets_awq_from_the_provider(device, tmp_path):
         pytest.skip("no provider serves it here")
     program = compile_against(PREFIX, "examples/awq_repack.cu", "nvcc", tmp_path)
     assert "python" not in output("ldd", program).replace(str(PREFIX), "")
-    assert printed_by(program) == "the provider agrees with the CPU kernel\n"
+    done = attempt(program)
+    skip_if_the_driver_is_old(done.stderr)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == "the provider agrees with the CPU kernel\n"
 
 
 @pytest.mark.needs("rms_norm")

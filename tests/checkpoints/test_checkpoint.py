@@ -96,9 +96,24 @@ def test_experts_in_every_layout(layout, tmp_path):
     checkpoint = opyard.Checkpoint(tmp_path)
     local = checkpoint.experts("mlp", (3, 32, 32), local_experts=[2])
     checkpoint.require_all_read()
-    assert torch.equal(local["down"].qweight, checkpoint.experts("mlp")["down"].qweight[2:])
+    whole = checkpoint.experts("mlp")
+    for key in "gate_up", "down":
+        assert all(map(torch.equal, local[key].of(0), whole[key].of(2)))
     assert all(map(torch.equal, checkpoint.expert_weights("mlp"), (GATE_UP, DOWN)))
     assert checkpoint.matrices == {}
+
+
+def test_each_expert_of_a_stack_is_checked(tmp_path):
+    def read_with(value):
+        down = DOWN.clone()
+        down[1] = value
+        save(tmp_path, {"mlp.experts.gate_up_proj": GATE_UP, "mlp.experts.down_proj": down})
+        opyard.Checkpoint(tmp_path).experts("mlp")
+
+    with pytest.warns(UserWarning, match="has a matrix of zeros"):
+        read_with(0)
+    with pytest.raises(opyard.ArgumentError, match="down_proj holds values that are not finite"):
+        read_with(torch.nan)
 
 
 def test_roles(tmp_path):

@@ -1,9 +1,14 @@
 """What each rank runs for test_parallel.py: `python -m tests.integrations.ranks FOLDER RANK`."""
 
+import io
 import os
+import runpy
 import sys
+from contextlib import redirect_stdout
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
@@ -12,9 +17,24 @@ import opyard
 from opyard._checkpoints.tensors import TensorFiles
 
 folder, rank = Path(sys.argv[1]), int(sys.argv[2])
-dist.init_process_group("gloo", (folder / "store").as_uri(), timedelta(minutes=10), 2, rank)
 tokens, prompts, batches = torch.load(folder / "inputs.pt")
 found = {"read": [], "logits": {}}
+
+
+def joining(store):
+    """`init_process_group` with what torchrun would put in the environment."""
+    meeting = {"init_method": (folder / store).as_uri(), "timeout": timedelta(minutes=10)}
+    return partial(dist.init_process_group, world_size=2, rank=rank, **meeting)
+
+
+with (
+    patch.object(dist, "init_process_group", joining("example-store")),
+    patch.object(sys, "argv", ["example", str(folder / "packed")]),
+    redirect_stdout(io.StringIO()) as printed,
+):
+    runpy.run_path("examples/several_devices.py")
+found["example"] = printed.getvalue()
+joining("store")("gloo")
 
 
 def read(files, name, shape, dtypes, row=None, original=TensorFiles.read):

@@ -127,9 +127,12 @@ def test_the_default_device_does_not_matter(quantised, saved, device):
         assert torch.equal(found.logits, expected.logits)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_it_says_when_bit_is_ignored(saved):
-    with pytest.warns(UserWarning, match="bit and group_size are ignored"):
-        opyard.load_model(saved, bit=8)
+    opyard.load_model(saved)
+    for keywords in {"bit": 8}, {"bit": 4}, {"group_size": 128}:
+        with pytest.warns(UserWarning, match="bit and group_size are ignored"):
+            opyard.load_model(saved, **keywords)
 
 
 def test_a_temperature_of_zero_means_greedy(tmp_path):

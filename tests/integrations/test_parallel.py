@@ -58,6 +58,7 @@ def run(tmp_path_factory):
     return folder, [torch.load(folder / f"rank{rank}.pt") for rank in "01"], errors[0]
 
 
+@pytest.mark.filterwarnings("ignore:load_model. bit and group_size are ignored")
 @pytest.mark.parametrize("name", ["stacked", "packed"])
 def test_logits(run, name):
     folder, results, _ = run
@@ -89,6 +90,11 @@ def test_a_rank_reads_and_holds_only_its_own_experts(run):
         named = re.findall(r"\.experts\.(\d+)\.", " ".join(name for name, _ in found["read"]))
         assert rows == set(map(int, named)) == mine
         assert found["held"] == len(mine)
+
+
+def test_the_example(run):
+    for rank, found in enumerate(run[1]):
+        assert re.fullmatch(rf"rank {rank}: '(w\d+ ?){{11,}}'\n", found["example"])
 
 
 def test_a_dead_rank_is_an_error(run):

@@ -69,5 +69,6 @@ def test_the_biases_of_zero_that_auto_gptq_saved(tmp_path):
 def test_bit_does_not_change_a_quantised_checkpoint(tmp_path):
     packed, _ = make(tmp_path, "mixtral", METHODS["compressed"], layers=r".*\.w\d")
     expected = opyard.LLM(packed).logits([1, 2, 3])
-    with pytest.warns(UserWarning, match="is quantised already"):
-        assert torch.equal(opyard.LLM(packed, bit=8).logits([1, 2, 3]), expected)
+    for bit in 4, 8:
+        with pytest.warns(UserWarning, match="is quantised already"):
+            assert torch.equal(opyard.LLM(packed, bit=bit).logits([1, 2, 3]), expected)

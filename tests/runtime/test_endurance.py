@@ -104,9 +104,11 @@ x, weight = ones(400, 250), ones(250)
 for _ in range(2):
     opyard.rms_norm(x, weight, 0, x), layer(1000, 1), layer(1, 1)
 before = status("VmRSS")
-for rows in range(1, 401):
-    for width in range(1, 251):
-        opyard.rms_norm(x[:rows, :width], weight[:width], 0, x[:rows, :width])
+for width in range(1, 251):
+    columns, part = x[:, :width], weight[:width]
+    for rows in range(1, 401):
+        corner = columns[:rows]
+        opyard.rms_norm(corner, part, 0, corner)
 for tokens in range(1000):
     layer(tokens)
 print(status("VmRSS") - before)

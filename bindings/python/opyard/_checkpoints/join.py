@@ -10,6 +10,7 @@ from .._nn.quantize import cast_scales
 from .._references.common.wna16 import Weights, pack, unpack
 from .._runtime.errors import ArgumentError, UnsupportedError
 from .methods.base import IntegerMethod, Matrix, Plain, Quantized, Scheme, require_column_multiple
+from .methods.rounding import Rounding
 from .tensors import check_values
 
 # For each expert, the matrices whose rows follow one another. A linear layer is one expert.
@@ -87,7 +88,10 @@ def join_integers(
     first = projection[0][0]
     columns, device = first.columns, first.device
     require_column_multiple(first, COLUMN_MULTIPLE)
-    schemes = {method.scheme(matrix.name) for parts in projection for matrix in parts}
+    matrices = [matrix for parts in projection for matrix in parts]
+    if isinstance(method, Rounding) and (whole := method.read_whole_stack(matrices, bit)):
+        return whole, None
+    schemes = {method.scheme(matrix.name) for matrix in matrices}
     size = math.gcd(columns, *(scheme.channels_per_group(columns) for scheme in schemes))
     shape = len(projection), sum(matrix.rows for matrix in projection[0])
     codes = torch.empty(*shape, columns * bit // 8, dtype=torch.uint8, device=device)

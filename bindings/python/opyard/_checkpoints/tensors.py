@@ -78,11 +78,22 @@ class TensorFiles(ABC):
         self, name: str, shape: Sequence[int], dtypes: Sequence[str], row: int | None = None
     ) -> Tensor:
         """The tensor, or one `row` of its first axis, on the CPU."""
+        self._check_and_mark(name, shape, dtypes)
+        return self._load(name, row)
+
+    def borrow(self, name: str, shape: Sequence[int], dtypes: Sequence[str]) -> Tensor:
+        """As `read`, but the tensor may be a view of its file, so it must not be kept."""
+        self._check_and_mark(name, shape, dtypes)
+        return self._map(name)
+
+    def _map(self, name: str) -> Tensor:
+        return self._load(name, None)
+
+    def _check_and_mark(self, name: str, shape: Sequence[int], dtypes: Sequence[str]) -> None:
         require_shape(name, self.shape(name), shape)
         if self.dtypes[name] not in dtypes:
             raise ArgumentError(f"{name} is {self.dtypes[name]}, not {' or '.join(dtypes)}")
         self.unread.discard(name)
-        return self._load(name, row)
 
 
 class SafetensorsFiles(TensorFiles):
@@ -106,13 +117,15 @@ class SafetensorsFiles(TensorFiles):
                 self._add(name, header.get_shape(), header.get_dtype())
 
     def _load(self, name: str, row: int | None) -> Tensor:
-        path = self._paths[name]
-        tensor: Tensor
+        if row is not None:  # pread would read every row
+            return self._map(name)[row]
         # safetensors would follow torch's default device.
-        with reading(f"{name} from {path}"), torch.device("cpu"):
-            if row is None:
-                tensor = self._files[path].get_tensor(name)
-            else:
-                with safe_open(path, "pt") as mapped:  # pread would read every row
-                    tensor = mapped.get_slice(name)[row]
+        with reading(f"{name} from {self._paths[name]}"), torch.device("cpu"):
+            tensor: Tensor = self._files[self._paths[name]].get_tensor(name)
+        return tensor
+
+    def _map(self, name: str) -> Tensor:
+        path = self._paths[name]
+        with reading(f"{name} from {path}"), torch.device("cpu"), safe_open(path, "pt") as mapped:
+            tensor: Tensor = mapped.get_tensor(name)
         return tensor

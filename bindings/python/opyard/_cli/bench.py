@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from .. import _native
+from .._runtime.defaults import Default
 from . import options as shared
 from .output import note, write
 
@@ -44,7 +45,7 @@ BENCHMARKS = {
     ),
     "load": Benchmark("models.load.run", _MODEL, "the time and memory that load_model takes"),
 }
-DEFAULTS = {"model": shared.DEFAULT_MODEL, "bit": shared.DEFAULT_BIT, "group_size": 128}
+DEFAULTS = {"model": shared.DEFAULT_MODEL, "bit": shared.DEFAULT_BIT, "group_size": Default(128)}
 
 
 def add_to(commands: shared.Commands) -> argparse.ArgumentParser:

@@ -83,7 +83,7 @@ def run(options: argparse.Namespace) -> None:
     from .._nn.devices import resolve
 
     device = resolve("quantize", options.device)
-    bit = options.bit or shared.DEFAULT_BIT
+    bit = options.bit or int(shared.DEFAULT_BIT)
     request = Request(bit, options.group_size, options.all_layers, options.mixed)
     with speaking_as("quantize"), _unwinding_on_signals():
         checkpoint = Checkpoint(options.model, device)

@@ -16,6 +16,7 @@ from .._models.families import describe
 from .._models.loader import Loader
 from .._nn.devices import resolve
 from .._nn.quantize import check_scheme
+from .._runtime.defaults import Default, plain, was_passed
 from .._runtime.errors import ArgumentError, UnsupportedError, speaking_as
 from .calls import Generation, Stream, logits_in_chunks
 from .checks import check_flag, check_integer, checked_token_ids
@@ -26,6 +27,7 @@ from .sampling import Sampling
 from .tokenizer import Message, Tokenizer, load_tokenizer
 
 Prompt = str | Sequence[int]
+DEFAULT_BIT = Default(4)
 
 
 class LLM:
@@ -45,7 +47,7 @@ class LLM:
         self,
         name_or_path: str | os.PathLike[str],
         device: str | torch.device = "cpu",
-        bit: int | None = 4,
+        bit: int | None = DEFAULT_BIT,
         group_size: int | None = None,
         activations: str | None = "auto",
         max_context: int | None = None,
@@ -57,7 +59,7 @@ class LLM:
         self.device = torch.empty(0, device=resolve("LLM", device)).device
         with speaking_as("LLM"):
             _check_source(name_or_path)
-            _check_rounding(bit, group_size, activations)
+            _check_rounding(plain(bit), group_size, activations)
             check_flag("batch_invariant", batch_invariant)
             if batch_invariant and self.device.type != "cpu":
                 raise UnsupportedError("batch_invariant: only the CPU's kernels offer it")
@@ -68,7 +70,7 @@ class LLM:
                 check_integer("max_context", max_context, 1, longest)
             if cache_tokens is not None:
                 check_integer("cache_tokens", cache_tokens, max_context or 1)
-            if checkpoint.quant_method is not None and (bit not in (4, None) or group_size):
+            if checkpoint.quant_method is not None and (was_passed(bit) or was_passed(group_size)):
                 message = f"{name_or_path} is quantised already, so bit and group_size do nothing"
                 warnings.warn(message, stacklevel=2)
             self._eos_ids = _read_eos_ids(checkpoint)
@@ -78,7 +80,7 @@ class LLM:
             except ArgumentError as error:  # token ids need none
                 self._why_no_tokenizer = str(error)
 
-            decoder = Decoder(Loader(checkpoint, bit, group_size), architecture)
+            decoder = Decoder(Loader(checkpoint, plain(bit), group_size), architecture)
             pages, self.max_context = plan_cache(decoder, max_context, cache_tokens)
             self._engine = Engine(decoder, pages, self.max_context)
         self.vocab_size = architecture.vocab_size

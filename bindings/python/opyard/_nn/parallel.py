@@ -8,8 +8,7 @@ from .._runtime.errors import ArgumentError, DeviceError
 from .experts import Experts
 
 
-def shares(experts: int, group: dist.ProcessGroup) -> list[range]:
-    """Each rank's experts."""
+def experts_by_rank(experts: int, group: dist.ProcessGroup) -> list[range]:
     ranks = group.size()
     if ranks > experts:
         raise ArgumentError(f"process_group: has {ranks} ranks, for only {experts} experts")
@@ -21,7 +20,8 @@ class ParallelExperts(torch.nn.Module):
 
     def __init__(self, local: Experts, experts: int, group: dist.ProcessGroup) -> None:
         super().__init__()
-        self.local, self._group, self._shares = local, group, shares(experts, group)
+        self.local, self._group = local, group
+        self._experts_by_rank = experts_by_rank(experts, group)
 
     def _exchange(self, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
         out = rows.new_empty(sum(received), *rows.shape[1:])
@@ -34,7 +34,7 @@ class ParallelExperts(torch.nn.Module):
 
     def forward(self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
         # A token goes once to each rank that holds any of its experts.
-        holds = [(top_k_index >= s.start) & (top_k_index < s.stop) for s in self._shares]
+        holds = [(top_k_index >= s.start) & (top_k_index < s.stop) for s in self._experts_by_rank]
         goes = torch.stack(holds).any(-1)
         token = goes.nonzero()[:, 1]
         counts, ones = goes.sum(1), [1] * len(goes)
@@ -43,7 +43,7 @@ class ParallelExperts(torch.nn.Module):
         x = self._exchange(hidden_states[token], sent, received)
         routes = torch.stack([top_k_weights.float(), top_k_index.float()], 1)
         weights, ids = self._exchange(routes[token], sent, received).unbind(1)
-        first = self._shares[self._group.rank()].start
+        first = self._experts_by_rank[self._group.rank()].start
         results = self.local(x, weights.contiguous(), (ids - first).int().contiguous())
 
         # Adding rank by rank, in float32, gives the same bits on every run.

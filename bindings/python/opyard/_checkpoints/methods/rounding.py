@@ -1,6 +1,7 @@
 """Unquantised matrices, rounded to the nearest level as they are read."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -24,12 +25,16 @@ def unquantized_shape(files: TensorFiles, name: str) -> tuple[int, int]:
     return last_two_axes(files, tensor_name(files, name, "weight"))
 
 
+def _has_a_kernel(device: torch.device) -> bool:
+    """The operator's kernel gives the bits of its reference, many times as fast on the CPU."""
+    # A pruned build need not have it, since those from an older trace could round without it.
+    return device.type == "cpu" and "quantize_weights" in operators()
+
+
 def _quantize(
     weights: Tensor, bit: int, group_size: int, dtype: torch.dtype, symmetric: bool
 ) -> Weights:
-    """The operator's kernel gives the bits of its reference, many times as fast on the CPU."""
-    # A pruned build need not have it, since those from an older trace could round without it.
-    if weights.device.type != "cpu" or "quantize_weights" not in operators():
+    if not _has_a_kernel(weights.device):
         return quantize(weights, bit, group_size, dtype, symmetric)
     qweight, scales, *qzeros = functional.quantize_weights(
         weights, bit=bit, group_size=group_size, scales_dtype=dtype, return_qzeros=not symmetric
@@ -50,14 +55,33 @@ class Rounding(IntegerMethod):
 
     def read(self, matrix: Matrix, scheme: Scheme) -> Quantized:
         weight = matrix.read("weight", FLOATS, matrix.rows, matrix.columns)
-        bit, group_size, symmetric, _ = scheme
-        size = checked_group_size(matrix.name, matrix.columns, group_size, f"int{bit}")
-        rounded = _quantize(weight[None], bit, size, self._dtype, symmetric)
-        codes, scales, packed_zeros = rounded.of(0)
-        # The scales show weights that are not finite, or all zero, without another pass over them.
-        if not torch.finfo(self._dtype).tiny < scales.max().item() < math.inf:
-            check_values(matrix.tensor_name("weight"), weight)
-            check_scales(matrix.name, scales)
+        codes, scales, packed_zeros = self._round(matrix, weight[None]).of(0)
         if packed_zeros is None:
             return Quantized(codes, scales, None)
         return Quantized(codes, scales, unpack(packed_zeros.T, scheme.bit).T[: matrix.rows])
+
+    def read_whole_stack(self, matrices: Sequence[Matrix], bit: int) -> Weights | None:
+        """Rounds the experts in one call, if they are all of one stored tensor, as it is laid out.
+
+        That is twice as fast as one by one. The reference would need float32 copies of them all.
+        """
+        first = matrices[0]
+        is_whole = [m.stack for m in matrices] == [(len(matrices), e) for e in range(len(matrices))]
+        is_rearranged = first.interleaved or first.transposed
+        if not is_whole or is_rearranged or bit != self._scheme.bit:
+            return None
+        if not _has_a_kernel(first.device):
+            return None
+        shape = len(matrices), first.rows, first.columns
+        return self._round(first, first.files.borrow(first.tensor_name("weight"), shape, FLOATS))
+
+    def _round(self, matrix: Matrix, weights: Tensor) -> Weights:
+        bit, group_size, symmetric, _ = self._scheme
+        size = checked_group_size(matrix.name, matrix.columns, group_size, f"int{bit}")
+        rounded = _quantize(weights, bit, size, self._dtype, symmetric)
+        # The scales show weights that are not finite, or all zero, without another pass over them.
+        for expert, largest in enumerate(rounded.scales.amax((1, 2)).tolist()):
+            if not torch.finfo(self._dtype).tiny < largest < math.inf:
+                check_values(matrix.tensor_name("weight"), weights[expert])
+                check_scales(matrix.name, rounded.scales[expert])
+        return rounded

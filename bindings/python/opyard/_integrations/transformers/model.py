@@ -16,8 +16,9 @@ from ..._checkpoints.progress import progress
 from ..._nn.devices import resolve
 from ..._nn.experts import Experts
 from ..._nn.linear import Linear
-from ..._nn.parallel import ParallelExperts, shares
+from ..._nn.parallel import ParallelExperts, experts_by_rank
 from ..._nn.quantize import check_scheme
+from ..._runtime.defaults import Default, plain, was_passed
 from ..._runtime.errors import ArgumentError, UnsupportedError, speaking_as
 from .adopt import adopt
 from .empty_model import compute_buffers, empty_model, read_generation_config
@@ -25,7 +26,7 @@ from .layers import ExpertsLayer
 from .sources import Sources
 from .swiglu import find_experts
 
-DEFAULT_BIT, DEFAULT_GROUP_SIZE = 4, 128
+DEFAULT_BIT, DEFAULT_GROUP_SIZE = Default(4), Default(128)
 
 
 @cache
@@ -59,7 +60,7 @@ class _Loader:
     ) -> None:
         """With no `bit`, they must be stored quantised."""
         count = len(self._model.get_submodule(name).down_proj)
-        local = range(count) if group is None else shares(count, group)[group.rank()]
+        local = range(count) if group is None else experts_by_rank(count, group)[group.rank()]
         keywords = self._checkpoint.experts(
             self._sources.blocks[name], bit=bit, group_size=group_size, local_experts=local
         )
@@ -177,11 +178,11 @@ def load_model(
             raise ArgumentError(f"process_group: expected a ProcessGroup, got {process_group!r}")
         checkpoint = Checkpoint(name_or_folder, device)
         if checkpoint.quant_method is None:
-            check_scheme(bit, DEFAULT_GROUP_SIZE if group_size is None else group_size)
-        elif bit != DEFAULT_BIT or group_size not in (DEFAULT_GROUP_SIZE, None):
+            check_scheme(plain(bit), -1 if group_size is None else plain(group_size))
+        elif was_passed(bit) or was_passed(group_size):
             warnings.warn(
                 "load_model: bit and group_size are ignored, since the checkpoint is quantised "
                 "already",
                 stacklevel=2,
             )
-        return _load(checkpoint, bit, group_size, process_group)
+        return _load(checkpoint, plain(bit), plain(group_size), process_group)
