@@ -11,6 +11,7 @@ from jinja2 import Template
 
 from .._checkpoints.files import fetch, read_json, reading
 from .._runtime.errors import ArgumentError
+from . import harmony
 from .chat_template import compile_template
 
 Message = Mapping[str, Any]
@@ -46,12 +47,17 @@ class Tokenizer:
         return list(self._backend.encode(text, add_special_tokens=add_special_tokens).ids)
 
     def decode(self, token_ids: Sequence[int]) -> str:
-        """Special tokens have no text."""
+        """Special tokens have no text, except that harmony's set the reasoning apart."""
+        if self._is_harmony:
+            shown = [token_id for token_id in token_ids if token_id not in self._silent_ids]
+            return harmony.readable(self._backend.decode(shown, skip_special_tokens=False))
         return str(self._backend.decode(token_ids, skip_special_tokens=True))
 
     def encode_chat(self, messages: Sequence[Message]) -> list[int]:
         """The conversation, up to where the assistant's answer starts."""
         _check_messages(messages)
+        if self._is_harmony:
+            messages = [harmony.without_reasoning(message) for message in messages]
         template = self._template
         try:
             text = template.render(
@@ -64,6 +70,16 @@ class Tokenizer:
         except Exception as error:  # a template can raise whatever Python can
             raise ArgumentError(f"messages: the chat template failed: {error}") from error
         return self.encode(text, add_special_tokens=False)
+
+    @cached_property
+    def _is_harmony(self) -> bool:
+        return all(self._backend.token_to_id(mark) is not None for mark in harmony.MARKS)
+
+    @cached_property
+    def _silent_ids(self) -> set[int]:
+        """The special tokens other than harmony's marks."""
+        added = self._backend.get_added_tokens_decoder().items()
+        return {n for n, token in added if token.special and token.content not in harmony.MARKS}
 
     @cached_property
     def _template(self) -> Template:
