@@ -104,6 +104,18 @@ def test_old_prefixes_do_not_spread_over_the_whole_pool():
     simulation.run([range(100 * PAGE_SIZE)], step_tokens=1000)
 
 
+def test_calls_that_take_turns_soon_stop_overwriting_each_other():
+    simulation = Simulation(pages=100, retained=6)
+    sequences = [Sequence([token] * 160) for token in (1, 2)]
+    schedulers = [Scheduler(simulation.pool, [sequence], 1000) for sequence in sequences]
+    for scheduler in schedulers * 30:
+        simulation.pool.release_all()
+        scheduler.restart()
+        simulation.step(scheduler, dict.fromkeys(sequences, 1000))
+    # Each turn computes a page that is not full again, but the prompts are read at most twice.
+    assert simulation.computed_tokens < 4 * 160 + 60 * PAGE_SIZE
+
+
 def test_sequences_are_recomputed_when_pages_run_out():
     prompts = [[token] * 10 for token in range(4)]
     roomy, tight = Simulation(pages=100), Simulation(pages=4)

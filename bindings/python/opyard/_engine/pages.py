@@ -54,6 +54,9 @@ class PagePool:
         self._holders[page] = 1
         return page
 
+    def retain_more(self, pages: int) -> None:
+        self._retained = min(max(self._retained, self._used) + pages, self.size)
+
     def publish(self, page: int, digest: bytes) -> None:
         """Offers a page that has been filled to later sequences with the same prefix."""
         if digest not in self._page_of:

@@ -115,6 +115,9 @@ class Scheduler(Generic[S]):
             return False
         for page in prefix:
             self._pool.share(page)
+        # Streams that take turns would otherwise overwrite each other's pages at every turn.
+        if (lost := sequence.computed // PAGE_SIZE - len(prefix)) > 0:
+            self._pool.retain_more(lost)
         sequence.pages = prefix
         sequence.computed = len(prefix) * PAGE_SIZE
         if sequence.cached_tokens is None:
