@@ -6,9 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count, zip_longest
 
 import pytest
+import torch
 
 import opyard
 from opyard import _operators
+
+from ..edits import edit_config, edit_tensor
+from ..models.cases import save_case
 
 SETTINGS = dict(max_tokens=24, temperature=1.0, seed=1)
 
@@ -33,6 +37,18 @@ def test_an_error_within_a_step(llm, monkeypatch):
     results = llm.generate(prompts, **SETTINGS)
     assert results[0].cached_tokens == 0, "pages that the second layer never wrote were reused"
     assert results == llm.generate(prompts, **SETTINGS)
+
+
+def test_activations_that_overflow_are_an_error_and_no_answer(tmp_path):
+    save_case(tmp_path, "qwen2", torch.float16)
+    large = edit_tensor("model.layers.0.post_attention_layernorm.weight", lambda norm: norm * 1e4)
+    large(tmp_path)
+    llm = opyard.LLM(tmp_path)
+    with pytest.raises(opyard.Error, match=r"logits are NaN; .* bfloat16"):
+        llm.generate([[1, 2, 3]])
+    assert is_all_free(llm)
+    edit_config(dtype="bfloat16")(tmp_path)
+    assert len(opyard.LLM(tmp_path).generate([[1, 2, 3]], max_tokens=5)[0].token_ids) == 5
 
 
 def interrupt_at(line_number, files):

@@ -15,7 +15,8 @@ from ..programs import output
 # They allocate, view or copy.
 NO_ARITHMETIC = {
     *("empty", "empty_like", "empty_strided", "new_empty"),
-    *("view", "flatten", "_reshape_alias", "as_strided", "slice", "split_with_sizes", "unsqueeze"),
+    *("view", "flatten", "_reshape_alias", "as_strided", "split_with_sizes", "unsqueeze"),
+    *("slice", "select"),
     *("to", "_to_copy", "copy_", "resolve_conj", "resolve_neg", "is_neg"),
 }
 

@@ -1,11 +1,13 @@
 """Draws each sequence's next token from its logits."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from .. import _operators as ops
+from .._runtime.errors import Error
 from .batches import integers, padded_table, upload
 from .completion import Request
 from .sampling import Sampling
@@ -49,6 +51,13 @@ class Sampler:
             min_p=settings["min_p"],
         )
         token_ids: list[int] = tokens.tolist()
+        for row, token_id in enumerate(token_ids):
+            # A row of NaN draws token 0, so no other needs a look.
+            if token_id == 0 and math.isnan(logits[row, :1].tolist()[0]):
+                raise Error(
+                    "the model's logits are NaN; if its dtype is float16, its activations may "
+                    "have overflowed, so set the dtype in config.json to bfloat16"
+                )
         return token_ids
 
     def _settings_for(self, rows: int) -> dict[str, Tensor]:
