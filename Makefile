@@ -3,6 +3,9 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 NATIVE_SOURCES = $(shell find core ops platforms bindings examples tests \
 	-name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.mlu')
+# Folders are listed too, since removing a file changes its folder.
+PACKAGE_SOURCES = $(shell find CMakeLists.txt cmake core ops platforms bindings \
+	-name __pycache__ -prune -o -print)
 
 .PHONY: run test install lint format docs
 
@@ -12,9 +15,12 @@ run: install
 test: install
 	.venv/bin/pytest tests --numprocesses=logical --maxprocesses=8 --dist=worksteal
 
+install: build/installed
+
 # Builds in ./build, so only what changed is compiled again.
-install: .venv/ready
+build/installed: .venv/ready $(PACKAGE_SOURCES)
 	.venv/bin/pip install --quiet --no-build-isolation --no-deps -C build-dir=build .
+	touch $@
 
 lint: install
 	.venv/bin/ruff check .
