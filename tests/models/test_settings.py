@@ -39,6 +39,13 @@ def test_the_spellings_of_transformers_4(family, rope):
     assert describe(family | {"rope_scaling": None, "num_experts": 16}) != expected
 
 
+def test_yarn_that_a_user_added_lengthens_the_context():
+    config = {"model_type": "qwen2", "max_position_embeddings": 32768}
+    yarn = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}
+    assert describe(config).max_context == 32768
+    assert describe(config | {"rope_scaling": yarn}).max_context == 131072
+
+
 def load_config(folder, config):
     """The folder has no weights, so whatever is refused is refused before they are read."""
     (folder / "config.json").write_text(json.dumps({"model_type": "llama"} | config))

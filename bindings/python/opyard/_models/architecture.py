@@ -152,7 +152,8 @@ class Architecture:
             hidden_size=settings.integer("hidden_size"),
             intermediate_size=settings.integer("intermediate_size"),
             layers=settings.integer("num_hidden_layers"),
-            max_context=settings.integer("max_position_embeddings"),
+            # Users add YaRN to a config, and leave its max_position_embeddings as it was.
+            max_context=max(settings.integer("max_position_embeddings"), attention.rotary.context),
             eps=settings.number("rms_norm_eps", may_be_zero=True),
             is_tied=settings.flag("tie_word_embeddings"),
             activation=ACTIVATIONS[settings.choice("hidden_act", ACTIVATIONS)],

@@ -14,6 +14,7 @@ class Rotary:
     frequencies: tuple[float, ...]  # in radians for each position, of each pair of a head
     magnitude: float  # of the cosines and sines
     score_scale: float  # what DeepSeek's YaRN multiplies the attention scores by
+    context: int = 0  # the positions that YaRN is set up for
 
     def table(self, positions: int, device: torch.device) -> Tensor:
         # Never 16 bits: bfloat16 cannot tell position 256 from 257.
@@ -106,4 +107,6 @@ def read_rotary(settings: Settings, head_size: int, may_be_partial: bool = False
         frequency * (1 - amount + amount / factor)
         for frequency, amount in zip(frequencies, slowing, strict=True)
     )
-    return Rotary(tuple(scaled), magnitude, _yarn_scale(factor, score_strength) ** 2)
+    score_scale = _yarn_scale(factor, score_strength) ** 2
+    yarn_context = round(factor * context) if kind == "yarn" else 0
+    return Rotary(tuple(scaled), magnitude, score_scale, yarn_context)
