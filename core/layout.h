@@ -34,7 +34,7 @@ void with_format(FormatList<First, Rest...>, Format format, Body body) {
 struct Layout {
   Format format;
   int64_t group_size;
-  DType dtype;  // of the scales, and so of the activations
+  DType dtype;  // of the scales and so of the activations, if the format has half scales
   bool gated;
   bool reordered;
   int platform = 0;  // its place in kPlatforms

@@ -35,12 +35,15 @@ struct Packed {
 Packed packed_ones(int64_t experts, int64_t n, int64_t k, bool gated) {
   Array<uint8_t> qweight(kUint8, {experts, n, k / 2}, 0x99);
   Array<uint16_t> scales(kBFloat16, {experts, n, k / 32}, kOne);
-  const DLTensor *qzeros = nullptr, *minimums = nullptr, *order = nullptr;
+  const DLTensor *qzeros = nullptr, *order = nullptr;
+  const DLTensor *minimums = nullptr, *subscales = nullptr,
+                 *subminimums = nullptr;  // of other formats
   std::vector<int64_t> shape(4);
-  opyard::pack_weights_shape(qweight, scales, qzeros, minimums, order, "int4", gated, shape.data());
+  opyard::pack_weights_shape(qweight, scales, qzeros, minimums, subscales, subminimums, order,
+                             "int4", gated, shape.data());
   Array<uint8_t> bytes(kUint8, shape);
-  const int64_t layout =
-      opyard::pack_weights(qweight, scales, bytes, qzeros, minimums, order, "int4", gated);
+  const int64_t layout = opyard::pack_weights(qweight, scales, bytes, qzeros, minimums, subscales,
+                                              subminimums, order, "int4", gated);
   return {std::move(bytes), layout};
 }
 
@@ -57,14 +60,17 @@ int main() try {
   // An engine asks once, with its largest batch, and keeps the workspace.
   Array<uint16_t> x(kBFloat16, {tokens, hidden}, kOne), y(kBFloat16, {tokens, hidden});
   const DLTensor *gate_up_order = nullptr, *down_order = nullptr, *expert_map = nullptr;
+  const DLTensor *gate_up_bias = nullptr, *down_bias = nullptr;
+  const double alpha = 0, limit = 0;  // only "swigluoai" reads these
   std::vector<char> workspace(opyard::quantized_experts_max_workspace_size(
       x, gate_up.bytes, down.bytes, routing_weights, ids, y, gate_up_order, down_order, expert_map,
-      gate_up.layout, down.layout));
+      gate_up_bias, down_bias, gate_up.layout, down.layout, "silu", alpha, limit));
   opyard::Options options{};
   options.workspace = workspace.data();
   options.workspace_size = workspace.size();
   opyard::quantized_experts(x, gate_up.bytes, down.bytes, routing_weights, ids, y, gate_up_order,
-                            down_order, expert_map, gate_up.layout, down.layout, options);
+                            down_order, expert_map, gate_up_bias, down_bias, gate_up.layout,
+                            down.layout, "silu", alpha, limit, options);
 
   const uint32_t bits = uint32_t{y.values[0]} << 16;
   float first;

@@ -21,7 +21,7 @@ from opyard._runtime.frameworks import decode_layout
 
 from .guarded import Guarded
 from .targets import SPECS, on
-from .weights import random_order, random_weights
+from .weights import INTEGER_FORMATS, random_order, random_plain, random_weights
 
 
 class Unpacked(NamedTuple):
@@ -34,6 +34,8 @@ class Unpacked(NamedTuple):
     order: torch.Tensor | None = None
     format: str = "int4"
     gated: bool = False
+    subscales: torch.Tensor | None = None
+    subminimums: torch.Tensor | None = None
 
     @property
     def bit(self):
@@ -43,7 +45,8 @@ class Unpacked(NamedTuple):
     def layout(self):
         columns = self.qweight.shape[2] * 8 // self.bit
         group_size, reordered = columns // self.scales.shape[2], self.order is not None
-        return Layout(self.format, group_size, self.scales.dtype, self.gated, reordered)
+        dtype = self.scales.dtype if rules.has_half_scales(self.format) else torch.bfloat16
+        return Layout(self.format, group_size, dtype, self.gated, reordered)
 
     def packing(self):
         """All the arguments of pack_weights."""
@@ -57,17 +60,19 @@ class Unpacked(NamedTuple):
     def released_packing(self):
         """All the arguments of pack_experts, which takes the bytes as 16-bit floats."""
         arguments = self.packing()
-        del arguments["format"], arguments["minimums"]
+        for name in "format", "minimums", "subscales", "subminimums":
+            del arguments[name]
         return arguments | {"bit": self.bit, "packed": arguments["packed"].view(self.scales.dtype)}
 
 
 def random_unpacked(experts, rows, columns, layout, zeros=True):
-    bits, dtype = rules.bits_of(layout.format), layout.dtype
-    has_zero = zeros and rules.has_zero(layout.format)
-    weights = random_weights(experts, rows, columns, layout.group_size, bits, dtype, has_zero)
-    minimums = -weights[1] * 2 ** (bits - 1) if rules.has_minimum(layout.format) else None
+    format, sizes = layout.format, (experts, rows, columns, layout.group_size)
+    if format in INTEGER_FORMATS:
+        weights = Unpacked(*random_weights(*sizes, rules.bits_of(format), layout.dtype, zeros))
+    else:
+        weights = Unpacked(**random_plain(*sizes, format, layout.dtype))
     order = random_order(experts, columns) if layout.reordered else None
-    return Unpacked(*weights, minimums, order, layout.format, layout.gated)
+    return weights._replace(order=order, format=format, gated=layout.gated)
 
 
 @cache

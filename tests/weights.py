@@ -1,8 +1,13 @@
 """Quantised weights and routes for tests."""
 
 import math
+from functools import cache
 
 import torch
+
+from ops.common import formats
+
+INTEGER_FORMATS = "int4", "int8"
 
 
 def random_bytes(*shape):
@@ -19,6 +24,26 @@ def random_weights(experts, rows, columns, group_size, bit=4, dtype=torch.bfloat
     if zeros and bit == 4 and rows % 2:
         qzeros[:, -1] &= 15
     return random_bytes(experts, rows, columns * bit // 8), scales.to(dtype), qzeros
+
+
+@cache
+def _sample(format, columns, group_size, dtype):
+    real = torch.randn(64, group_size, generator=torch.Generator().manual_seed(0))
+    return formats.quantize(format, 0.6 * real / columns**0.5, group_size, dtype)
+
+
+def random_plain(experts, rows, columns, group_size, format, dtype):
+    """Any codes, under headers drawn from those of real weights. Half the groups are negated."""
+    bits, plain = formats.format_named(format).BITS, {}
+    signs = torch.randint(2, (experts, rows, columns // group_size)) * 2 - 1
+    for name, sample in _sample(format, columns, group_size, dtype).items():
+        shape = experts, rows, sample.shape[1] * columns // group_size
+        if name == "qweight":
+            plain[name] = random_bytes(*shape) % 2**bits if 4 < bits < 8 else random_bytes(*shape)
+        else:
+            drawn = sample.flatten()[torch.randint(sample.numel(), shape)]
+            plain[name] = drawn * signs if drawn.is_floating_point() else drawn
+    return plain
 
 
 def unit_weights(experts, rows, columns, group_size, dtype=torch.bfloat16):

@@ -7,26 +7,31 @@ from .formats import FIELD_TYPES, PANEL_WIDTH, Format
 from .plan import Plan
 from .text import Files, c_comment, c_value, lines
 
-TRAIT_TYPES = {
-    "bits_of": "int",
-    "group_multiple": "int",
-    "header_bytes": "int",
-    "has_zero": "bool",
-    "has_minimum": "bool",
-}
+
+def _fields(fields: dict[str, int]) -> str:
+    return lines((f"{FIELD_TYPES[size]} {name}[kPanelWidth];" for name, size in fields.items()), 4)
 
 
 def _struct(format: Format) -> str:
-    fields = (f"{FIELD_TYPES[t][0]} {name}[kPanelWidth];" for name, t in format.header.items())
     return f"""\
 {c_comment(format.summary)}
 struct {format.struct} {{
   static constexpr Format kFormat = Format::{format.name};
-  static constexpr int kBits = bits_of(kFormat), kGroupMultiple = group_multiple(kFormat);
+  // A piece has kBits of each code. Any others are its kHighBits, which the subheader has.
+  static constexpr int kBits = {format.bits - format.high_bits}, kHighBits = {format.high_bits};
+  static constexpr int kGroupMultiple = group_multiple(kFormat);
   static constexpr bool kHasZero = has_zero(kFormat), kHasMinimum = has_minimum(kFormat);
+  static constexpr bool kHasSubscale = has_subscale(kFormat);
+  static constexpr bool kHasSubminimum = has_subminimum(kFormat);
+  static constexpr bool kHasSubgroups = {c_value(bool(format.subheader_fields))};
+
+  using ScaleBits = {FIELD_TYPES[format.header_fields["scale"]]};
 
   struct Header {{
-{lines(fields, 4)}
+{_fields(format.header_fields)}
+  }};
+  struct Subheader {{
+{_fields(format.subheader_fields)}
   }};
 }};
 """
@@ -35,9 +40,24 @@ struct {format.struct} {{
 def _trait(name: str, formats: Iterable[Format]) -> str:
     cases = (f"if (format == Format::{f.name}) return {c_value(f.traits[name])};" for f in formats)
     return f"""\
-OPYARD_HOST_DEVICE constexpr {TRAIT_TYPES[name]} {name}(Format format) {{
+OPYARD_HOST_DEVICE constexpr {"bool" if name.startswith("has_") else "int"} {name}(Format format) {{
 {lines(cases, 2)}
   return {{}};
+}}
+"""
+
+
+def _scales_dtype(formats: Iterable[Format]) -> str:
+    cases = (
+        f"if (format == Format::{format.name}) return DType::{format.header['scale']};"
+        for format in formats
+        if not format.traits["has_half_scales"]
+    )
+    return f"""\
+// `half` is the dtype of the activations.
+constexpr DType scales_dtype([[maybe_unused]] Format format, DType half) {{
+{lines(cases, 2)}
+  return half;
 }}
 """
 
@@ -59,10 +79,11 @@ constexpr int kPanelWidth = {PANEL_WIDTH};
 
 enum class Format : int32_t {{ {", ".join(plan.known_formats)} }};
 
-{lines(_trait(name, known) for name in TRAIT_TYPES)}
-// A record is one group of a panel: the header, and then the codes.
+{lines(_trait(name, known) for name in plan.known_formats["int4"].traits)}
+{_scales_dtype(known)}
+// A record is one group of a panel: the header, and then the rest of each step.
 OPYARD_HOST_DEVICE constexpr int64_t record_bytes(Format format, int64_t group_size) {{
-  return header_bytes(format) + kPanelWidth * group_size * bits_of(format) / 8;
+  return header_bytes(format) + group_size / group_multiple(format) * step_bytes(format);
 }}
 
 // For the operators that name their format by `bit`.

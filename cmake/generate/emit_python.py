@@ -5,7 +5,6 @@ from textwrap import indent
 
 from .arguments import TYPES, Parameter, Tensor
 from .emit_docs import describe
-from .formats import PANEL_WIDTH
 from .operators import Operator
 from .plan import Plan
 from .text import Files, docstring, lines
@@ -128,6 +127,7 @@ def _build_module(plan: Plan) -> str:
         op.name: [a.name for a in op.attributes if a.type == "layout"] for op in plan.operators
     }
     traits = {format.name: format.traits for format in plan.known_formats.values()}
+    scales = {format.name: format.header["scale"] for format in plan.known_formats.values()}
     return f'''\
 """What this build holds. Generated."""
 
@@ -144,7 +144,7 @@ KEYWORDS: dict[str, dict[str, object]] = {keywords!r}
 LAYOUTS: dict[str, list[str]] = {layouts!r}
 FORMATS: list[str] = {[format.name for format in plan.formats]!r}
 FORMAT_TRAITS: dict[str, dict[str, int]] = {traits!r}
-PANEL_WIDTH = {PANEL_WIDTH}
+SCALES_DTYPES: dict[str, str] = {scales!r}
 '''
 
 

@@ -24,7 +24,9 @@ FUNCTIONS = {
     "max": ("greater", 2),
     "record_bytes": ("record_bytes", 2),
     "integer_format": ("integer_format", 1),
-    **{name: (name, 1) for name in ("bits_of", "group_multiple", "has_zero", "has_minimum")},
+    "scales_dtype": ("scales_dtype", 2),
+    **{name: (name, 1) for name in ("bits_of", "group_multiple", "has_half_scales", "has_zero")},
+    **{name: (name, 1) for name in ("has_minimum", "has_subscale", "has_subminimum")},
 }
 
 

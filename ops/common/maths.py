@@ -24,6 +24,23 @@ def swiglu(x: Tensor) -> Tensor:
     return torch.nn.functional.silu(gate) * up
 
 
+def activate(x: Tensor, hidden_act: str, alpha: float, limit: float) -> Tensor:
+    """An expert's activation. A row of `x` has all the gates, and then all the ups."""
+    if hidden_act == "silu":
+        return swiglu(x)
+    gate, up = x.tensor_split(2, -1)
+    if hidden_act == "swigluoai":
+        gate = gate.clamp(max=limit)
+        return gate * (alpha * gate).sigmoid() * (up.clamp(-limit, limit) + 1)
+    approximate = "tanh" if hidden_act == "gelu_tanh" else "none"
+    return torch.nn.functional.gelu(gate, approximate=approximate) * up
+
+
+def project(x: Tensor, weights: Tensor, biases: Tensor | None, expert: int) -> Tensor:
+    product = x @ weights.to(x.dtype).T
+    return product if biases is None else product + biases[expert]
+
+
 def local_experts(ids: Tensor, expert_map: Tensor | None, experts: int | None = None) -> Tensor:
     """Each route's expert, or a negative number for a route to drop."""
     ids = signed(ids).long()

@@ -14,16 +14,17 @@ namespace opyard {
 //   kSplitsParity   whether a panel that is not gated holds its even outputs and then its odd ones
 //   kShuffles       whether `place` is anything but the identity
 //   place(channel)  which of a piece's codes belongs to this channel of the piece
+//   high_place(channel)  where a subheader's word has the high bits of this channel of the step
 template <class Format, class Packing>
 class Packer {
  public:
   template <class Op>  // PackWeights or UnpackWeights
   Packer(const Op& op, bool gated)
-      : plain_(op.qweight, op.scales, op.qzeros, op.minimums),
+      : plain_(op.qweight, op.scales, op.qzeros, op.minimums, op.subscales, op.subminimums),
         panels_(op.packed),
         order_(op.order.template as<int32_t>()),
         channels_(op.K),
-        group_pieces_(op.K / op.G / Record::kPieceChannels),
+        group_steps_(op.K / op.G / kStep),
         gated_(gated) {}
 
   // Of each expert, with those that pad its last panel.
@@ -41,9 +42,9 @@ class Packer {
       if constexpr (Format::kHasMinimum) {
         record.header.minimum[column] = is_padding ? 0 : plain_.minimum(expert, n, group);
       }
-      for (int64_t piece = 0; piece < group_pieces_; ++piece) {
-        record.pieces(piece)[column] =
-            is_padding ? Piece{} : read_piece(expert, n, group * group_pieces_ + piece);
+      for (int64_t step = 0; step < group_steps_; ++step) {
+        const Step found = is_padding ? Step{} : read_step(expert, n, group * group_steps_ + step);
+        put(found, record, step, column);
       }
     }
   }
@@ -64,8 +65,8 @@ class Packer {
       if constexpr (Format::kHasMinimum) {
         if (plain_.minimums) plain_.minimum(expert, n, group) = record.header.minimum[column];
       }
-      for (int64_t piece = 0; piece < group_pieces_; ++piece) {
-        write_piece(expert, n, group * group_pieces_ + piece, record.pieces(piece)[column]);
+      for (int64_t step = 0; step < group_steps_; ++step) {
+        write_step(expert, n, group * group_steps_ + step, get(record, step, column));
       }
     }
   }
@@ -74,6 +75,17 @@ class Packer {
   using Plain = PlainWeights<Format>;
   using Record = typename Packing::Record;
   using Piece = typename Record::Piece;
+
+  static constexpr int kStep = kStepChannels<Format>, kStepPieces = Record::kStepPieces;
+  static constexpr int kBits = Format::kBits, kLowMask = (1 << kBits) - 1;
+  static constexpr int kHighMask = (1 << Format::kHighBits) - 1;
+
+  // All that one column has for one step.
+  struct Step {
+    Piece pieces[kStepPieces];
+    uint32_t high_bits;
+    uint8_t subscale, subminimum;
+  };
 
   struct Position {
     int64_t panel;
@@ -99,55 +111,98 @@ class Packer {
     for (int i = 0; i < Plain::kCodesPerByte; ++i) {
       const auto [panel, column] = position_of(n + i);
       byte |= panels_.record<Record>(expert, panel, group).header.zero[column]
-              << Plain::shift_of(i);
+              << shift_of<Plain::kBits>(i);
     }
     plain_.zero_byte(expert, n, group) = byte;
   }
 
-  // Whether a piece is a plain copy of some bytes of its output's row.
-  OPYARD_HOST_DEVICE bool is_verbatim() const { return !order_ && !Packing::kShuffles; }
+  OPYARD_HOST_DEVICE static void put(const Step& from, Record& record, int64_t step, int column) {
+    for (int i = 0; i < kStepPieces; ++i) {
+      record.step_pieces(step)[i * kPanelWidth + column] = from.pieces[i];
+    }
+    [[maybe_unused]] auto* subheader = record.subheader(step);
+    if constexpr (Format::kHighBits > 0) subheader->high_bits[column] = from.high_bits;
+    if constexpr (Format::kHasSubscale) subheader->subscale[column] = from.subscale;
+    if constexpr (Format::kHasSubminimum) subheader->subminimum[column] = from.subminimum;
+  }
 
-  // Calls `visit(place in the piece, channel)` for each code of a column's piece `number`.
+  OPYARD_HOST_DEVICE static Step get(Record& record, int64_t step, int column) {
+    Step to{};
+    for (int i = 0; i < kStepPieces; ++i) {
+      to.pieces[i] = record.step_pieces(step)[i * kPanelWidth + column];
+    }
+    [[maybe_unused]] const auto* subheader = record.subheader(step);
+    if constexpr (Format::kHighBits > 0) to.high_bits = subheader->high_bits[column];
+    if constexpr (Format::kHasSubscale) to.subscale = subheader->subscale[column];
+    if constexpr (Format::kHasSubminimum) to.subminimum = subheader->subminimum[column];
+    return to;
+  }
+
+  // Whether a piece is a plain copy of some bytes of its output's row.
+  OPYARD_HOST_DEVICE bool is_verbatim() const {
+    return !order_ && !Packing::kShuffles && Format::kHighBits == 0;
+  }
+
+  // Calls `visit(piece, place in the piece, place of the high bits, channel)` for each code of a
+  // column's step `number`.
   template <class Visit>
   OPYARD_HOST_DEVICE void for_codes(int64_t expert, int64_t number, Visit visit) const {
-    for (int i = 0; i < Record::kPieceChannels; ++i) {
-      const int64_t packed_channel = number * Record::kPieceChannels + i;
+    for (int i = 0; i < kStep; ++i) {
+      const int64_t packed_channel = number * kStep + i;
       const int64_t channel = order_ ? order_[expert * channels_ + packed_channel] : packed_channel;
-      if (0 <= channel && channel < channels_) visit(Packing::place(i), channel);
+      if (channel < 0 || channel >= channels_) continue;
+      visit(i / Record::kPieceChannels, Packing::place(i % Record::kPieceChannels),
+            Packing::high_place(i), channel);
     }
   }
 
-  // The code's bits in `to` must be clear.
-  OPYARD_HOST_DEVICE static void copy_code(const uint8_t* from, uint64_t from_index, uint8_t* to,
-                                           uint64_t to_index) {
-    const int code = Plain::code_in(from[from_index / Plain::kCodesPerByte], from_index);
-    to[to_index / Plain::kCodesPerByte] |= code << Plain::shift_of(to_index);
+  // The code's bits in `codes` must be clear.
+  template <int kBitsOfCode>
+  OPYARD_HOST_DEVICE static void set_code(uint8_t* codes, uint64_t index, int code) {
+    codes[index / (8 / kBitsOfCode)] |= code << shift_of<kBitsOfCode>(index);
   }
 
-  OPYARD_HOST_DEVICE Piece read_piece(int64_t expert, int64_t n, int64_t number) const {
+  OPYARD_HOST_DEVICE Step read_step(int64_t expert, int64_t n, int64_t number) const {
+    Step step{};
+    const int64_t subgroup = plain_.first_subgroup(expert, n) + number;
+    if (Format::kHasSubscale) step.subscale = plain_.subscales[subgroup];
+    if (Format::kHasSubminimum) step.subminimum = plain_.subminimums[subgroup];
     const uint8_t* row = plain_.row(expert, n);
-    if (is_verbatim()) return reinterpret_cast<const Piece*>(row)[number];
-    Piece piece{};
-    for_codes(expert, number,
-              [&](int place, int64_t channel) { copy_code(row, channel, piece.bytes, place); });
-    return piece;
+    if (is_verbatim()) {
+      const Piece* pieces = reinterpret_cast<const Piece*>(row) + number * kStepPieces;
+      for (int i = 0; i < kStepPieces; ++i) step.pieces[i] = pieces[i];
+      return step;
+    }
+    for_codes(expert, number, [&](int piece, int place, int high_place, int64_t channel) {
+      const int code = code_at<Plain::kBits>(row, channel);
+      set_code<kBits>(step.pieces[piece].bytes, place, code & kLowMask);
+      step.high_bits |= uint32_t((code >> kBits) & kHighMask) << high_place;
+    });
+    return step;
   }
 
-  OPYARD_HOST_DEVICE void write_piece(int64_t expert, int64_t n, int64_t number,
-                                      const Piece& piece) const {
+  OPYARD_HOST_DEVICE void write_step(int64_t expert, int64_t n, int64_t number,
+                                     const Step& step) const {
+    const int64_t subgroup = plain_.first_subgroup(expert, n) + number;
+    if (plain_.subscales) plain_.subscales[subgroup] = step.subscale;
+    if (plain_.subminimums) plain_.subminimums[subgroup] = step.subminimum;
     uint8_t* row = plain_.row(expert, n);
     if (is_verbatim()) {
-      reinterpret_cast<Piece*>(row)[number] = piece;
+      Piece* pieces = reinterpret_cast<Piece*>(row) + number * kStepPieces;
+      for (int i = 0; i < kStepPieces; ++i) pieces[i] = step.pieces[i];
       return;
     }
-    for_codes(expert, number,
-              [&](int place, int64_t channel) { copy_code(piece.bytes, place, row, channel); });
+    for_codes(expert, number, [&](int piece, int place, int high_place, int64_t channel) {
+      const int low = code_at<kBits>(step.pieces[piece].bytes, place);
+      const int high = (step.high_bits >> high_place) & kHighMask;
+      set_code<Plain::kBits>(row, channel, high << kBits | low);
+    });
   }
 
   Plain plain_;
   Panels panels_;
   const int32_t* order_;  // may be null
-  int64_t channels_, group_pieces_;
+  int64_t channels_, group_steps_;
   bool gated_;
 };
 

@@ -6,7 +6,10 @@
 //
 //   | header of columns 0..63 | piece 0 of columns 0..63 | piece 1 of columns 0..63 | ...
 //
-// The format defines the header. A piece holds a column's codes for its next few channels.
+// The format defines the header. A piece holds a column's codes for its next few channels. If the
+// format has subgroups, each one's pieces follow a subheader:
+//
+//   | header | subheader 0 | pieces of subgroup 0 | subheader 1 | pieces of subgroup 1 | ...
 #pragma once
 
 #include "core/tensor.h"
@@ -16,9 +19,28 @@ namespace opyard {
 
 constexpr int kGateWidth = kPanelWidth / 2;
 
-// The channels that a main loop may take under one header, whatever the format's group size is.
+// The channels that a main loop may take under the same headers, whatever the group size is. A
+// subgroup is one step.
 template <class Format>
-constexpr int kStepChannels = Format::kGroupMultiple % 32 == 0 ? 32 : 16;
+constexpr int kStepChannels = Format::kGroupMultiple;
+
+// Code `index` of a run of codes starts at this bit of its byte.
+template <int kBits>
+OPYARD_HOST_DEVICE int shift_of(uint64_t index) {
+  return index % (8 / kBits) * kBits;
+}
+
+template <int kBits>
+OPYARD_HOST_DEVICE int code_at(const uint8_t* codes, uint64_t index) {
+  return (codes[index / (8 / kBits)] >> shift_of<kBits>(index)) & ((1 << kBits) - 1);
+}
+
+// The headers over one step. `subgroup` has no fields if the format has no subgroups.
+template <class Format>
+struct Headers {
+  const typename Format::Header* group;
+  const typename Format::Subheader* subgroup;
+};
 
 template <int kBytes>
 struct alignas(kBytes) Piece {
@@ -29,16 +51,28 @@ template <class Format, int kBytesOfPiece>
 struct Record {
   static constexpr int kPieceBytes = kBytesOfPiece;
   static constexpr int kPieceChannels = 8 * kPieceBytes / Format::kBits;
-  static_assert(Format::kBits == 4 || Format::kBits == 8, "the main loops read 4 or 8 bits");
-  static_assert(Format::kGroupMultiple % 16 == 0, "the main loops take 16 channels or more");
+  static constexpr int kStepPieces = kStepChannels<Format> / kPieceChannels;  // of a column
+  static constexpr int kStepBytes = step_bytes(Format::kFormat);
 
   using Piece = opyard::Piece<kPieceBytes>;
+  using Subheader = typename Format::Subheader;
 
   typename Format::Header header;
 
-  // Piece `number` of all the columns. The pieces follow the header.
-  OPYARD_HOST_DEVICE Piece* pieces(int64_t number = 0) {
-    return reinterpret_cast<Piece*>(this + 1) + number * kPanelWidth;
+  OPYARD_HOST_DEVICE Subheader* subheader(int64_t step) {
+    return reinterpret_cast<Subheader*>(reinterpret_cast<uint8_t*>(this + 1) + step * kStepBytes);
+  }
+  OPYARD_HOST_DEVICE Headers<Format> headers(int64_t step) { return {&header, subheader(step)}; }
+
+  // A step's first piece of all the columns. Its other pieces follow.
+  OPYARD_HOST_DEVICE Piece* step_pieces(int64_t step) {
+    return reinterpret_cast<Piece*>(subheader(step) + (Format::kHasSubgroups ? 1 : 0));
+  }
+
+  // Piece `number` of all the columns.
+  OPYARD_HOST_DEVICE Piece* pieces(uint32_t number) {
+    if (!Format::kHasSubgroups) return step_pieces(0) + int64_t{number} * kPanelWidth;
+    return step_pieces(number / kStepPieces) + number % kStepPieces * kPanelWidth;
   }
 };
 

@@ -1,37 +1,43 @@
-// A view of quantised weights that are not packed: the moe_wna16 layout, in which callers hold
-// them.
+// A view of quantised weights that are not packed: the plain tensors, in which callers hold them.
 #pragma once
 
 #include "core/error.h"
-#include "core/tensor.h"
-#include "generated/formats.h"
 #include "ops/common/dtypes.h"
+#include "ops/common/panels.h"
 
 namespace opyard {
 
 template <class Format>
 struct PlainWeights {
-  static constexpr int kBits = Format::kBits, kCodesPerByte = 8 / kBits;
+  using ScaleBits = typename Format::ScaleBits;
+
+  // Codes of 5 and 6 bits take a byte each.
+  static constexpr int kBits = bits_of(Format::kFormat), kCodesPerByte = 8 / kBits;
   static constexpr int kDefaultZero = 1 << (kBits - 1);
-  static_assert(kBits == 4 || kBits == 8, "codes must not cross bytes");
 
   uint8_t* qweight;
-  uint16_t* scales;    // the bits of float16 or bfloat16 values
-  uint8_t* qzeros;     // may be null
-  uint16_t* minimums;  // like `scales`, and may be null
+  ScaleBits* scales;
+  // Each of these may be null.
+  uint8_t* qzeros;
+  ScaleBits* minimums;
+  uint8_t *subscales, *subminimums;
   int64_t outputs, row_bytes, groups;
 
   PlainWeights(const Tensor& qweight, const Tensor& scales, const Tensor& qzeros,
-               const Tensor& minimums = {})
+               const Tensor& minimums = {}, const Tensor& subscales = {},
+               const Tensor& subminimums = {})
       : qweight(qweight.as<uint8_t>()),
-        scales(scales.as<uint16_t>()),
+        scales(scales.as<ScaleBits>()),
         qzeros(qzeros.as<uint8_t>()),
-        minimums(minimums.as<uint16_t>()),
+        minimums(minimums.as<ScaleBits>()),
+        subscales(subscales.as<uint8_t>()),
+        subminimums(subminimums.as<uint8_t>()),
         outputs(qweight.shape[1]),
         row_bytes(qweight.shape[2]),
         groups(scales.shape[2]) {
-    if (scales.dtype != DType::float16 && scales.dtype != DType::bfloat16) {
-      refuse_dtype(scales.dtype, "float16 or bfloat16 scales");
+    if (scales.dtype != scales_dtype(Format::kFormat, DType::float16) &&
+        scales.dtype != scales_dtype(Format::kFormat, DType::bfloat16)) {
+      refuse_dtype(scales.dtype, "the scales of this format");
     }
   }
 
@@ -39,11 +45,16 @@ struct PlainWeights {
   OPYARD_HOST_DEVICE uint8_t* row(int64_t expert, int64_t n) const {
     return qweight + (expert * outputs + n) * row_bytes;
   }
-  OPYARD_HOST_DEVICE uint16_t& scale(int64_t expert, int64_t n, int64_t group) const {
+  OPYARD_HOST_DEVICE ScaleBits& scale(int64_t expert, int64_t n, int64_t group) const {
     return scales[(expert * outputs + n) * groups + group];
   }
-  OPYARD_HOST_DEVICE uint16_t& minimum(int64_t expert, int64_t n, int64_t group) const {
+  OPYARD_HOST_DEVICE ScaleBits& minimum(int64_t expert, int64_t n, int64_t group) const {
     return minimums[(expert * outputs + n) * groups + group];
+  }
+
+  // Where `subscales` and `subminimums` have the first subgroup of output n.
+  OPYARD_HOST_DEVICE int64_t first_subgroup(int64_t expert, int64_t n) const {
+    return (expert * outputs + n) * (row_bytes * kCodesPerByte / kStepChannels<Format>);
   }
 
   // At 4 bits, two neighbouring outputs keep their zero points in one byte.
@@ -55,12 +66,9 @@ struct PlainWeights {
     return qzeros ? code_in(zero_byte(expert, n, group), n) : kDefaultZero;
   }
 
-  // Code `index` of a run of codes starts at this bit of its byte.
-  OPYARD_HOST_DEVICE static int shift_of(uint64_t index) { return index % kCodesPerByte * kBits; }
-
   // Code `index` of a run of codes, given the byte that holds it.
   OPYARD_HOST_DEVICE static int code_in(uint8_t byte, uint64_t index) {
-    return (byte >> shift_of(index)) & ((1 << kBits) - 1);
+    return (byte >> shift_of<kBits>(index)) & ((1 << kBits) - 1);
   }
 };
 

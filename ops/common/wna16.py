@@ -44,26 +44,36 @@ class Weights(NamedTuple):
         return (q - zeros[:, group]) * scales[:, group]
 
 
+def round_groups(
+    groups: Tensor, bit: int, dtype: torch.dtype, symmetric: bool = False
+) -> dict[str, Tensor]:
+    """Rounds along the last axis, to the nearest of levels that span each group's range, and 0."""
+    top, middle = (1 << bit) - 1, 1 << bit - 1
+    low, high = groups.amin(-1).clamp(max=0), groups.amax(-1).clamp(min=0)
+    step = (high / (top - middle)).maximum(-low / middle) if symmetric else (high - low) / top
+    # Levels are chosen under the scale as it is stored, and that must not underflow to 0.
+    limits = torch.finfo(dtype)
+    scales = step.clamp(min=limits.tiny * limits.eps).to(dtype)
+    scale = scales.float()
+    zero = torch.full_like(low, middle) if symmetric else (-low / scale).round().clamp(0, top)
+    codes = (groups / scale[..., None]).round_().add_(zero[..., None]).clamp_(0, top)
+    return {"codes": codes.to(torch.uint8), "scales": scales, "zeros": zero.to(torch.uint8)}
+
+
 def quantize(
     weights: Tensor, bit: int, group_size: int, dtype: torch.dtype, symmetric: bool = False
 ) -> Weights:
-    """Round [E, N, K] to the nearest of levels that span each group's range, and 0."""
+    """Rounds `[E, N, K]` weights."""
     experts, rows, columns = weights.shape
-    groups, top, middle = columns // group_size, (1 << bit) - 1, 1 << bit - 1
+    groups = columns // group_size
     qweight = weights.new_empty(experts, rows, columns * bit // 8, dtype=torch.uint8)
     scales = weights.new_empty(experts, rows, groups, dtype=dtype)
     qzeros = weights.new_empty(experts, -(-rows * bit // 8), groups, dtype=torch.uint8)
     # One expert at a time keeps the float32 copy small.
     for expert, matrix in enumerate(weights.detach()):
-        w = matrix.float().unflatten(1, (groups, group_size))
-        low, high = w.amin(-1).clamp(max=0), w.amax(-1).clamp(min=0)
-        step = (high / (top - middle)).maximum(-low / middle) if symmetric else (high - low) / top
-        # Levels are chosen under the scale as it is stored, and that must not underflow to 0.
-        limits = torch.finfo(dtype)
-        scales[expert] = step.clamp(min=limits.tiny * limits.eps)
-        scale = scales[expert].float()
-        zero = torch.full_like(low, middle) if symmetric else (-low / scale).round().clamp(0, top)
-        q = (w / scale[..., None]).round_().add_(zero[..., None]).clamp_(0, top)
-        qweight[expert] = pack(q.flatten(1), bit)
-        qzeros[expert] = pack(zero.T, bit).T
+        found = round_groups(
+            matrix.float().unflatten(1, (groups, group_size)), bit, dtype, symmetric
+        )
+        qweight[expert], scales[expert] = pack(found["codes"].flatten(1), bit), found["scales"]
+        qzeros[expert] = pack(found["zeros"].T, bit).T
     return Weights(qweight, scales, None if symmetric else qzeros)

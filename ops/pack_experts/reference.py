@@ -13,4 +13,6 @@ def pack_experts(
     gated: bool,
     packed: Tensor,
 ) -> None:
-    pack_weights(qweight, scales, packed.view(torch.uint8), qzeros, None, order, f"int{bit}", gated)
+    pack_weights(
+        qweight, scales, packed.view(torch.uint8), order, f"int{bit}", gated, qzeros=qzeros
+    )

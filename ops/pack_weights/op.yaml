@@ -1,7 +1,8 @@
 summary: Rearranges quantised weights for `quantized_experts` or `quantized_linear`.
 meaning: |
-  `qweight`, `scales` and `qzeros` are in the [moe_wna16 layout](#moe_wna16_gemm). Without `qzeros`,
-  each zero point is the middle code. A format that has minimums takes those in their place.
+  [Weight formats](formats.md) says which tensors each format takes, and what they mean. For int4
+  and int8 they are the [moe_wna16 layout](#moe_wna16_gemm), and without `qzeros` each zero point is
+  the middle code.
   `gated` is true for a gate-up projection, whose rows are all the gate's and then all the up's.
 
   `order[e]` is a permutation of the input channels, for GPTQ's `desc_act`: channel `order[e, p]`
@@ -21,9 +22,10 @@ inputs:
     alignment: 16
     rules: [K = row_bytes * 8 // bits_of(format), N % 64 == 0 or not gated]
   scales:
-    dtype: halves
+    dtype: [halves, float32, uint8]
     shape: E, N, G
     rules:
+      - scales.dtype in (scales_dtype(format, float16), scales_dtype(format, bfloat16)): this format's scales have another dtype
       - G >= 1 and K % G == 0
       - group_size = K // G
       - multiple = group_multiple(format)
@@ -38,11 +40,24 @@ inputs:
     shape: E, N, G
     optional: true
     rules: [has_minimum(format): this format has no minimums]
+  subscales:
+    dtype: uint8
+    shape: E, N, K // multiple
+    optional: true
+    rules: [has_subscale(format): this format has no subscales]
+  subminimums:
+    dtype: uint8
+    shape: E, N, K // multiple
+    optional: true
+    rules: [has_subminimum(format): this format has no subminimums]
   order: {dtype: int32, shape: "E, K", optional: true}
 attributes:
   format:
     type: format
-    rules: [minimums is not None or not has_minimum(format): this format needs minimums]
+    rules:
+      - minimums is not None or not has_minimum(format): this format needs minimums
+      - subscales is not None or not has_subscale(format): this format needs subscales
+      - subminimums is not None or not has_subminimum(format): this format needs subminimums
   gated: {type: bool, default: false}
 outputs:
   packed:
@@ -53,6 +68,6 @@ outputs:
 returns_layout:
   format: format
   group_size: group_size
-  dtype: scales.dtype
+  dtype: scales.dtype if has_half_scales(format) else bfloat16
   gated: gated
   reordered: order is not None

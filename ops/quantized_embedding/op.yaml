@@ -26,4 +26,5 @@ outputs:
     shape: T, H
     strided: true
     default_dtype: layout.dtype
-    rules: [out.dtype == layout.dtype: its dtype must be that of the weights' scales]
+    rules:
+      - out.dtype == layout.dtype or not has_half_scales(layout.format): its dtype must be that of the weights' scales

@@ -4,6 +4,11 @@ meaning: |
   `topk_weights[m, j] * down[e] @ silu_and_mul(gate_up[e] @ input[m])`, where `e` is `topk_ids[m, j]`
   or that id's entry in `expert_map`. A route adds nothing if either number is out of range.
 
+  `hidden_act` puts `gelu_and_mul`, `gelu_tanh_and_mul` or `swigluoai_and_mul` in the place of
+  `silu_and_mul`. Only the last reads `swiglu_alpha` and `swiglu_limit`. Whichever it is, the rows of
+  `gate_up` and its bias are all the gate's and then all the up's. Each bias is added to its
+  projection's result, so the routing weight scales `down_bias` too.
+
   `gate_up`, `down` and their layouts come from `pack_weights`, and may differ in format. Sums are
   float32. The activation between the two projections is rounded to the input's dtype. NVIDIA also
   rounds each route's result in bfloat16 and, on Hopper with many routes an expert, each weight. On
@@ -16,7 +21,8 @@ inputs:
     shape: M, H
     strided: true
     rules:
-      - input.dtype == gate_up_layout.dtype == down_layout.dtype: its dtype must be that of the weights' scales
+      - input.dtype == gate_up_layout.dtype or not has_half_scales(gate_up_layout.format): its dtype must be that of the weights' scales
+      - input.dtype == down_layout.dtype or not has_half_scales(down_layout.format): its dtype must be that of the weights' scales
       - H < 2**29
   gate_up:
     dtype: uint8
@@ -40,6 +46,8 @@ inputs:
     rules: [top_k <= 1024, routes = M * top_k, routes < 2**30]
   topk_ids: {dtype: indices, shape: "M, top_k"}
   expert_map: {dtype: int32, shape: global_experts, optional: true}
+  gate_up_bias: {dtype: input, shape: "E, 2 * I", optional: true}
+  down_bias: {dtype: input, shape: "E, H", optional: true}
 attributes:
   gate_up_layout:
     type: layout
@@ -51,5 +59,8 @@ attributes:
     rules:
       - not down_layout.gated: the weights were packed as gated
       - down_layout.reordered == (down_order is not None): give `down_order` if and only if the weights were packed with one
+  hidden_act: {type: enum, choices: [silu, gelu, gelu_tanh, swigluoai], default: silu}
+  swiglu_alpha: {type: float, default: 1.702, rules: [0 <= swiglu_alpha <= 1e38]}
+  swiglu_limit: {type: float, default: 7.0, rules: [0 <= swiglu_limit <= 1e38]}
 outputs:
   out: {dtype: input, shape: "M, H", strided: true, in_place_of: input}

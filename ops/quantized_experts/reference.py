@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 
 from ..common.formats import Layout
-from ..common.maths import local_experts, swiglu, widen
+from ..common.maths import activate, local_experts, project, widen
 from ..common.packed import PANEL_WIDTH, dequantize_packed
 
 
@@ -18,15 +18,22 @@ def quantized_experts(
     expert_map: Tensor | None,
     gate_up_layout: Layout,
     down_layout: Layout,
+    gate_up_bias: Tensor | None = None,
+    down_bias: Tensor | None = None,
+    hidden_act: str = "silu",
+    swiglu_alpha: float = 0,
+    swiglu_limit: float = 0,
 ) -> None:
     x = widen(input)
     hidden, gate_up_rows = x.shape[1], PANEL_WIDTH * gate_up.shape[1]
     experts = local_experts(topk_ids, expert_map, len(gate_up))
     routes = x.new_zeros(*experts.shape, hidden)
     for e in experts[experts >= 0].unique().tolist():
-        first = dequantize_packed(gate_up, gate_up_rows, gate_up_layout, e, x.dtype, gate_up_order)
-        second = dequantize_packed(down, hidden, down_layout, e, x.dtype, down_order)
+        first = dequantize_packed(gate_up, gate_up_rows, gate_up_layout, e, gate_up_order)
+        second = dequantize_packed(down, hidden, down_layout, e, down_order)
         token, rank = torch.where(experts == e)
-        gated = swiglu(x[token] @ first.T).to(input.dtype).to(x.dtype)
-        routes[token, rank] = gated @ second.T * topk_weights[token, rank, None].to(x.dtype)
+        both = project(x[token], first, gate_up_bias, e)
+        gated = activate(both, hidden_act, swiglu_alpha, swiglu_limit).to(input.dtype).to(x.dtype)
+        result = project(gated, second, down_bias, e)
+        routes[token, rank] = result * topk_weights[token, rank, None].to(x.dtype)
     out.copy_(routes.sum(1))

@@ -12,7 +12,8 @@ inputs:
     dtype: halves
     shape: ..., K
     alignment: 16
-    rules: [input.dtype == layout.dtype: its dtype must be that of the weights' scales]
+    rules:
+      - input.dtype == layout.dtype or not has_half_scales(layout.format): its dtype must be that of the weights' scales
   packed:
     dtype: uint8
     shape: 1, panels, G, record_bytes(layout.format, layout.group_size)

@@ -14,5 +14,5 @@ def quantized_linear(
     layout: Layout,
 ) -> None:
     x = widen(input)
-    y = x @ dequantize_packed(packed, out.shape[-1], layout, 0, x.dtype, order).T
+    y = x @ dequantize_packed(packed, out.shape[-1], layout, 0, order).to(x.dtype).T
     out.copy_(y if bias is None else y + bias)

@@ -14,4 +14,4 @@ def unpack_experts(
     qzeros: Tensor | None,
 ) -> None:
     packed, layout = with_layout(packed, qweight.shape[2] * 8 // bit, bit, gated, order)
-    unpack_weights(packed, qweight, scales, order, layout, qzeros, None)
+    unpack_weights(packed, qweight, order, layout, scales=scales, qzeros=qzeros)

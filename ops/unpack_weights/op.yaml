@@ -1,7 +1,7 @@
 summary: Undoes `pack_weights`.
 meaning: |
-  `qzeros` and `minimums` are written only if they are given. Weights that were packed without zero
-  points have the middle code for each.
+  An optional output is written only if it is given. Weights that were packed without zero points
+  have the middle code for each.
 inputs:
   packed:
     dtype: uint8
@@ -21,10 +21,11 @@ outputs:
     alignment: 16
     rules: ["ceil_div(N, 64) == panels", N % 64 == 0 or not layout.gated]
   scales:
-    dtype: halves
+    dtype: [halves, float32, uint8]
     shape: E, N, G
-    default_dtype: layout.dtype
-    rules: [scales.dtype == layout.dtype: its dtype must be that of the scales that were packed]
+    default_dtype: scales_dtype(layout.format, layout.dtype)
+    rules:
+      - scales.dtype == scales_dtype(layout.format, layout.dtype): its dtype must be that of the scales that were packed
   qzeros:
     dtype: uint8
     shape: E, ceil_div(N * bits_of(layout.format), 8), G
@@ -35,3 +36,13 @@ outputs:
     shape: E, N, G
     optional: true
     rules: [has_minimum(layout.format): this format has no minimums]
+  subscales:
+    dtype: uint8
+    shape: E, N, K // group_multiple(layout.format)
+    optional: true
+    rules: [has_subscale(layout.format): this format has no subscales]
+  subminimums:
+    dtype: uint8
+    shape: E, N, K // group_multiple(layout.format)
+    optional: true
+    rules: [has_subminimum(layout.format): this format has no subminimums]

@@ -1,20 +1,13 @@
 from torch import Tensor
 
-from ..common.formats import Layout
-from ..common.packed import view_packed
+from ..common.formats import Layout, to_plain
+from ..common.packed import load_fields
 
 
 def unpack_weights(
-    packed: Tensor,
-    qweight: Tensor,
-    scales: Tensor,
-    order: Tensor | None,
-    layout: Layout,
-    qzeros: Tensor | None,
-    minimums: Tensor | None,
+    packed: Tensor, qweight: Tensor, order: Tensor | None, layout: Layout, **others: Tensor | None
 ) -> None:
-    stored = view_packed(packed, qweight.shape[1], layout)
-    offsets = qzeros if minimums is None else minimums
-    for output, source in zip((qweight, scales, offsets), stored, strict=True):
-        if output is not None and source is not None:
-            output.copy_(source)
+    plain = to_plain(layout.format, load_fields(packed, qweight.shape[1], layout))
+    for name, output in ({"qweight": qweight} | others).items():
+        if output is not None:
+            output.copy_(plain[name])

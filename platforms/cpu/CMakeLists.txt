@@ -4,6 +4,7 @@ target_link_libraries(opyard_cpu PRIVATE opyard_internal OpenMP::OpenMP_CXX)
 
 set(sources ${OPYARD_cpu_KERNELS} "${OPYARD_GENERATED}/cpu_kernels.cpp")
 if(OPYARD_cpu_KERNELS MATCHES "/(quantized_experts|quantized_linear|moe_wna16_gemm)\\.")
+  list(APPEND sources gemm/tiles.cpp)
   opyard_add_for_each_format(sources cpu gemm/slab.cpp)
 endif()
 if(OPYARD_cpu_KERNELS MATCHES "/(paged_attention|varlen_attention|mla_decode)\\.")

@@ -1,8 +1,8 @@
-// GELU and tanh on vectors, and the loop of the gated activations.
+// Activations on vectors, and the loop of the gated activations.
 #pragma once
 
+#include "platforms/cpu/lanes.h"
 #include "platforms/cpu/parallel.h"
-#include "platforms/cpu/simd.h"
 
 namespace opyard::OPYARD_TARGET {
 
@@ -37,6 +37,27 @@ inline Floats gelu_tanh(Floats x) {
   // (1 + tanh(u)) / 2 is sigmoid(2 * u), which does not cancel.
   constexpr float kTwiceRootOfTwoOverPi = M_2_SQRTPI * M_SQRT2;
   return x * sigmoid(kTwiceRootOfTwoOverPi * multiply_add(0.044715f * x * x, x, x));
+}
+
+inline Floats swigluoai(Floats gate, Floats up, float alpha, float limit) {
+  gate = clamp(gate, -INFINITY, limit);
+  return gate * sigmoid(alpha * gate) * (clamp(up, -limit, limit) + 1);
+}
+
+// The activation that an operator on experts asks for.
+template <class Op>
+Floats activate_expert(const Op& op, Floats gate, Floats up) {
+  switch (op.hidden_act) {
+    case Op::HiddenAct::silu:
+      break;
+    case Op::HiddenAct::gelu:
+      return gelu(gate) * up;
+    case Op::HiddenAct::gelu_tanh:
+      return gelu_tanh(gate) * up;
+    case Op::HiddenAct::swigluoai:
+      return swigluoai(gate, up, op.swiglu_alpha, op.swiglu_limit);
+  }
+  return swiglu(gate, up);
 }
 
 // `out = activate(gate) * up`, where a row of the input is its gates and then its ups.

@@ -21,17 +21,16 @@ def source(tmp_path):
 
 
 def assert_the_cases_pass(source, platform, **environment):
-    files = [source / f"tests/ops/test_{operator}.py" for operator in OPERATORS]
-    files.append(source / "tests/matrix/new_format_cases.py")
-    chosen = "-k", "affine4 or new_format_cases", f"--devices={platform}"
+    files = [source / f"tests/ops/test_{name}.py" for name in ("pack_weights", "formats")]
+    chosen = "-k", "affine4", f"--devices={platform}"
     path = str(source / "build/generated/python")
     done = attempt(
         sys.executable, "-m", "pytest", "-v", *chosen, *files, PYTHONPATH=path, **environment
     )
     assert done.returncode == 0, done.stdout + done.stderr
     passed = [line for line in done.stdout.splitlines() if "PASSED" in line]
-    for test in "test_a_layer_mixed_with_int4", "test_variants", "test_undoes_packing":
-        assert any(f"{test}[{platform}-0" in line for line in passed), done.stdout
+    for test in "test_expert_layers", "test_dense_layers", "test_unpacking_undoes_packing":
+        assert any(test in line and f"{platform}-0" in line for line in passed), done.stdout
 
 
 def test_on_the_cpu(source):

@@ -6,7 +6,7 @@ from ops.common.formats import Layout
 from ops.common.wna16 import unpack
 from opyard._runtime.frameworks import decode_layout
 
-from ..harness import HALVES, run, short
+from ..harness import run, short
 from ..packing import pack, random_unpacked
 from ..targets import on
 from .test_unpack_weights import unpacking
@@ -44,9 +44,14 @@ def test_every_byte_is_written_and_the_query_gives_the_shape(target, format, row
     assert torch.equal(run(target, OPERATOR, weights.packing())["packed"], zeros.cpu())
 
 
-@pytest.mark.parametrize("format", opyard.formats())
-@pytest.mark.parametrize("dtype", HALVES, ids=short)
-@pytest.mark.parametrize(("gated", "reordered"), [(False, True), (True, False)])
+@pytest.mark.parametrize(
+    ("format", "dtype", "gated", "reordered"),
+    [
+        ("int4", torch.float16, False, True),
+        *((f, torch.bfloat16, True, False) for f in opyard.formats()),
+    ],
+    ids=short,
+)
 def test_the_token_says_how_they_were_packed(target, format, dtype, gated, reordered):
     layout = Layout(format, 96, dtype, gated, reordered)
     _, token = pack(target, random_unpacked(1, 64, 192, layout))

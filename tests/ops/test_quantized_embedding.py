@@ -6,6 +6,7 @@ from ops.common.formats import Layout
 
 from ..harness import HALVES, check, run, short, strided
 from ..packing import Unpacked, random_unpacked
+from ..weights import INTEGER_FORMATS
 
 OPERATOR = "quantized_embedding"
 SLACK = 1e-6  # where a format's minimum cancels
@@ -35,7 +36,7 @@ def test_known_values(target):
 
 
 @pytest.mark.parametrize("dtype", HALVES, ids=short)
-@pytest.mark.parametrize("format", opyard.formats())
+@pytest.mark.parametrize("format", INTEGER_FORMATS)
 def test_every_row(target, format, dtype):
     arguments = lookup(torch.randperm(131).int(), 131, 384, format, 128, dtype)
     check(target, OPERATOR, arguments | {"scale": 12.0}, SLACK)

@@ -3,7 +3,6 @@ from itertools import permutations
 import pytest
 import torch
 
-import opyard
 from ops.common.formats import Layout
 
 from ..harness import (
@@ -18,12 +17,13 @@ from ..harness import (
     strided,
 )
 from ..packing import Unpacked, random_unpacked
-from ..weights import random_order, random_routes, unit_weights
+from ..weights import INTEGER_FORMATS, random_order, random_routes, unit_weights
 
 OPERATOR = "quantized_experts"
 FREE_SIZES = {"expert_map"}
 ROUNDS_INSIDE = True
-each_format = pytest.mark.parametrize("format", opyard.formats())
+# test_formats.py has fewer cases, for every format.
+each_format = pytest.mark.parametrize("format", INTEGER_FORMATS)
 
 
 def layer(
@@ -62,8 +62,19 @@ def ordered(arguments, names=("gate_up", "down")):
     return arguments
 
 
+def with_biases(arguments):
+    """They are large enough for gpt-oss's activation to clamp some gates and ups."""
+    experts, rows, _ = arguments["gate_up"].scales.shape
+    x = arguments["input"]
+    return arguments | {
+        "gate_up_bias": torch.randn(experts, rows).to(x.dtype),
+        "down_bias": torch.randn(experts, x.shape[1]).to(x.dtype),
+        "swiglu_limit": 1.5,
+    }
+
+
 def example():
-    return ordered(layer()) | {"expert_map": torch.arange(4).int()}
+    return with_biases(ordered(layer())) | {"expert_map": torch.arange(4).int()}
 
 
 def compute(target, arguments):
@@ -168,6 +179,40 @@ def test_route_dtypes(target, routing_weights, ids):
     check(target, arguments | {"topk_ids": arguments["topk_ids"].to(ids)})
 
 
+@pytest.mark.parametrize("hidden_act", ["silu", "gelu", "gelu_tanh", "swigluoai"])
+@pytest.mark.parametrize(
+    ("sizes", "dtype"),
+    [
+        ((1, 4, 2, 256, 128, (128, 128)), torch.bfloat16),
+        ((40, 4, 2, 256, 128, (128, 128)), torch.float16),
+        ((9, 12, 10, 96, 160), torch.bfloat16),
+    ],
+    ids=str,
+)
+def test_activations_and_biases(target, sizes, dtype, hidden_act):
+    arguments = with_biases(layer(*sizes, dtype=dtype)) | {"hidden_act": hidden_act}
+    arguments["topk_ids"][-1, 0] = -1
+    check(target, arguments)
+
+
+@pytest.mark.parametrize("absent", ["gate_up_bias", "down_bias"])
+def test_one_bias_alone(target, absent):
+    check(target, with_biases(layer(1, 4, 2, 128, 128, (128, 128))) | {absent: None})
+
+
+def test_gpt_oss_clamps_and_weighs_its_bias(target):
+    # With an input of 0, gates of 10 and ups of -10 give activations of 7 * sigmoid(11.9) * -6.
+    arguments = layer(1, 2, 2, 32, 32) | dict(
+        input=torch.zeros(1, 32).bfloat16(),
+        down=Unpacked(*unit_weights(2, 32, 32, 32)),
+        gate_up_bias=torch.tensor([[10] * 32 + [-10] * 32] * 2).bfloat16(),
+        down_bias=torch.full((2, 32), 64).bfloat16(),
+        topk_weights=torch.tensor([[0.5, 0.5]]),
+        hidden_act="swigluoai",
+    )
+    assert check(target, arguments).unique().tolist() == [32 * -42 + 64]
+
+
 def test_strided(target):
     arguments = layer()
     check(target, arguments | {name: strided(arguments[name]) for name in ("input", "out")})
@@ -183,7 +228,7 @@ def test_an_order_for_one_projection_only(target, name):
     check(target, ordered(layer(), [name]))
 
 
-@pytest.mark.parametrize(("first", "second"), list(permutations(opyard.formats(), 2)))
+@pytest.mark.parametrize(("first", "second"), list(permutations(INTEGER_FORMATS)))
 @pytest.mark.parametrize("tokens", [1, 9, 100])
 def test_the_projections_may_differ_in_format(target, tokens, first, second):
     sizes = tokens, 4, 2, 256, 128, (128, 64)

@@ -1,16 +1,16 @@
 import pytest
 import torch
 
-import opyard
 from ops.common.formats import Layout
 
 from ..harness import HALVES, assert_error_within, assert_rounded, reference, run, short
 from ..packing import Unpacked, random_unpacked
-from ..weights import unit_weights
+from ..weights import INTEGER_FORMATS, unit_weights
 
 OPERATOR = "quantized_linear"
 GPU_ROUNDS_INSIDE = True
-each_format = pytest.mark.parametrize("format", opyard.formats())
+# test_formats.py has fewer cases, for every format.
+each_format = pytest.mark.parametrize("format", INTEGER_FORMATS)
 
 
 def layer(

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-import opyard
 from ops.common.formats import Layout
 
 from ..harness import run
 from ..packing import random_unpacked
+from ..weights import INTEGER_FORMATS
 
 OPERATOR = "unpack_weights"
 
@@ -21,7 +21,7 @@ def example():
 
 
 @pytest.mark.smoke
-@pytest.mark.parametrize("format", opyard.formats())
+@pytest.mark.parametrize("format", INTEGER_FORMATS)
 @pytest.mark.parametrize("reordered", [False, True])
 @pytest.mark.parametrize(
     ("rows", "gated", "zeros"), [(192, True, True), (71, False, True), (96, False, False)]

@@ -45,6 +45,13 @@ def test_sizes(target, sizes, dtype):
     check(target, example(*sizes, dtype))
 
 
+@pytest.mark.parametrize("hidden_act", ["silu", "gelu", "gelu_tanh", "swigluoai"])
+def test_activations_and_biases(target, hidden_act):
+    biases = {"gate_up_bias": torch.randn(4, 48), "down_bias": torch.randn(4, 40)}
+    arguments = example(20) | {name: bias.bfloat16() for name, bias in biases.items()}
+    check(target, arguments | {"hidden_act": hidden_act, "swiglu_limit": 1.5})
+
+
 def test_routes_out_of_range_add_nothing(target):
     arguments = example(tokens=3) | {"topk_ids": torch.tensor([[0, -1], [4, -1], [2**32, 3]])}
     arguments["topk_weights"][1] = torch.nan

@@ -1,16 +1,16 @@
 import torch
 from torch import Tensor
 
-from ...common import wna16
+from ...common.wna16 import round_groups
 
 BITS = 4
+GROUP_SIZE = 128
+MIDDLE_CODE = 8
 
 
-def quantize(weights: Tensor, group_size: int, dtype: torch.dtype) -> wna16.Weights:
-    return wna16.quantize(weights, BITS, group_size, dtype)
+def quantize(groups: Tensor, dtype: torch.dtype) -> dict[str, Tensor]:
+    return round_groups(groups, BITS, dtype)
 
 
-def dequantize(
-    weights: wna16.Weights, expert: int, dtype: torch.dtype, order: Tensor | None
-) -> Tensor:
-    return weights.dequantize(expert, BITS, dtype, order)
+def dequantize(codes: Tensor, scales: Tensor, zeros: Tensor | int = MIDDLE_CODE) -> Tensor:
+    return (codes.float() - zeros) * scales.float()

@@ -4,18 +4,19 @@
 
 namespace opyard::OPYARD_TARGET {
 
-template <class T>
-class VectorDecoder<Int4, T> {
+template <>
+class VectorDecoder<Int4> {
  public:
   static constexpr bool kDecodesPairs = true;
 
-  VectorDecoder(const Int4::Header& header, int column)
-      : zeros_(zero_extend(read<Bytes>(header.zero + column))) {}
+  VectorDecoder(Headers<Int4> headers, int column)
+      : zeros_(load_bytes(headers.group->zero + column)) {}
 
-  Floats value(Words words, int field) const { return code_minus_zero<4>(words, zeros_, field); }
+  Floats value(Codes codes) const { return code_minus_zero<4>(codes, zeros_); }
 
-  static Floats scale(const Int4::Header& header, int column) {
-    return load_halves<T>(header.scale + column);
+  template <class T>
+  static Floats scale(Headers<Int4> headers, int column) {
+    return load_halves<T>(headers.group->scale + column);
   }
 
 #ifdef __AVX512BF16__

@@ -4,18 +4,19 @@
 
 namespace opyard::OPYARD_TARGET {
 
-template <class T>
-class VectorDecoder<Int8, T> {
+template <>
+class VectorDecoder<Int8> {
  public:
   static constexpr bool kDecodesPairs = false;
 
-  VectorDecoder(const Int8::Header& header, int column)
-      : zeros_(zero_extend(read<Bytes>(header.zero + column))) {}
+  VectorDecoder(Headers<Int8> headers, int column)
+      : zeros_(load_bytes(headers.group->zero + column)) {}
 
-  Floats value(Words words, int field) const { return code_minus_zero<8>(words, zeros_, field); }
+  Floats value(Codes codes) const { return code_minus_zero<8>(codes, zeros_); }
 
-  static Floats scale(const Int8::Header& header, int column) {
-    return load_halves<T>(header.scale + column);
+  template <class T>
+  static Floats scale(Headers<Int8> headers, int column) {
+    return load_halves<T>(headers.group->scale + column);
   }
 
  private:

@@ -1,39 +1,125 @@
 // What a file in formats/ gives the CPU's main loop, and what such files have in common.
 #pragma once
 
-#include "generated/formats.h"
+#include "ops/common/panels.h"
 #include "platforms/cpu/simd.h"
 
 namespace opyard::OPYARD_TARGET {
 
-// Decodes kLanes neighbouring columns of a record, for activations of type T. It has:
+// Decodes kLanes neighbouring columns under the same headers. It has:
 //
-//   VectorDecoder(header, first column)
-//   value(words, field)            the number that each word's code `field` stands for, before the
-//                                  scale. It must be exact in bfloat16.
-//   static scale(header, column)
-//   static minimum(header, column) if the format has one
-//   kDecodesPairs                  whether it has `pair(words, step)`, a quicker way for the
-//                                  bfloat16 engine to get two values: see engines.h
-template <class Format, class T>
+//   VectorDecoder(headers, first column)
+//   value(codes)                        the numbers that the codes stand for, before the scale.
+//                                       They must be exact in bfloat16.
+//   static scale<T>(headers, column)    for activations of type T
+//   static minimum<T>(headers, column)  if the format has one
+//   kDecodesPairs                       whether it has `pair(words, step)`, a quicker way for the
+//                                       bfloat16 engine to get two values: see engines.h
+template <class Format>
 class VectorDecoder;
+
+// One code of each column: `field` of the words, which are piece number `piece` under the headers.
+struct Codes {
+  Words words;
+  int piece, field;
+
+  // The code, with its highest bit at the top of the word. Lower codes may follow it.
+  template <int kBits>
+  Words at_top() const {
+    return words << (32 - kBits * (field + 1));
+  }
+};
+
+// The base of a decoder that needs only the codes for its values.
+template <class Format>
+struct PlainDecoder {
+  static constexpr bool kDecodesPairs = false;
+
+  PlainDecoder(Headers<Format>, int) {}
+};
+
+// The base of a decoder whose codes have 5 or 6 bits.
+template <class Format>
+class WideDecoder {
+ public:
+  static constexpr bool kDecodesPairs = false;
+
+  WideDecoder(Headers<Format> headers, int column)
+      : high_bits_(read<Words>(headers.subgroup->high_bits + column)) {}
+
+  Ints whole_codes(Codes codes) const {
+    constexpr uint32_t kHighMask = (1 << Format::kHighBits) - 1;
+    const Words high = high_bits_ >> ((8 * codes.piece + codes.field) * Format::kHighBits);
+    return Ints((high & kHighMask) << 4 | codes.at_top<4>() >> 28);
+  }
+
+ private:
+  Words high_bits_;
+};
+
+inline Floats to_floats(Ints integers) { return __builtin_convertvector(integers, Floats); }
 
 // Gives q - z with no conversion: OR the code into the mantissa of 2^23, do the same to the zero
 // point, and subtract. To save a shift, a code stays where it is in its half of the word. For a
 // code at bit b, the mantissa is that of 2^(23 - b), in which bit b is worth 1.
 template <int kBits>
-Floats code_minus_zero(Words words, Words zeros, int field) {
+Floats code_minus_zero(Codes codes, Words zeros) {
   constexpr uint32_t kMask = (1 << kBits) - 1, kExponentBias = 127, kMantissaBits = 23;
-  const uint32_t half = kBits * field / 16, bit = kBits * field % 16;
+  const uint32_t half = kBits * codes.field / 16, bit = kBits * codes.field % 16;
   const uint32_t exponent = (kExponentBias + kMantissaBits - bit) << kMantissaBits;
-  const Words codes = (words >> (16 * half)) & (kMask << bit);
-  return Floats(codes | exponent) - Floats((zeros << bit) | exponent);
+  const Words kept = (codes.words >> (16 * half)) & (kMask << bit);
+  return Floats(kept | exponent) - Floats((zeros << bit) | exponent);
 }
 
-// kLanes entries of a header, whose bits are those of T.
+inline Floats signed_byte(Codes codes) { return to_floats(Ints(codes.at_top<8>()) >> 24); }
+
+// The signed byte that each 4-bit code picks from a table of 16, which has four in a word.
+template <uint32_t kFirst, uint32_t kSecond, uint32_t kThird, uint32_t kFourth>
+Floats look_up(Codes codes) {
+  using Table = uint32_t __attribute__((vector_size(16)));
+  constexpr Table kTable = {kFirst, kSecond, kThird, kFourth};
+#if defined(__AVX512F__)
+  const Floats table = to_floats(Ints(_mm512_maskz_cvtepi8_epi32(-1, __m128i(kTable))));
+  return _mm512_maskz_permutexvar_ps(-1, __m512i(codes.words >> (4 * codes.field)), table);
+#elif defined(__AVX2__)
+  // Only the top byte of each word counts.
+  const __m256i table = _mm256_broadcastsi128_si256(__m128i(kTable));
+  const Words found = Words(_mm256_shuffle_epi8(table, __m256i(codes.at_top<4>() >> 4)));
+  return to_floats(Ints(found) >> 24);
+#else
+  static constexpr Table kInMemory = kTable;
+  const Words places = codes.at_top<4>() >> 28;
+  Ints found;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    found[lane] = reinterpret_cast<const int8_t*>(&kInMemory)[places[lane]];
+  }
+  return to_floats(found);
+#endif
+}
+
+// Twice the E2M1 floats, which are integers: 0, 1, 2, 3, 4, 6, 8, 12, and their negatives.
+inline Floats twice_e2m1(Codes codes) {
+  return look_up<0x03020100, 0x0C080604, 0xFDFEFF00, 0xF4F8FAFC>(codes);
+}
+
+// The E4M3 floats in the top byte of each word. It avoids float32's subnormals, which are slow.
+inline Floats e4m3_at_top(Words top) {
+  constexpr uint32_t kSign = 0x80000000, kBiasDifference = (127 - 7) << 23;
+  const Floats if_normal = Floats(((top >> 4) & 0x07F00000) + kBiasDifference);
+  // A subnormal has no leading 1, and the exponent of the least normal number, 2^-6.
+  const Floats if_subnormal = multiply_add(if_normal, splat(2), splat(-0x1p-6f));
+  return Floats(Words(if_subnormal < if_normal ? if_subnormal : if_normal) | (top & kSign));
+}
+
+// These load kLanes entries of a header.
 template <class T>
 Floats load_halves(const uint16_t* entries) {
   return widen(read<Shorts>(entries), T{});
+}
+inline Words load_bytes(const uint8_t* entries) { return zero_extend(read<Bytes>(entries)); }
+inline Floats load_unsigned(const uint8_t* entries) { return to_floats(Ints(load_bytes(entries))); }
+inline Floats load_signed(const uint8_t* entries) {
+  return to_floats(Ints(load_bytes(entries) << 24) >> 24);
 }
 
 }  // namespace opyard::OPYARD_TARGET

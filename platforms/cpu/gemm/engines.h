@@ -10,17 +10,18 @@
 namespace opyard::OPYARD_TARGET {
 
 // Takes one channel at each step, in float32.
-template <class Format, class T>
-struct Engine {
-  static constexpr int kChannels = 1, kSteps = 32 / Format::kBits;
-  static constexpr bool kDecodesForFree = false;
+template <int kBits>
+struct FloatEngine {
+  static constexpr int kChannels = 1, kSteps = 32 / kBits;
   using Activation = float;
 
+  template <class T>
   static void stage(const T* from, int depth, Activation* to) {
     for (int k = 0; k < depth; k += kLanes) store(to + k, load(from + k));
   }
-  static Words decode(const VectorDecoder<Format, T>& decoder, Words words, int step) {
-    return Words(decoder.value(words, step));
+  template <class Decoder>
+  static Words decode(const Decoder& decoder, Words words, int piece, int step) {
+    return Words(decoder.value({words, piece, step}));
   }
   static Floats add_product(Floats sum, Words weights, Activation x) {
     return multiply_add(Floats(weights), splat(x), sum);
@@ -30,13 +31,9 @@ struct Engine {
 #ifdef __AVX512BF16__
 // Takes two channels at each step, through the bfloat16 dot product. They come from the two halves
 // of a word, so step s pairs channels s and s + kSteps. `stage` orders the activations to match.
-template <class Format>
-struct Engine<Format, BFloat16> {
-  using Decoder = VectorDecoder<Format, BFloat16>;
-
-  static constexpr int kChannels = 2, kSteps = 16 / Format::kBits;
-  // A decoder's `pair` is so short that it fits in the ports that the dot products leave idle.
-  static constexpr bool kDecodesForFree = Decoder::kDecodesPairs;
+template <int kBits>
+struct PairEngine {
+  static constexpr int kChannels = 2, kSteps = 16 / kBits;
   using Activation = uint32_t;
 
   static void stage(const BFloat16* from, int depth, Activation* to) {
@@ -48,19 +45,20 @@ struct Engine<Format, BFloat16> {
       order[i] = word * kWordChannels + half * kSteps + step;
     }
     for (int k = 0; k < depth; k += 32) {
-      const bool is_short = kStepChannels<Format> == 16 && depth == 16;
       const __m512i x =
-          is_short ? _mm512_zextsi256_si512(read<__m256i>(from + k)) : read<__m512i>(from + k);
+          depth == 16 ? _mm512_zextsi256_si512(read<__m256i>(from + k)) : read<__m512i>(from + k);
       _mm512_storeu_si512(to + k / 2, _mm512_permutexvar_epi16(__m512i(order), x));
     }
   }
 
-  static Words decode(const Decoder& decoder, Words words, int step) {
+  template <class Decoder>
+  static Words decode(const Decoder& decoder, Words words, int piece, int step) {
     if constexpr (Decoder::kDecodesPairs) {
       return decoder.pair(words, step);
     } else {
       // The low half of such a float is 0, and its high half is the same number in bfloat16.
-      return (Words(decoder.value(words, step)) >> 16) | Words(decoder.value(words, step + kSteps));
+      const Floats low = decoder.value({words, piece, step});
+      return (Words(low) >> 16) | Words(decoder.value({words, piece, step + kSteps}));
     }
   }
 
@@ -68,6 +66,13 @@ struct Engine<Format, BFloat16> {
     return _mm512_dpbf16_ps(sum, __m512bh(weights), __m512bh(Words{} + x));
   }
 };
+
+template <int kBits, class T>
+using Engine =
+    std::conditional_t<std::is_same_v<T, BFloat16>, PairEngine<kBits>, FloatEngine<kBits>>;
+#else
+template <int kBits, class T>
+using Engine = FloatEngine<kBits>;
 #endif
 
 }  // namespace opyard::OPYARD_TARGET

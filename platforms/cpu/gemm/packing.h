@@ -15,6 +15,7 @@ struct CpuPacking {
   static constexpr bool kSplitsParity = false, kShuffles = false;
 
   static int place(int channel) { return channel; }
+  static int high_place(int channel) { return channel * Format::kHighBits; }
 };
 
 template <class Format>

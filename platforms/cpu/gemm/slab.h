@@ -1,8 +1,9 @@
-// A slab is what the main loop takes at a time: a panel's columns, over part or all of one group.
+// A slab is what the main loop takes at a time: a panel's columns, under the same headers.
 #pragma once
 
 #include <cstring>
 
+#include "generated/decoders/cpu.h"
 #include "platforms/cpu/gemm/packing.h"
 
 namespace opyard::OPYARD_TARGET {
@@ -10,8 +11,10 @@ namespace opyard::OPYARD_TARGET {
 constexpr int kMaxDepth = 128;  // input channels in a slab, so that it stays in L1 when decoded
 constexpr int kMaxRows = 96;    // tokens that are multiplied in one pass over a panel
 
-// The most channels that a slab can have, if a group is to hold whole slabs.
+// The most channels that a slab can have, if it is to lie under the same headers.
+template <class Format>
 constexpr int depth_for(int64_t group_size) {
+  if (Format::kHasSubgroups) return kStepChannels<Format>;
   int depth = kMaxDepth;
   while (group_size % depth != 0) depth /= 2;
   return depth;
@@ -19,7 +22,7 @@ constexpr int depth_for(int64_t group_size) {
 
 template <class Format>
 struct Slab {
-  const typename Format::Header* header;
+  Headers<Format> headers;
   const typename CpuRecord<Format>::Piece* pieces;
   int depth;
 };
@@ -34,17 +37,18 @@ void accumulate(const Slab<Format>&, const T* const* rows, int count, int64_t ch
 // sums[r] = rows[r] times a whole panel.
 template <class Format, class T>
 void multiply_panel(const Panels& weights, int64_t expert, int64_t panel, int64_t group_size,
-                    const T* const* rows, int count, Sums* sums) {
-  using Record = CpuRecord<Format>;
-  memset(sums, 0, count * sizeof(Sums));
-  const int depth = depth_for(group_size);
-  for (int64_t group = 0; group < weights.groups; ++group) {
-    Record& record = weights.record<Record>(expert, panel, group);
-    for (int64_t k = 0; k < group_size; k += depth) {
-      const Slab<Format> slab{&record.header, record.pieces(k / Record::kPieceChannels), depth};
-      accumulate(slab, rows, count, group * group_size + k, sums);
-    }
-  }
+                    const T* const* rows, int count, Sums* sums);
+
+template <class T>
+using PanelMultiplier = void (*)(const Panels&, int64_t, int64_t, int64_t, const T* const*, int,
+                                 Sums*);
+
+// The `multiply_panel` of a format. It may throw, so call it before any thread starts.
+template <class T>
+PanelMultiplier<T> panel_multiplier(Format format) {
+  PanelMultiplier<T> found = nullptr;
+  with_format(CpuFormats{}, format, [&](auto type) { found = multiply_panel<decltype(type), T>; });
+  return found;
 }
 
 // Copies a row with its channels in the order that the weights were packed in.

@@ -22,7 +22,7 @@ void multiply(const MoeWna16Gemm& op, const Job& job) {
   using Piece = typename Record::Piece;
   const PlainWeights<Format> weights(op.b_qweight, op.b_scales, op.b_qzeros);
   const int columns = lesser(kPanelWidth, op.N - job.first_output);
-  const int depth = depth_for(op.group_size), words = depth / Record::kPieceChannels;
+  const int depth = depth_for<Format>(op.group_size), words = depth / Record::kPieceChannels;
   const T* rows[kMaxRows];
   for (int r = 0; r < job.count; ++r) rows[r] = op.input.row<T>(job.routes[r] / op.top_k);
 
@@ -41,7 +41,8 @@ void multiply(const MoeWna16Gemm& op, const Job& job) {
         pieces[word][column] = read<Piece>(from + word * sizeof(Piece));
       }
     }
-    accumulate(Slab<Format>{&header, pieces[0], depth}, rows, job.count, k, sums);
+    accumulate(Slab<Format>{{&header, /*subgroup=*/nullptr}, pieces[0], depth}, rows, job.count, k,
+               sums);
   }
 
   for (int r = 0; r < job.count; ++r) {

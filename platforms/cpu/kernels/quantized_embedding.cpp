@@ -12,32 +12,32 @@ namespace {
 // A row of the table is one column of a panel. The decoder works on a vector of columns, of which
 // this keeps one lane.
 template <class Format, class T>
-void decode_group(CpuRecord<Format>& record, int column, int64_t channels, float scale, T* out) {
-  using Decoder = VectorDecoder<Format, T>;
-  constexpr int kPieceChannels = CpuRecord<Format>::kPieceChannels;
+void decode_step(CpuRecord<Format>& record, int64_t step, int column, float scale, T* out) {
+  using Decoder = VectorDecoder<Format>;
+  using Record = CpuRecord<Format>;
   const int lane = column % kLanes, first_column = column - lane;
-  const Decoder decoder(record.header, first_column);
-  const float group_scale = Decoder::scale(record.header, first_column)[lane];
+  const Headers<Format> headers = record.headers(step);
+  const Decoder decoder(headers, first_column);
+  const float step_scale = Decoder::template scale<T>(headers, first_column)[lane];
   float minimum = 0;
-  if constexpr (Format::kHasMinimum) minimum = Decoder::minimum(record.header, first_column)[lane];
+  if constexpr (Format::kHasMinimum) {
+    minimum = Decoder::template minimum<T>(headers, first_column)[lane];
+  }
 
-  constexpr int kStep = Format::kGroupMultiple;
-  for (int64_t first = 0; first < channels; first += kStep) {
-    float values[kStep];
-    for (int i = 0; i < kStep; i += kPieceChannels) {
-      const Words words = read<Words>(record.pieces((first + i) / kPieceChannels) + first_column);
-      for (int field = 0; field < kPieceChannels; ++field) {
-        values[i + field] = decoder.value(words, field)[lane];
-      }
-    }
-    for (int i = 0; i < kStep; i += kLanes) {
-      store(out + first + i, (load(values + i) * group_scale + minimum) * scale);
-    }
+  float values[kStepChannels<Format>];
+#pragma GCC unroll 1
+  for (int channel = 0; channel < kStepChannels<Format>; ++channel) {
+    const int piece = channel / Record::kPieceChannels, field = channel % Record::kPieceChannels;
+    const Words words = read<Words>(record.step_pieces(step) + piece * kPanelWidth + first_column);
+    values[channel] = decoder.value({words, piece, field})[lane];
+  }
+  for (int i = 0; i < kStepChannels<Format>; i += kLanes) {
+    store(out + i, (load(values + i) * step_scale + minimum) * scale);
   }
 }
 
 template <class Format, class T>
-void look_up(const QuantizedEmbedding& op, int64_t token) {
+void decode_row(const QuantizedEmbedding& op, int64_t token) {
   const int64_t id = op.ids.index(token), group_size = op.layout.group_size;
   T* out = op.out.row<T>(token);
   if (id < 0 || id >= op.vocab_size) {
@@ -47,7 +47,10 @@ void look_up(const QuantizedEmbedding& op, int64_t token) {
   const Panels panels(op.packed);
   for (int64_t group = 0; group < op.G; ++group) {
     auto& record = panels.record<CpuRecord<Format>>(0, id / kPanelWidth, group);
-    decode_group<Format>(record, id % kPanelWidth, group_size, op.scale, out + group * group_size);
+    for (int64_t k = 0; k < group_size; k += kStepChannels<Format>) {
+      decode_step<Format>(record, k / kStepChannels<Format>, id % kPanelWidth, op.scale,
+                          out + group * group_size + k);
+    }
   }
 }
 
@@ -56,7 +59,7 @@ void run(const QuantizedEmbedding& op, const Context& context) {
   with_format(CpuFormats{}, op.layout.format, [&](auto format) {
     with_half_type(op.out.dtype, [&](auto type) {
       parallel_for(threads_for(context, op.T * op.H), op.T,
-                   [&](int64_t token) { look_up<decltype(format), decltype(type)>(op, token); });
+                   [&](int64_t token) { decode_row<decltype(format), decltype(type)>(op, token); });
     });
   });
 }

@@ -1,6 +1,6 @@
 #include "generated/ops/quantized_experts.h"
 
-#include "generated/decoders/cpu.h"
+#include "platforms/cpu/activations.h"
 #include "platforms/cpu/gemm/slab.h"
 #include "platforms/cpu/parallel.h"
 #include "platforms/cpu/simd.h"
@@ -40,10 +40,8 @@ class Layer {
 
   void run() {
     plan();
-    with_format(CpuFormats{}, op_.gate_up_layout.format,
-                [&](auto format) { project_gate_up<decltype(format)>(); });
-    with_format(CpuFormats{}, op_.down_layout.format,
-                [&](auto format) { project_down<decltype(format)>(); });
+    project_gate_up();
+    project_down();
   }
 
  private:
@@ -68,25 +66,23 @@ class Layer {
     });
   }
 
-  template <class Format>
   void project_gate_up() const {
     const auto inputs = in_order([&](int64_t at) { return op_.input.row<T>(token(at)); },
                                  op_.gate_up_order, scratch_.reordered_input);
     const int64_t panels = op_.gate_up_panels;
     parallel_for(threads_, blocks_ * panels, [&](int64_t task) {
-      gate_up<Format>(scratch_.blocks[task / panels], task % panels, inputs);
+      gate_up(scratch_.blocks[task / panels], task % panels, inputs);
     });
   }
 
   // A thread owns some panels and meets the experts in rising order, so sums need no locks and come
   // out the same with any number of threads.
-  template <class Format>
   void project_down() const {
     const auto inputs = in_order([&](int64_t at) { return gated_row(at); }, op_.down_order,
                                  scratch_.reordered_gated);
     const int64_t panels = ceil_div(op_.H, kPanelWidth), parts = lesser(threads_, panels);
     parallel_for(threads_, parts, [&](int64_t part) {
-      down<Format>(panels * part / parts, panels * (part + 1) / parts, inputs);
+      down(panels * part / parts, panels * (part + 1) / parts, inputs);
     });
   }
 
@@ -108,35 +104,50 @@ class Layer {
     return [=](int64_t at) -> const T* { return copies ? copies + at * width : row_of(at); };
   }
 
-  template <class Format, class RowOf>
-  void multiply(const Tensor& packed, const Layout& layout, const Block& block, int64_t panel,
-                RowOf row_of, Sums* sums) const {
+  template <class RowOf>
+  void multiply(PanelMultiplier<T> multiplier, const Tensor& packed, const Layout& layout,
+                const Block& block, int64_t panel, RowOf row_of, Sums* sums) const {
     const T* rows[kMaxRows];
     for (int r = 0; r < block.count; ++r) rows[r] = row_of(block.first + r);
-    multiply_panel<Format>(Panels(packed), block.expert, panel, layout.group_size, rows,
-                           block.count, sums);
+    multiplier(Panels(packed), block.expert, panel, layout.group_size, rows, block.count, sums);
   }
 
-  template <class Format, class RowOf>
-  void gate_up(const Block& block, int64_t panel, RowOf row_of) const {
-    alignas(64) Sums sums[kMaxRows];
-    multiply<Format>(op_.gate_up, op_.gate_up_layout, block, panel, row_of, sums);
-    for (int r = 0; r < block.count; ++r) {
-      T* out = gated_row(block.first + r) + panel * kGateWidth;
-      for (int i = 0; i < kGateWidth; i += kLanes) {
-        store(out + i, swiglu(load(sums[r] + i), load(sums[r] + kGateWidth + i)));
+  // Adds an expert's `count` biases, from `first` on, to each row's sums from `column` on.
+  void add_bias(const Tensor& bias, const Block& block, int64_t first, int count, int column,
+                Sums* sums) const {
+    if (!bias.present) return;
+    for (int i = 0; i < count; i += kLanes) {
+      const Floats added = load(bias.row<T>(block.expert) + first + i);
+      for (int r = 0; r < block.count; ++r) {
+        store(sums[r] + column + i, load(sums[r] + column + i) + added);
       }
     }
   }
 
-  template <class Format, class RowOf>
+  template <class RowOf>
+  void gate_up(const Block& block, int64_t panel, RowOf row_of) const {
+    alignas(64) Sums sums[kMaxRows];
+    multiply(gate_up_multiplier_, op_.gate_up, op_.gate_up_layout, block, panel, row_of, sums);
+    add_bias(op_.gate_up_bias, block, panel * kGateWidth, kGateWidth, 0, sums);
+    add_bias(op_.gate_up_bias, block, op_.I + panel * kGateWidth, kGateWidth, kGateWidth, sums);
+    for (int r = 0; r < block.count; ++r) {
+      T* out = gated_row(block.first + r) + panel * kGateWidth;
+      for (int i = 0; i < kGateWidth; i += kLanes) {
+        store(out + i, activate_expert(op_, load(sums[r] + i), load(sums[r] + kGateWidth + i)));
+      }
+    }
+  }
+
+  template <class RowOf>
   void down(int64_t first_panel, int64_t end_panel, RowOf row_of) const {
     const auto totals = [&](int64_t panel) { return scratch_.totals + panel * op_.M; };
     memset(totals(first_panel), 0, (end_panel - first_panel) * op_.M * sizeof(Sums));
     for (const Block* block = scratch_.blocks; block < scratch_.blocks + blocks_; ++block) {
       for (int64_t panel = first_panel; panel < end_panel; ++panel) {
         alignas(64) Sums sums[kMaxRows];
-        multiply<Format>(op_.down, op_.down_layout, *block, panel, row_of, sums);
+        multiply(down_multiplier_, op_.down, op_.down_layout, *block, panel, row_of, sums);
+        const int64_t first = panel * kPanelWidth;
+        add_bias(op_.down_bias, *block, first, lesser(kPanelWidth, op_.H - first), 0, sums);
         for (int r = 0; r < block->count; ++r) {
           const int32_t route = scratch_.sorted[block->first + r];
           const Floats routing_weight = splat(scratch_.routing_weights[route]);
@@ -159,6 +170,8 @@ class Layer {
   const QuantizedExperts& op_;
   const Scratch& scratch_;
   const int threads_;
+  const PanelMultiplier<T> gate_up_multiplier_ = panel_multiplier<T>(op_.gate_up_layout.format);
+  const PanelMultiplier<T> down_multiplier_ = panel_multiplier<T>(op_.down_layout.format);
   int64_t blocks_ = 0;
 };
 

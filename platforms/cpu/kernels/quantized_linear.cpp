@@ -1,6 +1,5 @@
 #include "generated/ops/quantized_linear.h"
 
-#include "generated/decoders/cpu.h"
 #include "platforms/cpu/gemm/slab.h"
 #include "platforms/cpu/parallel.h"
 #include "platforms/cpu/simd.h"
@@ -27,12 +26,13 @@ const T* input_in_order(const QuantizedLinear& op, const Scratch& scratch, int t
 }
 
 // Computes one panel's outputs, for `count` rows from `first` on.
-template <class Format, class T>
-void multiply(const QuantizedLinear& op, const T* input, int64_t first, int count, int64_t panel) {
+template <class T>
+void multiply(const QuantizedLinear& op, PanelMultiplier<T> multiplier, const T* input,
+              int64_t first, int count, int64_t panel) {
   const T* rows[kMaxRows];
   for (int r = 0; r < count; ++r) rows[r] = input + (first + r) * op.K;
   alignas(64) Sums sums[kMaxRows];
-  multiply_panel<Format>(Panels(op.packed), 0, panel, op.layout.group_size, rows, count, sums);
+  multiplier(Panels(op.packed), 0, panel, op.layout.group_size, rows, count, sums);
 
   const int64_t start = panel * kPanelWidth, end = lesser(start + kPanelWidth, op.N);
   for (int64_t n = start; n < end; n += kLanes) {
@@ -49,12 +49,11 @@ void run(const QuantizedLinear& op, const Scratch& scratch, const Context& conte
     const auto* input = input_in_order<decltype(type)>(op, scratch, threads);
     // The blocks of rows are about equal, since each costs a pass over the weights.
     const int64_t blocks = ceil_div(op.rows, kMaxRows);
-    with_format(CpuFormats{}, op.layout.format, [&](auto format) {
-      parallel_for(threads, blocks * op.panels, [&](int64_t task) {
-        const int64_t block = task / op.panels, panel = task % op.panels;
-        const int64_t first = op.rows * block / blocks, end = op.rows * (block + 1) / blocks;
-        multiply<decltype(format)>(op, input, first, end - first, panel);
-      });
+    const auto multiplier = panel_multiplier<decltype(type)>(op.layout.format);
+    parallel_for(threads, blocks * op.panels, [&](int64_t task) {
+      const int64_t block = task / op.panels, panel = task % op.panels;
+      const int64_t first = op.rows * block / blocks, end = op.rows * (block + 1) / blocks;
+      multiply(op, multiplier, input, first, end - first, panel);
     });
   });
 }

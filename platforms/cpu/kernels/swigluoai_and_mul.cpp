@@ -1,7 +1,6 @@
 #include "generated/ops/swigluoai_and_mul.h"
 
-#include "platforms/cpu/lanes.h"
-#include "platforms/cpu/parallel.h"
+#include "platforms/cpu/activations.h"
 
 namespace opyard::OPYARD_TARGET {
 namespace {
@@ -10,9 +9,7 @@ template <class T>
 void activate(const T* in, float alpha, float limit, int64_t width, T* out) {
   for (int64_t i = 0; i < width; i += kLanes) {
     const Pairs pairs = load_pairs(in + 2 * i, width - i);
-    const Floats gate = clamp(pairs.first, -INFINITY, limit);
-    const Floats up = clamp(pairs.second, -limit, limit);
-    store(out + i, gate * sigmoid(alpha * gate) * (up + 1), width - i);
+    store(out + i, swigluoai(pairs.first, pairs.second, alpha, limit), width - i);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "generated/ops/unquantized_experts.h"
 
+#include "platforms/cpu/activations.h"
 #include "platforms/cpu/gemm/dense.h"
 #include "platforms/cpu/parallel.h"
 #include "platforms/cpu/sorted_routes.h"
@@ -44,7 +45,8 @@ int64_t cut_into_blocks(const UnquantizedExperts& op, const Scratch& scratch) {
 
 // Fills scratch.products from scratch.inputs.
 template <class T>
-void project(const Tensor& weights, const Scratch& scratch, int64_t blocks, int threads) {
+void project(const Tensor& weights, const Tensor& biases, const Scratch& scratch, int64_t blocks,
+             int threads) {
   const int64_t outputs = weights.shape[1], channels = weights.shape[2];
   const int64_t tasks_per_block = dense::task_count(1, outputs);
   parallel_for(threads, blocks * tasks_per_block, [&](int64_t task) {
@@ -53,9 +55,10 @@ void project(const Tensor& weights, const Scratch& scratch, int64_t blocks, int 
     const Tensor weight =
         matrix(weights.as<T>() + expert * outputs * channels, weights.dtype, outputs, channels);
     const Tensor out = matrix(scratch.products + first * outputs, DType::float32, rows, outputs);
-    const Tensor no_bias{};
-    dense::run_task<T>({input, weight, no_bias, out, rows, outputs, channels},
-                       task % tasks_per_block);
+    Tensor bias{};
+    if (biases.present)
+      bias = {true, biases.row<T>(expert), biases.dtype, Device{}, 1, {outputs}, {1}};
+    dense::run_task<T>({input, weight, bias, out, rows, outputs, channels}, task % tasks_per_block);
   });
 }
 
@@ -87,16 +90,17 @@ void run_as(const UnquantizedExperts& op, const Scratch& scratch, const Context&
     scratch.places[route] = place;
     std::copy_n(op.input.row<T>(route / op.top_k), op.H, inputs + place * op.H);
   });
-  project<T>(op.gate_up, scratch, blocks, threads);
+  project<T>(op.gate_up, op.gate_up_bias, scratch, blocks, threads);
   parallel_for(threads, kept, [&](int64_t place) {
     const float* gate = scratch.products + place * op.W;
     for (int64_t i = 0; i < op.I; i += kLanes) {
       const int64_t left = op.I - i;
-      const Floats activation = swiglu(load(gate + i, left), load(gate + op.I + i, left));
+      const Floats activation =
+          activate_expert(op, load(gate + i, left), load(gate + op.I + i, left));
       store(inputs + place * op.I + i, activation, left);
     }
   });
-  project<T>(op.down, scratch, blocks, threads);
+  project<T>(op.down, op.down_bias, scratch, blocks, threads);
   parallel_for(threads, op.M, [&](int64_t token) { sum_routes<T>(op, scratch, token); });
 }
 

@@ -1,19 +1,18 @@
 #pragma once
 
 #include "platforms/nvidia/gemm/decoder.h"
+#include "platforms/simt/formats/int4.h"
 
 namespace opyard::nvidia {
 
 template <class T>
-struct PairDecoder<Int4, T> {
-  uint32_t scale_bits, zero;
-
-  __device__ static PairDecoder of(const Int4::Header& header, int column) {
-    return {header.scale[column], header.zero[column]};
+struct PairDecoder<Int4, T> : ScalarDecoder<Int4, T> {
+  __device__ static Pair<T> values(const ColumnHeader& header, uint32_t codes) {
+    return codes_minus_zero<T, 4>(codes, header.zero);
   }
-  __device__ Pair<T> values(uint32_t codes) const { return codes_minus_zero<T, 4>(codes, zero); }
-  __device__ float scale() const { return widen<T>(scale_bits); }
-  __device__ Pair<T> weights(Pair<T> values) const { return __hmul2(values, twice<T>(scale_bits)); }
+  __device__ static Pair<T> weights(const ColumnHeader& header, Pair<T> values) {
+    return __hmul2(values, twice<T>(header.scale));
+  }
 };
 
 }  // namespace opyard::nvidia

@@ -2,21 +2,33 @@
 #pragma once
 
 #include "platforms/nvidia/pairs.h"
+#include "platforms/simt/gemm/decoder.h"
 #include "platforms/simt/gemm/packing.h"
 
 namespace opyard::nvidia {
 
-// Decodes one column of a record, two codes at a time, for activations of type T. It has:
+// Decodes one column, two codes at a time, for activations of type T. It adds two functions to the
+// format's ScalarDecoder, whose scale and minimum the tiled and streamed kernels apply to their
+// sums:
 //
-//   static of(header, column)  This should only load, since the loops call it well ahead of its
-//   use. values(codes)    the numbers that the codes in the low bits of each half stand for, before
-//   the
-//                    scale. They must be exact in T. The other bits of `codes` are not cleared.
-//   scale()          in float32, by which the tiled and streamed kernels multiply their sums
-//   minimum()        in float32, if the format has one
-//   weights(values)  the two whole weights, rounded to T, which the wgmma kernel multiplies by
+//   static values(header, codes)    the numbers that the codes in the low bits of each half stand
+//                                   for. They must be exact in T. Other bits of `codes` may be set.
+//   static weights(header, values)  the two whole weights, rounded to T, for the wgmma kernel
 template <class Format, class T>
 struct PairDecoder;
+
+constexpr uint32_t kBothHalves = 0x10001;
+
+// The values of this lane's pair number `pair` of a step, given the codes that a piece has for it.
+template <class Format, class T>
+__device__ Pair<T> pair_values(const ColumnHeader& header, uint32_t codes, int pair) {
+  if constexpr (Format::kHighBits > 0) {
+    constexpr uint32_t kLowMask = 0xF * kBothHalves;
+    const uint32_t high = header.high_bits >> ((4 * pair + threadIdx.x % 4) * Format::kHighBits);
+    codes = (codes & kLowMask) | ((high << 4) & ~kLowMask);
+  }
+  return PairDecoder<Format, T>::values(header, codes);
+}
 
 // Gives q - z with no conversion: OR the code into the mantissa of a power of two whose last bit is
 // worth 1, do the same to the zero point, and subtract.
@@ -24,10 +36,68 @@ template <class T, int kBits>
 __device__ Pair<T> codes_minus_zero(uint32_t codes, uint32_t zero) {
   constexpr bool kFloat16 = std::is_same_v<T, Float16>;
   static_assert(kBits <= (kFloat16 ? 10 : 7), "a code must fit in the mantissa");
-  constexpr uint32_t kBothHalves = 0x10001, kMask = ((1 << kBits) - 1) * kBothHalves;
+  constexpr uint32_t kMask = ((1 << kBits) - 1) * kBothHalves;
   constexpr uint32_t kPower = (kFloat16 ? 0x6400 : 0x4300) * kBothHalves;  // 1024 or 128
   return __hsub2(as_pair<T>(mask_and_set(codes, kMask, kPower)),
                  as_pair<T>(zero * kBothHalves + kPower));
+}
+
+// The same for codes of 8 bits.
+template <class T>
+__device__ Pair<T> bytes_minus_zero(uint32_t codes, uint32_t zero) {
+  if constexpr (std::is_same_v<T, Float16>) {
+    return codes_minus_zero<T, 8>(codes, zero);
+  } else {
+    // bfloat16's mantissa is one bit too short, so the same subtraction runs in float32. The high
+    // half of each result is the same number in bfloat16.
+    constexpr uint32_t kTwoTo23 = 0x4B000000;
+    const auto code_minus_zero = [&](int byte) {
+      const uint32_t code = __byte_perm(codes, kTwoTo23, 0x7440 + byte);
+      return __float_as_uint(__uint_as_float(code) - __uint_as_float(kTwoTo23 | zero));
+    };
+    return as_pair<T>(__byte_perm(code_minus_zero(0), code_minus_zero(2), 0x7632));
+  }
+}
+
+template <class T>
+__device__ Pair<T> signed_bytes(uint32_t codes) {
+  return bytes_minus_zero<T>(codes ^ (0x80 * kBothHalves), 0x80);
+}
+
+// Floats with a sign, and with no infinity or NaN. Their bits move to the same places in T, so that
+// subnormals stay subnormal. A product then makes up for the difference of the exponents' biases.
+template <class T, int kExponentBits, int kMantissaBits>
+__device__ Pair<T> small_floats(uint32_t codes) {
+  constexpr int kWideMantissa = std::is_same_v<T, Float16> ? 10 : 7;
+  constexpr int kWideBias = std::is_same_v<T, Float16> ? 15 : 127;
+  constexpr int kSignBit = kExponentBits + kMantissaBits, kBias = (1 << (kExponentBits - 1)) - 1;
+  constexpr int kShift = kWideMantissa - kMantissaBits;
+  constexpr uint32_t kSizes = (((1 << kSignBit) - 1) << kShift) * kBothHalves;
+  constexpr uint32_t kSigns = 0x8000 * kBothHalves;
+  constexpr uint32_t kFactors = ((2 * kWideBias - kBias) << kWideMantissa) * kBothHalves;
+  const uint32_t bits = ((codes << kShift) & kSizes) | ((codes << (15 - kSignBit)) & kSigns);
+  return __hmul2(as_pair<T>(bits), as_pair<T>(kFactors));
+}
+
+// values * scale + minimum in float32, rounded once.
+template <class T>
+__device__ Pair<T> scaled(Pair<T> values, float scale, float minimum) {
+  const float low = fmaf(__low2float(values), scale, minimum);
+  return as_pair<T>(round_pair<T>({low, fmaf(__high2float(values), scale, minimum)}));
+}
+
+// A rounded scale would give all of a group the same error. So it is cut into two bfloat16 numbers,
+// which is quicker than float32. float16 has too little range for that.
+template <class T>
+__device__ Pair<T> scaled(Pair<T> values, float scale) {
+  if constexpr (std::is_same_v<T, Float16>) {
+    return scaled<T>(values, scale, 0);
+  } else {
+    const uint32_t bits = __float_as_uint(scale);
+    const float rest = scale - __uint_as_float(bits & 0xFFFF0000);
+    const Pair<T> first = twice<T>(bits >> 16), second = twice<T>(__float_as_uint(rest) >> 16);
+    return __hfma2(values, first, __hmul2(values, second));
+  }
 }
 
 // This lane's fourth of a piece, with its two halves in the two halves of a word.

@@ -45,10 +45,17 @@ struct Results {
   }
 };
 
+// Whether the rings of Hopper's kernels have room for the slabs of these weights.
+inline bool has_small_slabs(const Layout& layout) {
+  constexpr int kMostSlabBytes = 10 << 10;
+  return kSlab / layout.group_size * record_bytes(layout.format, layout.group_size) <=
+         kMostSlabBytes;
+}
+
 struct Projection {
   Panels weights;
   Format format;
-  DType dtype;
+  DType dtype;  // of the rows
   int group_size;
   int parts;       // for split-K: each part of the channels runs as an expert
   int slabs;       // in a panel, or in each of its parts
@@ -64,10 +71,10 @@ struct Projection {
   // while that one still runs.
   bool starts_early = false;
 
-  Projection(const Tensor& packed, const Layout& layout, int parts = 1)
+  Projection(const Tensor& packed, const Layout& layout, DType dtype, int parts = 1)
       : weights(packed),
         format(layout.format),
-        dtype(layout.dtype),
+        dtype(dtype),
         group_size(layout.group_size),
         parts(parts),
         slabs(weights.groups * group_size / kSlab / parts),

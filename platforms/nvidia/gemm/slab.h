@@ -20,27 +20,34 @@ __device__ inline int lane() { return threadIdx.x % kWarpSize; }
 __device__ inline int first_column(int strip, int quad) { return 16 * strip + 2 * quad; }
 __device__ inline bool swaps(int quad) { return quad >= 4; }
 
-// With kWholeSlabs a group is a slab. Otherwise a slab holds 2, 4 or 8 groups.
+// Each variant is compiled on its own, so only the formats that are tuned get a second one.
+template <class Format>
+constexpr bool kHasWholeSlabVariant =
+    has_half_scales(Format::kFormat) || Format::kFormat == opyard::Format::fp8 ||
+    Format::kFormat == opyard::Format::nvfp4;
+
+// With kWholeSlabs a group is a slab. Otherwise a slab holds 1, 2, 4 or 8 groups.
 template <class Format, class T, bool kWholeSlabs>
 class StripReader {
   using Record = DeviceRecord<Format>;
   using Decoder = PairDecoder<Format, T>;
 
   static constexpr int kQuarter = kSlab / 4, kStep = kStepChannels<Format>;
-  static constexpr int kSteps = kQuarter / kStep;                     // in a quarter
-  static constexpr int kStepPieces = kStep / Record::kPieceChannels;  // of a column
+  static constexpr int kSteps = kQuarter / kStep;  // in a quarter
+  static constexpr int kStepPieces = Record::kStepPieces;
   static constexpr int kPairs = DevicePacking<Format>::kPairs;
-  static constexpr int kHeaders = kWholeSlabs ? 1 : kSteps;  // that a quarter may lie under
+  static constexpr bool kHasOneHeader = kWholeSlabs && !Format::kHasSubgroups;  // for the slab
+  static constexpr int kHeaders = kHasOneHeader ? 1 : kSteps;  // that a quarter may lie under
 
  public:
   // What a lane needs of a quarter of the slab, which is 32 channels. A matrix instruction takes
   // 16, and `k16` says which. A lane has four columns, numbered 2 * tile + the half of the panel.
   struct Quarter {
     uint32_t codes[kSteps * kStepPieces][4];
-    Decoder decoders[kHeaders][4];
+    ColumnHeader headers[kHeaders][4];
 
-    __device__ const Decoder& decoder(int k16, int lane_column) const {
-      return decoders[k16 % kHeaders][lane_column];
+    __device__ const ColumnHeader& header(int k16, int lane_column) const {
+      return headers[k16 % kHeaders][lane_column];
     }
 
     // Gives one tile's operand: its whole weights if kScaled, and else their values.
@@ -49,10 +56,10 @@ class StripReader {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const int lane_column = 2 * tile + i % 2, pair = 2 * k16 + i / 2;
-        const Decoder& d = decoder(k16, lane_column);
-        const Pair<T> values =
-            d.values(codes[pair / kPairs][lane_column] >> (pair % kPairs * Format::kBits));
-        a[i] = pair_bits(kScaled ? d.weights(values) : values);
+        const ColumnHeader& h = header(k16, lane_column);
+        const uint32_t two = codes[pair / kPairs][lane_column] >> (pair % kPairs * Format::kBits);
+        const Pair<T> values = pair_values<Format, T>(h, two, pair % (kStep / 8));
+        a[i] = pair_bits(kScaled ? Decoder::weights(h, values) : values);
       }
     }
   };
@@ -60,7 +67,7 @@ class StripReader {
   // Whether the channels after these may lie under another header.
   __device__ static constexpr bool may_end_group(int quarter, int k16) {
     const int end = quarter * kQuarter + 16 * (k16 + 1);
-    return end % (kWholeSlabs ? kSlab : kStep) == 0;
+    return end % (kHasOneHeader ? kSlab : kStep) == 0;
   }
 
   __device__ StripReader(const Projection& p, char* slab, int strip)
@@ -72,14 +79,15 @@ class StripReader {
     for (int s = 0; s < kSteps; ++s) {
       const int step = quarter * kSteps + s, group = group_of(step);
       Record& record = *reinterpret_cast<Record*>(slab_ + group * int(p_.weights.record_bytes));
-      const auto* pieces =
-          record.pieces() + (step - group * group_steps()) * kStepPieces * kPanelWidth;
+      const int step_in_group = step - group * group_steps();
+      const auto* pieces = record.step_pieces(step_in_group);
       for (int i = 0; i < kStepPieces; ++i) {
         load_codes(pieces + i * kPanelWidth, q.codes[s * kStepPieces + i]);
       }
-      if (kWholeSlabs && step > 0) continue;
+      if (kHasOneHeader && step > 0) continue;
       for (int i = 0; i < 4; ++i) {
-        q.decoders[s % kHeaders][i] = Decoder::of(record.header, column(lane() / 4, i));
+        q.headers[s % kHeaders][i] =
+            ColumnHeader::of(record.headers(step_in_group), column(lane() / 4, i));
       }
     }
   }
@@ -91,8 +99,8 @@ class StripReader {
   __device__ int group_of(int step) const {
     if (kWholeSlabs) return 0;
     if (group_steps() == 1) return step;
-    if (kStep == 32 || group_steps() == 2) return step / 2;
-    return step / 4;
+    if (group_steps() == 2 || (kStep == 32 && kHasWholeSlabVariant<Format>)) return step / 2;
+    return group_steps() == 4 ? step / 4 : 0;
   }
 
   // The panel's column that a quad has as `lane_column`.
@@ -114,10 +122,12 @@ class StripReader {
 };
 
 // Calls `body(type, whole_slabs)`, with T and kWholeSlabs as the types of its arguments.
-template <class Body>
+template <class Format, class Body>
 void with_slab_variant(const Projection& p, Body body) {
   with_half_type(p.dtype, [&](auto type) {
-    if (p.group_size == kSlab) return body(type, std::true_type{});
+    if constexpr (kHasWholeSlabVariant<Format>) {
+      if (p.group_size == kSlab) return body(type, std::true_type{});
+    }
     body(type, std::false_type{});
   });
 }

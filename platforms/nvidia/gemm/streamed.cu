@@ -108,6 +108,7 @@ class Stream {
 
  private:
   using Reader = StripReader<Format, T, kWholeSlabs>;
+  using Decoder = PairDecoder<Format, T>;
 
   __device__ bool in_cluster() const { return split_.cluster_blocks > 1; }
   __device__ int stage_bytes() const { return kTokenBytes + p_.slab_bytes; }
@@ -143,10 +144,11 @@ class Stream {
           if constexpr (Format::kHasMinimum) sum_channels<T>(token_sums, x0, x1);
           if (!Reader::may_end_group(quarter, k16)) continue;
           for (int i = 0; i < 8; ++i) {
-            const auto& decoder = q.decoder(k16, /*lane_column=*/i / 2);
-            sums_[strip][i] += partial[i / 4][i % 4] * decoder.scale();
-            if constexpr (Format::kHasMinimum)
-              sums_[strip][i] += token_sums[i % 2] * decoder.minimum();
+            const ColumnHeader& header = q.header(k16, /*lane_column=*/i / 2);
+            sums_[strip][i] += partial[i / 4][i % 4] * Decoder::scale(header);
+            if constexpr (Format::kHasMinimum) {
+              sums_[strip][i] += token_sums[i % 2] * Decoder::minimum(header);
+            }
             partial[i / 4][i % 4] = 0;
           }
           for (float& sum : token_sums) sum = 0;
@@ -278,7 +280,7 @@ void project_streamed(const Projection& p, const Routes& routes, const Context& 
   // The next kernel may start at once, unless this is one wave of a few tokens' experts.
   const bool is_one_wave = thread_blocks * warps <= kResidentWarps * gpu.multiprocessors;
   const bool hastens_next = is_dense || p.schedule.planned || !is_one_wave;
-  with_slab_variant(p, [&](auto type, auto whole_slabs) {
+  with_slab_variant<Format>(p, [&](auto type, auto whole_slabs) {
     launch(streamed<Stream<Format, decltype(type), whole_slabs()>>, thread_blocks,
            {warps * kWarpSize, shared_bytes, split.cluster_blocks}, context, p, routes, split,
            across, hastens_next);

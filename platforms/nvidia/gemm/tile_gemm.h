@@ -29,10 +29,10 @@ void with_tile_tokens(int tokens, Body body) {
 
 // `Weights` is one panel. It has:
 //
-//   kPacked, groups, group_size
+//   kPacked, groups, group_size   where a format has subgroups, each of those counts as a group
 //   piece(column, number)   where a piece of a column is
 //   header_loader(column)   a function that loads a group's header for that column
-//   decoder(header, column) the decoder for what that function loaded
+//   header(loaded, column)  the ColumnHeader for what that function loaded
 template <class Format, class T, int kTokens>
 class TileGemm {
  public:
@@ -46,8 +46,9 @@ class TileGemm {
     __syncthreads();
 
     TileGemm gemm;
-    constexpr int kRun = kStageChannels < kLongRunChannels ? 1 : kLongRunChannels / kStep;
-    if (weights.group_size % (kRun * kStep) == 0) {
+    constexpr bool kHasShortRuns = kStageChannels < kLongRunChannels || Format::kHasSubgroups;
+    constexpr int kRun = kHasShortRuns ? 1 : kLongRunChannels / kStep;
+    if (kRun == 1 || weights.group_size % (kRun * kStep) == 0) {
       gemm.template multiply<kRun>(weights, shared);
     } else {
       gemm.template multiply<1>(weights, shared);
@@ -160,14 +161,15 @@ class TileGemm {
 
   template <bool kPacked>
   __device__ __forceinline__ void multiply_step(const Stage& stage, int step,
-                                                const Decoder (&decoders)[2]) {
+                                                const ColumnHeader (&headers)[2]) {
     constexpr int kMmas = kStep / 16;
     uint32_t a[kMmas][4];
 #pragma unroll
     for (int i = 0; i < 4 * kMmas; ++i) {
       const int half = i % 2, pair = i / 2;
       const Piece* pieces = &stage.weights[column() + half * kGateWidth][step * kStepPieces];
-      a[i / 4][i % 4] = pair_bits(decoders[half].values(pair_codes<kPacked>(pieces, pair)));
+      const uint32_t codes = pair_codes<kPacked>(pieces, pair);
+      a[i / 4][i % 4] = pair_bits(pair_values<Format, T>(headers[half], codes, pair));
     }
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
@@ -176,21 +178,23 @@ class TileGemm {
 #pragma unroll
       for (int i = 0; i < kMmas; ++i) {
         mma<T>(partial_[tile], a[i], x[2 * i], x[2 * i + 1]);
-        if constexpr (Format::kHasMinimum)
+        if constexpr (Format::kHasMinimum) {
           sum_channels<T>(token_sums_[tile], x[2 * i], x[2 * i + 1]);
+        }
       }
     }
   }
 
-  __device__ __forceinline__ void finish_group(const Decoder (&decoders)[2]) {
+  __device__ __forceinline__ void finish_group(const ColumnHeader (&headers)[2]) {
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const Decoder& decoder = decoders[i / 2];
-        sums_[tile][i] += partial_[tile][i] * decoder.scale();
-        if constexpr (Format::kHasMinimum)
-          sums_[tile][i] += token_sums_[tile][i] * decoder.minimum();
+        const ColumnHeader& header = headers[i / 2];
+        sums_[tile][i] += partial_[tile][i] * Decoder::scale(header);
+        if constexpr (Format::kHasMinimum) {
+          sums_[tile][i] += token_sums_[tile][i] * Decoder::minimum(header);
+        }
         partial_[tile][i] = token_sums_[tile][i] = 0;
       }
     }
@@ -207,7 +211,7 @@ class TileGemm {
     const decltype(weights.header_loader(0)) loaders[] = {
         weights.header_loader(column()), weights.header_loader(column() + kGateWidth)};
     decltype(loaders[0](0)) next_headers[] = {loaders[0](0), loaders[1](0)};
-    Decoder decoders[2];
+    ColumnHeader headers[2];
     int next_group = 0, left_in_group = 0;
     for (int stage = 0; stage * kStageSteps < steps; ++stage) {
       wait_for_copies<kStages - 2>();
@@ -220,16 +224,16 @@ class TileGemm {
           left_in_group = group_steps;
           next_group = min(next_group + 1, groups - 1);
           for (int half = 0; half < 2; ++half) {
-            decoders[half] = weights.decoder(next_headers[half], column() + half * kGateWidth);
+            headers[half] = weights.header(next_headers[half], column() + half * kGateWidth);
             next_headers[half] = loaders[half](next_group);
           }
         }
 #pragma unroll
         for (int step = 0; step < kRun; ++step) {
-          multiply_step<Weights::kPacked>(shared.stages[stage % kStages], first + step, decoders);
+          multiply_step<Weights::kPacked>(shared.stages[stage % kStages], first + step, headers);
         }
         left_in_group -= kRun;
-        if (left_in_group == 0) finish_group(decoders);
+        if (left_in_group == 0) finish_group(headers);
       }
     }
   }

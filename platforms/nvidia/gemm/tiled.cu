@@ -6,27 +6,30 @@
 namespace opyard::nvidia {
 namespace {
 
-template <class Format, class T>
+template <class Format>
 struct PackedPanel {
   using Record = DeviceRecord<Format>;
-  using Decoder = PairDecoder<Format, T>;
   static constexpr bool kPacked = true;
 
   uint8_t* records;
   int64_t record_bytes;
-  int groups, group_size;
-  uint32_t group_pieces = group_size / Record::kPieceChannels;
+  int record_count, record_channels;
+  uint32_t record_pieces = record_channels / Record::kPieceChannels;
+  uint32_t record_groups = Format::kHasSubgroups ? record_channels / kStepChannels<Format> : 1;
+  int groups = record_count * record_groups, group_size = record_channels / record_groups;
 
-  __device__ Record& record(int group) const {
-    return *reinterpret_cast<Record*>(records + group * record_bytes);
+  __device__ Record& record(int number) const {
+    return *reinterpret_cast<Record*>(records + number * record_bytes);
   }
   __device__ const void* piece(int column, uint32_t number) const {
-    return record(number / group_pieces).pieces(number % group_pieces) + column;
+    return record(number / record_pieces).pieces(number % record_pieces) + column;
   }
   __device__ auto header_loader(int column) const {
-    return [*this, column](int group) { return Decoder::of(record(group).header, column); };
+    return [*this, column](uint32_t group) {
+      return ColumnHeader::of(record(group / record_groups).headers(group % record_groups), column);
+    };
   }
-  __device__ static Decoder decoder(Decoder loaded, int) { return loaded; }
+  __device__ static ColumnHeader header(ColumnHeader loaded, int) { return loaded; }
 };
 
 // Rounds a column's two sums, which are neighbours in the result, and stores them one by one.
@@ -52,8 +55,8 @@ __global__ __launch_bounds__(kGemmThreads, 2) void tiled(const Projection p) {
     };
     const int32_t mine = threadIdx.x < kTokens ? route_of(threadIdx.x) : p.routes;
     const T* row = mine < p.routes ? reinterpret_cast<const T*>(p.rows.of(mine)) : nullptr;
-    const PackedPanel<Format, T> weights{p.weights.address(expert, panel), p.weights.record_bytes,
-                                         int(p.weights.groups), p.group_size};
+    const PackedPanel<Format> weights{p.weights.address(expert, panel), p.weights.record_bytes,
+                                      int(p.weights.groups), p.group_size};
     TileGemm<Format, T, kTokens>::run(weights, row, [&](int token, int column, float a, float b) {
       if (!p.out.is_aligned()) {
         return write_unaligned<T>(p.out, route_of(token), panel * kGateWidth + column, {a, b});

@@ -179,7 +179,7 @@ __global__ __launch_bounds__(kBlockThreads,
 template <class Format>
 void project_wgmma(const Projection& p, const Context& context) {
   const WgmmaRing ring(p, kSharedBytes - WgmmaRing::kAlignment);
-  with_slab_variant(p, [&](auto type, auto whole_slabs) {
+  with_slab_variant<Format>(p, [&](auto type, auto whole_slabs) {
     launch(multiply_tasks<Consumer<Format, decltype(type), whole_slabs()>>,
            gpu_at(context.device.index).multiprocessors, {kBlockThreads, kSharedBytes}, context, p,
            ring);

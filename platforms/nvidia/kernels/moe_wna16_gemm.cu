@@ -19,7 +19,7 @@ struct Scratch {
 
 // 64 outputs of weights that are not packed, over some of their groups. Columns past the last
 // output read that one again, and their sums are never written.
-template <class Format, class T>
+template <class Format>
 struct PlainPanel {
   using Plain = PlainWeights<Format>;
   static constexpr bool kPacked = false;
@@ -45,8 +45,8 @@ struct PlainPanel {
     constexpr uint32_t kDefaultZeros = Format::kBits == 4 ? 0x88 : 0x80;
     return [=](int group) { return Header{scales[group], zeros ? zeros[group] : kDefaultZeros}; };
   }
-  __device__ static PairDecoder<Format, T> decoder(Header header, int column) {
-    return {header.scale_bits, uint32_t(Plain::code_in(header.zero_byte, column))};
+  __device__ static ColumnHeader header(Header loaded, int column) {
+    return {loaded.scale_bits, uint32_t(Plain::code_in(loaded.zero_byte, column))};
   }
 };
 
@@ -72,8 +72,8 @@ __device__ void multiply_block(const MoeWna16Gemm& op, const PlainWeights<Format
   const int32_t* routes = op.sorted_token_ids.as<int32_t>();
   const int64_t end = lesser(start + op.block_size_m, op.L), first_output = panel * kPanelWidth;
   const int groups = int(op.G) / sums.parts, first_group = part * groups;
-  const PlainPanel<Format, T> columns{weights,     expert, first_output,
-                                      first_group, groups, int(op.group_size)};
+  const PlainPanel<Format> columns{weights,     expert, first_output,
+                                   first_group, groups, int(op.group_size)};
   for (int64_t first = start; first < end; first += kTokens) {
     const int listed = count_listed<kTokens>(op, first, end);
     // The block is checked only now, so that the three loads overlap.

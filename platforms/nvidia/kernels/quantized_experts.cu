@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "platforms/nvidia/gemm/projection.h"
+#include "platforms/simt/activations.h"
 #include "platforms/simt/chunk.h"
 
 namespace opyard::nvidia {
@@ -21,7 +22,8 @@ bool has_aligned_rows(const Tensor& input) {
 
 Schedule schedule_of(const QuantizedExperts& op, bool aligned_rows) {
   const bool in_slabs = aligned_rows && fits_slabs(op.H, op.gate_up_layout.group_size) &&
-                        fits_slabs(op.I, op.down_layout.group_size);
+                        fits_slabs(op.I, op.down_layout.group_size) &&
+                        has_small_slabs(op.gate_up_layout) && has_small_slabs(op.down_layout);
   return experts_schedule(op.M, op.routes, op.E, in_slabs, gpu_at(op.input.device.index));
 }
 
@@ -57,15 +59,30 @@ struct Scratch {
       workspace.take<uint16_t>(op.gate_up_order.present ? op.routes * op.H : 0);
   uint16_t* reordered_gated =
       workspace.take<uint16_t>(op.down_order.present ? op.routes * op.I : 0);
+  // The GEMM's last step knows only SwiGLU with no bias. For anything else it leaves its sums here.
+  bool activates_apart =
+      op.hidden_act != QuantizedExperts::HiddenAct::silu || op.gate_up_bias.present;
+  float2* gate_up_sums = workspace.take<float2>(activates_apart ? op.routes * op.I : 0);
   bool rounds_products = op.input.dtype == DType::bfloat16;
   char* products =
       workspace.take<char>(op.routes * op.H * (rounds_products ? sizeof(BFloat16) : sizeof(float)));
 };
 
+template <class T>
+__global__ void activate(const QuantizedExperts op, const float2* sums, uint16_t* gated) {
+  begin_kernel();
+  for (int64_t at = first_thread(); at < op.routes * op.I; at += all_threads()) {
+    const int32_t expert = expert_of(at / op.I, op.topk_ids, op.expert_map, op.E);
+    if (expert < 0) continue;
+    reinterpret_cast<T*>(gated)[at] =
+        activate_expert<T>(op, expert, at % op.I, sums[at].x, sums[at].y);
+  }
+}
+
 constexpr int kSumThreads = 128, kSumWidth = kChunk * kSumThreads;
 
 // A thread block sums kSumWidth outputs of one token.
-template <class T>
+template <class T, bool kHasBias>
 __global__ void sum_products(const QuantizedExperts op, const char* products) {
   constexpr int kBatch = 8;
   using Products = Aligned<Product<T>>;
@@ -85,12 +102,18 @@ __global__ void sum_products(const QuantizedExperts op, const char* products) {
     const uint32_t route = first + threadIdx.x % kBatch;
     const float lane_weight =
         float_at(op.topk_weights.data, op.topk_weights.dtype, min(route, end - 1));
-    const uint32_t kept =
-        __ballot_sync(~0u, route < end && expert_of(route, op.topk_ids, op.expert_map, op.E) >= 0);
+    const int32_t lane_expert =
+        route < end ? expert_of(route, op.topk_ids, op.expert_map, op.E) : -1;
+    const uint32_t kept = __ballot_sync(~0u, lane_expert >= 0);
     for (int j = 0; j < kBatch; ++j) {
       const float routing_weight = __shfl_sync(~0u, lane_weight, j);
       if ((kept & (1u << j)) == 0) continue;
       for (int i = 0; i < kChunk; ++i) sum[i] += to_float(loaded[j].values[i]) * routing_weight;
+      if constexpr (kHasBias) {
+        const T* biases = op.down_bias.row<T>(__shfl_sync(~0u, lane_expert, j));
+        Chunk bias = load(biases + min(chunk, chunks - 1) * kChunk, kChunk);
+        for (int i = 0; i < kChunk; ++i) sum[i] += bias[i] * routing_weight;
+      }
     }
   }
   if (chunk < chunks) {
@@ -99,7 +122,7 @@ __global__ void sum_products(const QuantizedExperts op, const char* products) {
 }
 
 Projection projection_of(const Tensor& packed, const Layout& layout, const Scratch& scratch) {
-  Projection p(packed, layout);
+  Projection p(packed, layout, scratch.op.input.dtype);
   p.schedule = scratch.schedule;
   p.routes = scratch.op.routes;
   p.plan = scratch.plan;
@@ -114,13 +137,23 @@ bool project_routes(const QuantizedExperts& op, const Scratch& scratch, const Co
   Projection gate_up = projection_of(op.gate_up, op.gate_up_layout, scratch);
   gate_up.rows = {op.input.as<uint16_t>(), op.input.strides[0], uint32_t(op.top_k)};
   gate_up.out = {Results::activated, scratch.gated, uint32_t(op.I)};
+  if (scratch.activates_apart) {
+    gate_up.out = {Results::float32, scratch.gate_up_sums, uint32_t(2 * op.I)};
+  }
   project(gate_up, routes, op.gate_up_order, scratch.reordered_input, context);
+  if (scratch.activates_apart) {
+    with_half_type(op.input.dtype, [&](auto type) {
+      launch(activate<decltype(type)>, blocks_for(ceil_div(op.routes * op.I, kThreads)), kThreads,
+             context, op, scratch.gate_up_sums, scratch.gated);
+    });
+  }
 
   Projection down = projection_of(op.down, op.down_layout, scratch);
   down.rows = {scratch.gated, /*stride=*/op.I, /*routes_per_row=*/1};
   down.starts_early = true;
   const Results out{Results::rounded, op.out.data, uint32_t(op.H)};
-  const bool sums = sums_routes(op.M, op.routes, op.I, scratch.schedule) && out.is_aligned();
+  const bool sums = sums_routes(op.M, op.routes, op.I, scratch.schedule) && out.is_aligned() &&
+                    !op.down_bias.present;
   if (sums) {
     routes.routing_weights = op.topk_weights;
     down.out = out;
@@ -139,8 +172,9 @@ void run(const QuantizedExperts& op, const Scratch& scratch, const Context& cont
     if (is_summed) return;
   }
   with_half_type(op.input.dtype, [&](auto type) {
-    launch(sum_products<decltype(type)>, op.M * ceil_div(op.H, kSumWidth), kSumThreads, context, op,
-           scratch.products);
+    using T = decltype(type);
+    const auto kernel = op.down_bias.present ? sum_products<T, true> : sum_products<T, false>;
+    launch(kernel, op.M * ceil_div(op.H, kSumWidth), kSumThreads, context, op, scratch.products);
   });
 }
 

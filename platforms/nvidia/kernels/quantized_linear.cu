@@ -9,8 +9,10 @@ namespace {
 struct Scratch {
   const QuantizedLinear& op;
   Workspace& workspace;
-  DenseSchedule schedule =
-      dense_schedule(op.rows, op.panels, op.K, op.layout.group_size, gpu_at(op.input.device.index));
+  DenseSchedule schedule = has_small_slabs(op.layout)
+                               ? dense_schedule(op.rows, op.panels, op.K, op.layout.group_size,
+                                                gpu_at(op.input.device.index))
+                               : tiled_dense_schedule(op.rows);
   Plan plan =
       schedule.planned ? Plan::take(workspace, schedule.blocks(op.rows), schedule.tile) : Plan{};
   uint16_t* reordered = workspace.take<uint16_t>(op.order.present ? op.rows * op.K : 0);
@@ -46,7 +48,7 @@ void run(const QuantizedLinear& op, const Scratch& scratch, const Context& conte
            schedule, int32_t(op.rows));
   }
 
-  Projection p(op.packed, op.layout, schedule.parts);
+  Projection p(op.packed, op.layout, op.input.dtype, schedule.parts);
   p.schedule = schedule;
   p.routes = op.rows * schedule.parts;
   p.plan = scratch.plan;

@@ -6,13 +6,10 @@ namespace opyard::OPYARD_TARGET {
 
 template <class T>
 struct ScalarDecoder<Int4, T> {
-  float scale;
-  int zero;
-
-  __device__ static ScalarDecoder of(const Int4::Header& header, int column) {
-    return {widen<T>(header.scale[column]), header.zero[column]};
+  __device__ static float value(const ColumnHeader& header, int code) {
+    return code - int(header.zero);
   }
-  __device__ float weight(int code) const { return (code - zero) * scale; }
+  __device__ static float scale(const ColumnHeader& header) { return widen<T>(header.scale); }
 };
 
 }  // namespace opyard::OPYARD_TARGET

@@ -28,6 +28,11 @@ struct DevicePacking {
     const int lane = pair % 4, field = pair / 4;
     return (2 * lane + half) * kPairs + field;
   }
+
+  // A pair's high bits take the same field in both halves of the word, too.
+  OPYARD_HOST_DEVICE static int high_place(int channel) {
+    return channel % 2 * 16 + channel / 2 * Format::kHighBits;
+  }
 };
 
 template <class Format>

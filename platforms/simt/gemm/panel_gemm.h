@@ -1,5 +1,5 @@
 // The portable GEMM: a block multiplies a tile of rows by a panel of quantised weights, in float32.
-// It works a step at a time. A group holds whole steps, so a column has one decoder for each.
+// It works a step at a time. A group holds whole steps, so a column has one header for each.
 #pragma once
 
 #include "generated/decoders/simt.h"
@@ -13,8 +13,19 @@ constexpr int kTileRows = 32;
 // One column's weights for a step.
 template <class Format, class T>
 struct StepWeights {
+  using Decoder = ScalarDecoder<Format, T>;
+
   const uint8_t* codes;
-  ScalarDecoder<Format, T> decoder;
+  ColumnHeader header;
+
+  __device__ float weight(int code) const {
+    const float scaled = Decoder::value(header, code) * Decoder::scale(header);
+    if constexpr (Format::kHasMinimum) {
+      return scaled + Decoder::minimum(header);
+    } else {
+      return scaled;
+    }
+  }
 };
 
 // One panel of what pack_weights wrote.
@@ -36,16 +47,19 @@ struct PackedPanel {
 
   __device__ StepWeights<Format, T> step(int column, int first_channel) const {
     Record& record = all.record<Record>(expert, panel, first_channel / group_size);
-    const int piece = first_channel % group_size / Record::kPieceChannels;
-    return {record.pieces(piece)[column].bytes,
-            ScalarDecoder<Format, T>::of(record.header, column)};
+    const int number = first_channel % group_size / kStepChannels<Format>;
+    return {record.step_pieces(number)[column].bytes,
+            ColumnHeader::of(record.headers(number), column)};
   }
 
-  // Which code, counted from the first of a step, belongs to the step's channel `k`. A step may
-  // span two pieces, between which lie those of the other columns.
-  __device__ static int place(int k) {
-    constexpr int kChannels = Record::kPieceChannels;
-    return k / kChannels * kPanelWidth * kChannels + DevicePacking<Format>::place(k % kChannels);
+  // The code of the step's channel `k`. A step may span two pieces, between which lie those of the
+  // other columns.
+  __device__ static int code(const StepWeights<Format, T>& step, int k) {
+    using Packing = DevicePacking<Format>;
+    constexpr int kChannels = Record::kPieceChannels, kHighMask = (1 << Format::kHighBits) - 1;
+    const int place = k / kChannels * kPanelWidth * kChannels + Packing::place(k % kChannels);
+    const int high = (step.header.high_bits >> Packing::high_place(k)) & kHighMask;
+    return high << Format::kBits | code_at<Format::kBits>(step.codes, place);
   }
 };
 
@@ -53,7 +67,6 @@ struct PackedPanel {
 // other row, `write(r, column, a, b)` gets the sums of the panel's `column` and `column + 32`.
 template <class Format, class T, class Panel, class RowOf, class Write>
 __device__ void multiply_panel(const Panel& panel, RowOf row_of, Write write) {
-  using Plain = PlainWeights<Format>;
   constexpr int kStep = kStepChannels<Format>;
   constexpr int kBands = kThreads / kGateWidth, kRowsPerThread = kTileRows / kBands;
   constexpr int kCodesPerThread = kStep * kPanelWidth / kThreads;
@@ -81,9 +94,7 @@ __device__ void multiply_panel(const Panel& panel, RowOf row_of, Write write) {
     const StepWeights<Format, T> step = panel.step(decoded_column, first);
     for (int j = 0; j < kCodesPerThread; ++j) {
       const int k = threadIdx.x / kPanelWidth * kCodesPerThread + j;
-      const uint32_t place = panel.place(k);
-      const int code = Plain::code_in(step.codes[place / Plain::kCodesPerByte], place);
-      weights[k][decoded_column] = step.decoder.weight(code);
+      weights[k][decoded_column] = step.weight(panel.code(step, k));
     }
     __syncthreads();
 #pragma unroll

@@ -15,13 +15,15 @@ struct PlainPanel {
 
   __device__ int channels() const { return all.groups * group_size; }
   __device__ static uint32_t input_channel(int k) { return k; }
-  __device__ static int place(int k) { return k; }
+  __device__ static int code(const StepWeights<Format, T>& step, int k) {
+    return code_at<Format::kBits>(step.codes, k);
+  }
 
   __device__ StepWeights<Format, T> step(int column, int first_channel) const {
     const int64_t n = lesser(first_output + column, all.outputs - 1);
     const int64_t group = first_channel / group_size;
     return {all.row(expert, n) + first_channel / 8 * Format::kBits,
-            {widen<T>(all.scale(expert, n, group)), all.zero(expert, n, group)}};
+            {all.scale(expert, n, group), uint32_t(all.zero(expert, n, group))}};
   }
 };
 

@@ -9,17 +9,13 @@ namespace {
 // A step of a panel holds whole chunks.
 template <class Format, class T>
 __device__ Chunk dequantize_chunk(const Panels& table, int group_size, int64_t id, int channel) {
-  using Plain = PlainWeights<Format>;
   const PackedPanel<Format, T> panel{table, /*expert=*/0, id / kPanelWidth, group_size, nullptr};
   // A panel has its even outputs in the first half of its columns, and the odd ones in the second.
   const int output = id % kPanelWidth, column = output / 2 + output % 2 * kGateWidth;
   const int in_step = channel % kStepChannels<Format>;
   const StepWeights<Format, T> step = panel.step(column, channel - in_step);
   Chunk chunk;
-  for (int i = 0; i < kChunk; ++i) {
-    const uint32_t place = panel.place(in_step + i);
-    chunk[i] = step.decoder.weight(Plain::code_in(step.codes[place / Plain::kCodesPerByte], place));
-  }
+  for (int i = 0; i < kChunk; ++i) chunk[i] = step.weight(panel.code(step, in_step + i));
   return chunk;
 }
 

@@ -2,6 +2,7 @@
 
 #include "generated/ops/quantized_experts.h"
 
+#include "platforms/simt/activations.h"
 #include "platforms/simt/chunk.h"
 #include "platforms/simt/gemm/panel_gemm.h"
 #include "platforms/simt/route_sort.h"
@@ -46,9 +47,13 @@ __global__ void project(const QuantizedExperts op, const Panels weights, const B
         [&](int r, int column, float a, float b) {
           const int64_t n = panel * kGateWidth + column;
           if (kGated) {
-            gated[routes[r] * op.I + n] = from_float<T>(swiglu(a, b));
+            gated[routes[r] * op.I + n] = activate_expert<T>(op, expert, n, a, b);
           } else if (2 * n < op.H) {
             float* pair = buffers.products + routes[r] * op.H + 2 * n;
+            if (op.down_bias.present) {
+              a += to_float(op.down_bias.row<T>(expert)[2 * n]);
+              b += to_float(op.down_bias.row<T>(expert)[2 * n + 1]);
+            }
             pair[0] = a;
             pair[1] = b;
           }

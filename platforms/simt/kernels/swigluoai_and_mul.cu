@@ -1,5 +1,6 @@
 #include "generated/ops/swigluoai_and_mul.h"
 
+#include "platforms/simt/activations.h"
 #include "platforms/simt/chunk.h"
 
 namespace opyard::OPYARD_TARGET {
@@ -15,8 +16,7 @@ __global__ void activate(const SwigluoaiAndMul op, const ChunkGrid grid) {
 #pragma unroll
     for (int i = 0; i < kChunk; ++i) {
       const float* pair = &pairs[2 * i / kChunk][2 * i % kChunk];
-      const float gate = clipped(pair[0], -INFINITY, limit), up = clipped(pair[1], -limit, limit);
-      out[i] = gate * sigmoid(alpha * gate) * (up + 1);
+      out[i] = swigluoai(pair[0], pair[1], alpha, limit);
     }
     store(op.out.row<T>(row) + column, out, left);
   });

@@ -2,6 +2,7 @@
 
 #include "generated/ops/unquantized_experts.h"
 
+#include "platforms/simt/activations.h"
 #include "platforms/simt/chunk.h"
 
 namespace opyard::OPYARD_TARGET {
@@ -40,7 +41,9 @@ __global__ void activate(const UnquantizedExperts op, T* activations) {
     const T* gate_weights = op.gate_up.as<T>() + (expert * op.W + at % op.I) * op.H;
     const float gate = warp_dot(input, gate_weights, op.H);
     const float up = warp_dot(input, gate_weights + op.I * op.H, op.H);
-    if (threadIdx.x % kWarpSize == 0) activations[at] = from_float<T>(swiglu(gate, up));
+    if (threadIdx.x % kWarpSize == 0) {
+      activations[at] = activate_expert<T>(op, expert, at % op.I, gate, up);
+    }
   }
 }
 
@@ -55,7 +58,8 @@ __global__ void sum_routes(const UnquantizedExperts op, const T* activations) {
       const int64_t expert = expert_for(op, route);
       if (expert < 0) continue;
       const T* weights = op.down.as<T>() + (expert * op.H + column) * op.I;
-      const float product = warp_dot(activations + route * op.I, weights, op.I);
+      float product = warp_dot(activations + route * op.I, weights, op.I);
+      if (op.down_bias.present) product += to_float(op.down_bias.row<T>(expert)[column]);
       total += op.topk_weights.as<float>()[route] * product;
     }
     if (threadIdx.x % kWarpSize == 0) op.out.row<T>(token)[column] = from_float<T>(total);

@@ -9,8 +9,17 @@ from torch.compiler import is_compiling
 from .._operators import quantized_experts
 from .._runtime.errors import ArgumentError, speaking_as
 from ..torch_ops import _OPS
-from .packed import Packed, Triple, explain_refusal
-from .quantize import quantize_checked
+from .packed import Packed, explain_refusal
+from .plain import Weights
+from .quantize import activations_dtype, choose_format, quantize_checked
+
+Formats = str | tuple[str, str] | None
+HIDDEN_ACTS = "silu", "gelu", "gelu_tanh", "swigluoai"
+
+
+def _format_pair(format: Formats) -> tuple[str | None, str | None]:
+    pair: Any = format if isinstance(format, tuple) and len(format) == 2 else (format, format)
+    return pair[0], pair[1]
 
 
 class Experts(torch.nn.Module):
@@ -18,25 +27,44 @@ class Experts(torch.nn.Module):
 
     `gate_up` and `down` are each `(qweight, scales, qzeros or None)` in the moe_wna16 layout.
     An order is `[E, K]`, for GPTQ's `desc_act`: the stable argsort of each expert's `g_idx`.
-    `bit` means the format int4 or int8, unless `format` names one.
+    `bit` means the format int4 or int8, unless `format` names one, or one for each projection.
+    Then a projection may map the names of its format's tensors to them, and `dtype` is that of the
+    activations. The biases and `hidden_act` are those of `quantized_experts`.
     """
 
     __module__ = "opyard._experts"  # the name that pickles keep
 
+    hidden_act: Any = "silu"
+    swiglu_alpha, swiglu_limit = 1.702, 7.0
+
     def __init__(
         self,
-        gate_up: Triple,
-        down: Triple,
+        gate_up: Weights,
+        down: Weights,
         bit: int = 4,
         *,
         slot: int | None = None,
         gate_up_order: Tensor | None = None,
         down_order: Tensor | None = None,
-        format: str | None = None,
+        format: Formats = None,
+        dtype: torch.dtype | None = None,
+        gate_up_bias: Tensor | None = None,
+        down_bias: Tensor | None = None,
+        hidden_act: str = hidden_act,
+        swiglu_alpha: float = swiglu_alpha,
+        swiglu_limit: float = swiglu_limit,
     ) -> None:
         super().__init__()
-        first = Packed("Experts: gate_up", gate_up, bit, format, True, slot, order=gate_up_order)
-        second = Packed("Experts: down", down, bit, format, False, slot, order=down_order)
+        if hidden_act not in HIDDEN_ACTS:
+            choices = ", ".join(HIDDEN_ACTS)
+            raise ArgumentError(f"Experts: hidden_act: {hidden_act!r} is not one of {choices}")
+        self.hidden_act = hidden_act
+        self.swiglu_alpha, self.swiglu_limit = swiglu_alpha, swiglu_limit
+        formats = _format_pair(format)
+        extras = {"order": gate_up_order, "bias": gate_up_bias}
+        first = Packed("Experts: gate_up", gate_up, bit, formats[0], True, slot, dtype, **extras)
+        extras = {"order": down_order, "bias": down_bias}
+        second = Packed("Experts: down", down, bit, formats[1], False, slot, dtype, **extras)
         self.gate_up, self.down = first, second
         needed = (
             [first.experts, first.in_features, first.out_features // 2],
@@ -64,19 +92,21 @@ class Experts(torch.nn.Module):
         *,
         dtype: torch.dtype | None = None,
         slot: int | None = None,
-        format: str | None = None,
+        format: Formats = None,
+        **keywords: Any,
     ) -> "Experts":
         """Round `[E, 2I, H]` and `[E, H, I]` weights to the nearest level, with zero points.
 
-        A `group_size` of -1 gives one group for each row. `dtype` is that of the activations: by
-        default float16 for float16 weights, and bfloat16 for any others.
+        A `group_size` of -1 gives one group for each row, and the default gives mxfp4, q4_0 and
+        q8_0 their own groups of 32. `dtype` is that of the activations: by default float16 for
+        float16 weights, and bfloat16 for any others. Other keywords go to the constructor.
         """
         with speaking_as("Experts.quantize"):
-            first = quantize_checked("gate_up", gate_up, 3, bit, group_size, dtype, format=format)
-            second = quantize_checked(
-                "down", down, 3, bit, group_size, first.scales.dtype, format=format
-            )
-        return cls(first, second, bit, slot=slot, format=format)
+            first_format, last_format = (choose_format(bit, each) for each in _format_pair(format))
+            dtype = activations_dtype(gate_up, dtype)
+            first = quantize_checked("gate_up", gate_up, 3, first_format, group_size, dtype)
+            second = quantize_checked("down", down, 3, last_format, group_size, dtype)
+        return cls(first, second, bit, slot=slot, format=format, dtype=dtype, **keywords)
 
     def forward(
         self,
@@ -107,6 +137,11 @@ class Experts(torch.nn.Module):
                 gate_up_order=gate_up._buffers["order"],
                 down_order=down._buffers["order"],
                 expert_map=expert_map,
+                gate_up_bias=gate_up._buffers["bias"],
+                down_bias=down._buffers["bias"],
+                hidden_act=self.hidden_act,
+                swiglu_alpha=self.swiglu_alpha,
+                swiglu_limit=self.swiglu_limit,
                 gate_up_layout=gate_up.layout,
                 down_layout=down.layout,
                 slot=gate_up.slot,

@@ -9,8 +9,9 @@ from torch.compiler import is_compiling
 from .._operators import quantized_linear
 from .._runtime.errors import ArgumentError, speaking_as
 from ..torch_ops import _OPS
-from .packed import Packed, Triple, aligned, explain_refusal
-from .quantize import quantize_checked
+from .packed import Packed, aligned, explain_refusal
+from .plain import Weights
+from .quantize import activations_dtype, choose_format, quantize_checked
 
 
 class Linear(Packed):
@@ -18,7 +19,8 @@ class Linear(Packed):
 
     `weights` is `(qweight, scales, qzeros or None)`: one expert of the moe_wna16 layout, without
     the first axis. `order` is `[K]`, for GPTQ's `desc_act`: the stable argsort of `g_idx`.
-    `bit` means the format int4 or int8, unless `format` names one.
+    `bit` means the format int4 or int8, unless `format` names one. Then `weights` may map the names
+    of that format's tensors to them, and `dtype` is that of the activations.
     """
 
     __module__ = "opyard._linear"  # the name that pickles keep
@@ -27,15 +29,16 @@ class Linear(Packed):
 
     def __init__(
         self,
-        weights: Triple,
+        weights: Weights,
         bias: Tensor | None = None,
         bit: int = 4,
         *,
         slot: int | None = None,
         order: Tensor | None = None,
         format: str | None = None,
+        dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__("Linear", weights, bit, format, False, slot, order=order, bias=bias)
+        super().__init__("Linear", weights, bit, format, False, slot, dtype, order=order, bias=bias)
 
     @classmethod
     def quantize(
@@ -51,8 +54,9 @@ class Linear(Packed):
     ) -> "Linear":
         """Round `[N, K]` weights as `Experts.quantize` does."""
         with speaking_as("Linear.quantize"):
-            weights = quantize_checked("weight", weight, 2, bit, group_size, dtype, format=format)
-        return cls(weights.of(0), bias, bit, slot=slot, format=format)
+            format, dtype = choose_format(bit, format), activations_dtype(weight, dtype)
+            weights = quantize_checked("weight", weight, 2, format, group_size, dtype)
+        return cls(weights, bias, bit, slot=slot, format=format, dtype=dtype)
 
     def forward(self, x: Tensor, *, out: Tensor | None = None) -> Tensor:
         """`[..., N]` from `x [..., K]`."""

@@ -1,4 +1,4 @@
-"""Packed weights that look like moe_wna16 tensors to `state_dict`, `to` and `pickle`."""
+"""Packed weights that look like plain tensors to `state_dict`, `to` and `pickle`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,15 +8,13 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 from .._operators import pack_weights, pack_weights_shape, unpack_weights
+from .._runtime import rules
 from .._runtime.errors import ArgumentError
-from .._runtime.rules import bits_of, ceil_div, has_minimum, integer_format
-from .quantize import cast_scales, choose_format
-
-Triple = tuple[Tensor, Tensor, Tensor | None]
-State = dict[str, Any]
+from . import plain
+from .plain import State, Weights
+from .quantize import cast_scales, check_dtype, choose_format
 
 ALIGNMENT = 16  # in bytes, as the kernels' vector loads need
-FLOAT_KEYS = "scales", "minimums", "bias"
 
 
 def aligned(tensor: Tensor) -> Tensor:
@@ -43,26 +41,31 @@ class Packed(torch.nn.Module):
     def __init__(
         self,
         label: str,
-        weights: Triple,
+        weights: Weights,
         bit: int,
         format: str | None,
         gated: bool,
         slot: int | None,
+        dtype: torch.dtype | None,
         **extras: Any,
     ) -> None:
         super().__init__()
-        if not isinstance(weights, tuple | list) or len(weights) != 3:
-            raise ArgumentError(f"{label}: expected (qweight, scales, qzeros or None)")
         try:
+            check_dtype(dtype)
             self.format = choose_format(bit, format)
+            state = plain.by_name(weights, self.format)
         except ArgumentError as error:
             raise ArgumentError(f"{label}: {error}") from None
-        self.label, self.gated, self.bit, self.slot = label, gated, bits_of(self.format), slot
-        self._pack(dict(zip(("qweight", "scales", self._offsets), weights, strict=True)) | extras)
+        self.label, self.gated, self.slot = label, gated, slot
+        self.bit = rules.bits_of(self.format)  # in `qweight`
+        self._pack(state | extras, dtype or torch.bfloat16)
+        if dtype not in (None, self.dtype):
+            raise ArgumentError(f"{label}: dtype: is {dtype}, but the scales are {self.dtype}")
 
     @property
-    def _offsets(self) -> str:
-        return "minimums" if has_minimum(self.format) else "qzeros"
+    def _cast_keys(self) -> tuple[str, ...]:
+        """The tensors that have the activations' dtype."""
+        return ("scales", "minimums", "bias") if rules.has_half_scales(self.format) else ("bias",)
 
     @property
     def device(self) -> torch.device:
@@ -84,41 +87,50 @@ class Packed(torch.nn.Module):
             raise ArgumentError(f"{name}: expected {axes} axes, got shape {list(tensor.shape)}")
         return aligned(tensor) if self.stacked else aligned(tensor)[None]
 
-    def _pack(self, state: State) -> None:
+    def _pack(self, state: State, dtype: torch.dtype) -> None:
+        """`dtype` is that of the activations, unless the scales say it."""
         try:
-            names = "qweight", "scales", self._offsets, "order"
-            qweight, scales, offsets, order = (self._stack_of(n, state.get(n)) for n in names)
-            order = None if order is None else _permutations(order)
-            how: Any = {self._offsets: offsets, "format": self.format, "gated": self.gated}
-            shape = pack_weights_shape(qweight, scales, order=order, **how)
+            names = [*plain.tensor_names(self.format), "order"]
+            stacks = {name: self._stack_of(name, state.get(name)) for name in names}
+            if stacks["order"] is not None:
+                stacks["order"] = plain.permutations(stacks["order"])
+            how: Any = {"format": self.format, "gated": self.gated}
+            shape = pack_weights_shape(**stacks, **how)
+            plain.refuse_nan(stacks, self.format)
+            scales = stacks["scales"]
             if not isinstance(scales, Tensor):
                 scales = from_dlpack(scales)
+            if rules.has_half_scales(self.format):
+                dtype = scales.dtype
+            experts, rows, groups = scales.shape
+            bias_shape = [experts, rows] if self.stacked else [rows]
+            bias = plain.copy_of_bias(state.get("bias"), bias_shape, scales.device, dtype)
             packed = scales.new_empty(shape, dtype=torch.uint8)
-            bias = _bias(state.get("bias"), qweight.shape[1], scales)
-            self.layout = pack_weights(qweight, scales, packed, order=order, slot=self.slot, **how)
+            self.layout = pack_weights(**stacks, packed=packed, slot=self.slot, **how)
         except ArgumentError as error:
             cause = str(error).removeprefix("pack_weights: ")
             raise ArgumentError(f"{self.label}: {cause}") from None
-        for name, tensor in ("packed_bytes", packed), ("order", order), ("bias", bias):
+        for name, tensor in ("packed_bytes", packed), ("order", stacks["order"]), ("bias", bias):
             self.register_buffer(name, tensor, persistent=False)
-        self.experts, self.out_features, row_bytes = qweight.shape
-        self.in_features, self.groups = row_bytes * 8 // self.bit, scales.shape[2]
-        self.dtype, self.has_zeros = scales.dtype, offsets is not None
+        self.experts, self.out_features, self.groups = experts, rows, groups
+        self.in_features = stacks["qweight"].shape[2] * 8 // self.bit
+        self.dtype, self.has_zeros = dtype, stacks.get("qzeros") is not None
 
     def _unpack(self, shapes_only: bool = False) -> State:
         device, rows = "meta" if shapes_only else self.device, self.out_features
-
-        def empty(rows: int, columns: int, dtype: torch.dtype = torch.uint8) -> Tensor:
-            return torch.empty(self.experts, rows, columns, dtype=dtype, device=device)
-
-        stacks: State = {
-            "qweight": empty(rows, self.in_features * self.bit // 8),
-            "scales": empty(rows, self.groups, self.dtype),
+        scales = rows, self.groups, rules.scales_dtype(self.format, self.dtype)
+        subscales = rows, self.in_features // rules.group_multiple(self.format), torch.uint8
+        kinds = {
+            "qweight": (rows, self.in_features * self.bit // 8, torch.uint8),
+            "qzeros": (rules.ceil_div(rows * self.bit, 8), self.groups, torch.uint8),
+            **dict.fromkeys(("scales", "minimums"), scales),
+            **dict.fromkeys(("subscales", "subminimums"), subscales),
         }
-        if has_minimum(self.format):
-            stacks["minimums"] = empty(rows, self.groups, self.dtype)
-        elif self.has_zeros:
-            stacks["qzeros"] = empty(ceil_div(rows * self.bit, 8), self.groups)
+        stacks: State = {}
+        for name in plain.tensor_names(self.format):
+            if name != "qzeros" or self.has_zeros:
+                height, width, dtype = kinds[name]
+                stacks[name] = torch.empty(self.experts, height, width, dtype=dtype, device=device)
         if self.order is not None:
             stacks["order"] = self.order
         if not shapes_only:
@@ -126,15 +138,28 @@ class Packed(torch.nn.Module):
         state = {key: stack if self.stacked else stack[0] for key, stack in stacks.items()}
         return state if self.bias is None else state | {"bias": self.bias}
 
-    def _converted(self, state: State, device: torch.device, dtype: torch.dtype) -> State:
+    def _state_dict(self, shapes_only: bool = False) -> State:
+        """Formats may have tensors of the same shapes, so all but int4 and int8 add their name."""
+        state = self._unpack(shapes_only)
+        if self.format != rules.integer_format(self.bit):
+            state["format"] = torch.tensor(
+                list(self.format.encode()), dtype=torch.uint8, device="cpu"
+            )
+        return state
+
+    def _repack(self, state: State, device: torch.device, dtype: torch.dtype) -> None:
         state = {key: tensor.to(device) for key, tensor in state.items()}
-        state["scales"] = cast_scales(f"{self.label}: scales", state["scales"], dtype)
-        return {key: t.to(dtype) if key in FLOAT_KEYS else t for key, t in state.items()}
+        if "scales" in self._cast_keys:
+            state["scales"] = cast_scales(f"{self.label}: scales", state["scales"], dtype)
+        self._pack({k: t.to(dtype) if k in self._cast_keys else t for k, t in state.items()}, dtype)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Packed":
         probe = fn(self.packed.new_empty(0))
         if (probe.device, probe.dtype) != (self.device, self.dtype):
-            self._pack(self._converted(self._unpack(), probe.device, probe.dtype))
+            if probe.dtype not in (torch.float16, torch.bfloat16):
+                cause = f"must be float16 or bfloat16, got {probe.dtype}"
+                raise ArgumentError(f"{self.label}: dtype: {cause}")
+            self._repack(self._unpack(), probe.device, probe.dtype)
             return self
         # Seen as floats of the dtype that `fn` gives, the bytes are safe from any cast.
         self.packed_bytes = fn(self.packed).view(torch.uint8)
@@ -145,7 +170,7 @@ class Packed(torch.nn.Module):
         return self
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        destination.update({prefix + key: tensor for key, tensor in self._unpack().items()})
+        destination.update({prefix + key: tensor for key, tensor in self._state_dict().items()})
 
     def _load_from_state_dict(
         self,
@@ -157,12 +182,14 @@ class Packed(torch.nn.Module):
         unexpected_keys: list[str],
         error_msgs: list[str],
     ) -> None:
-        wanted = self._unpack(shapes_only=True)
+        wanted = self._state_dict(shapes_only=True)
         given = {k.removeprefix(prefix): t for k, t in state_dict.items() if k.startswith(prefix)}
         missing_keys += [prefix + key for key in wanted if key not in given]
         unexpected_keys += [prefix + key for key in given if key not in wanted]
-        given = {key: tensor for key, tensor in given.items() if key in wanted}
         faults = []
+        if "format" in given and not _same_bytes(given.pop("format"), wanted.get("format")):
+            faults.append(f"format is not that of this module, which is {self.format}")
+        given = {key: tensor for key, tensor in given.items() if key in wanted}
         for key, tensor in given.items():
             if not isinstance(tensor, Tensor):
                 faults.append(f"{key} is a {type(tensor).__name__}, not a tensor")
@@ -170,21 +197,24 @@ class Packed(torch.nn.Module):
                 faults.append(
                     f"{key} has shape {list(tensor.shape)}, not {list(wanted[key].shape)}"
                 )
-            elif key in FLOAT_KEYS and not (tensor.is_floating_point() and tensor.itemsize > 1):
+            elif key not in self._cast_keys:
+                if key != "order" and tensor.dtype != wanted[key].dtype:
+                    faults.append(f"{key} is {tensor.dtype}, not {wanted[key].dtype}")
+            elif not (tensor.is_floating_point() and tensor.itemsize > 1):
                 # Another format's scales, such as exponents, would be cast to wrong numbers.
                 faults.append(f"{key} is {tensor.dtype}, not floating-point of 16 bits or more")
         error_msgs += [prefix + fault for fault in faults]
         if given and not faults:
-            self._pack(self._converted(self._unpack() | given, self.device, self.dtype))
+            self._repack(self._unpack() | given, self.device, self.dtype)
 
     # Packed bytes mean nothing on another device or in another release, so pickles hold none.
     def __getstate__(self) -> State:
         return self.__dict__ | {"_buffers": self._unpack(), "layout": None}
 
     def __setstate__(self, state: State) -> None:
-        released = {"format": integer_format(state["bit"])}  # 0.1.0 stored only `bit`
+        released = {"format": rules.integer_format(state["bit"])}  # 0.1.0 stored only `bit`
         super().__setstate__(released | state | {"_buffers": {}})
-        self._pack(state["_buffers"])
+        self._pack(state["_buffers"], self.dtype)
 
     def extra_repr(self) -> str:
         shape = [self.out_features, self.in_features]
@@ -206,17 +236,5 @@ def explain_refusal(caller: str, weights: Packed, x: Tensor, error: ArgumentErro
     return ArgumentError(f"{caller}: {cause}")
 
 
-def _permutations(order: Tensor) -> Tensor:
-    if isinstance(order, Tensor) and order.dtype in (torch.int32, torch.int64):
-        channels = torch.arange(order.shape[1], device=order.device)
-        if (order.sort().values == channels).all():
-            return order.to(torch.int32, copy=True)
-    raise ArgumentError("order: expected integers, each row a permutation of 0 to K - 1")
-
-
-def _bias(bias: object, rows: int, like: Tensor) -> Tensor | None:
-    if bias is None:
-        return None
-    if not (isinstance(bias, Tensor) and bias.is_floating_point() and bias.shape == (rows,)):
-        raise ArgumentError(f"bias: expected a floating-point tensor of shape [{rows}]")
-    return bias.detach().to(like, memory_format=torch.contiguous_format, copy=True)
+def _same_bytes(given: object, wanted: Tensor | None) -> bool:
+    return isinstance(given, Tensor) and wanted is not None and given.tolist() == wanted.tolist()

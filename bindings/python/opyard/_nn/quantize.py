@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from .._references.common.formats import format_named
-from .._references.common.wna16 import Weights
+from .._references.common import formats
 from .._runtime.build import FORMAT_TRAITS
 from .._runtime.errors import ArgumentError
-from .._runtime.rules import bits_of, group_multiple, integer_format
+from .._runtime.rules import group_multiple, integer_format
 
 DEFAULT_BIT = 4
+DEFAULT_GROUP_SIZE = 128  # it stands for a format's usual size, which may be smaller
 WHOLE_ROW = -1  # as a group size
 # Rounding to bfloat16 moves a scale by at most 0.4%. More than this is underflow.
 MAX_CAST_ERROR = 0.01
@@ -23,8 +23,9 @@ def choose_format(bit: int, format: str | None) -> str:
         return integer_format(bit)
     if format not in list(FORMAT_TRAITS):
         raise ArgumentError(f"format: {format!r} is not one of {', '.join(FORMAT_TRAITS)}")
-    if bit not in (DEFAULT_BIT, bits_of(format)):
-        raise ArgumentError(f"bit: is {bit}, but format {format} has {bits_of(format)} bits")
+    bits = formats.format_named(format).BITS
+    if bit not in (DEFAULT_BIT, bits):
+        raise ArgumentError(f"bit: is {bit}, but format {format} has {bits} bits")
     return format
 
 
@@ -70,25 +71,43 @@ def check_scales(name: str, scales: Tensor) -> None:
         raise ArgumentError(f"{name}: holds values that are not finite in {scales.dtype}")
 
 
-def quantize_checked(
-    name: str,
-    weights: Tensor,
-    axes: int,
-    bit: int,
-    group_size: int,
-    dtype: torch.dtype | None,
-    format: str | None = None,
-) -> Weights:
-    """Rounds a user's weights. Those with 2 axes become one expert."""
-    check_scheme(bit, group_size, format)
-    format = choose_format(bit, format)
+def check_dtype(dtype: torch.dtype | None) -> None:
     if dtype not in (None, torch.float16, torch.bfloat16):
         raise ArgumentError(f"dtype: must be float16 or bfloat16, got {dtype}")
+
+
+def activations_dtype(weights: object, dtype: torch.dtype | None) -> torch.dtype:
+    check_dtype(dtype)
+    if dtype is not None:
+        return dtype
+    is_float16 = isinstance(weights, Tensor) and weights.dtype == torch.float16
+    return torch.float16 if is_float16 else torch.bfloat16
+
+
+def quantize_checked(
+    name: str, weights: Tensor, axes: int, format: str, group_size: int, dtype: torch.dtype
+) -> formats.Tensors:
+    """The plain tensors of a matrix, or with 3 axes those of each expert."""
+    check_scheme(DEFAULT_BIT, group_size, format)
+    if group_size == DEFAULT_GROUP_SIZE:
+        group_size = formats.format_named(format).GROUP_SIZE
     if not (isinstance(weights, Tensor) and weights.is_floating_point() and weights.ndim == axes):
         raise ArgumentError(f"{name}: expected a floating-point tensor with {axes} axes")
     size = checked_group_size(name, weights.shape[-1], group_size, format)
-    dtype = dtype or (torch.float16 if weights.dtype == torch.float16 else torch.bfloat16)
-    stack = weights if axes == 3 else weights[None]
-    found = format_named(format).quantize(stack, size, dtype)
-    check_scales(name, found.scales)
-    return found
+
+    def round_matrix(matrix: Tensor) -> formats.Tensors:
+        plain = formats.quantize(format, matrix, size, dtype)
+        extremes = torch.stack(matrix.aminmax()) if matrix.numel() else matrix
+        for values in plain["scales"], plain.get("minimums", extremes), extremes:
+            check_scales(name, values)
+        return plain
+
+    if axes == 2:
+        return round_matrix(weights)
+    # One expert at a time keeps the float32 copy small.
+    sample = round_matrix(weights[0] if len(weights) else weights.new_zeros(weights.shape[1:]))
+    stacks = {key: t.new_empty(len(weights), *t.shape) for key, t in sample.items()}
+    for expert, matrix in enumerate(weights):
+        for key, tensor in (round_matrix(matrix) if expert else sample).items():
+            stacks[key][expert] = tensor
+    return stacks

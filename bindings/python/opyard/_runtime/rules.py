@@ -1,6 +1,9 @@
 """The functions that op.yaml's shapes and rules may call, for the Python made from them."""
 
-from .build import FORMAT_TRAITS, PANEL_WIDTH
+import sys
+from typing import Any
+
+from .build import FORMAT_TRAITS, SCALES_DTYPES
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -27,5 +30,23 @@ def has_minimum(format: str) -> bool:
     return bool(FORMAT_TRAITS[format]["has_minimum"])
 
 
+def has_subscale(format: str) -> bool:
+    return bool(FORMAT_TRAITS[format]["has_subscale"])
+
+
+def has_subminimum(format: str) -> bool:
+    return bool(FORMAT_TRAITS[format]["has_subminimum"])
+
+
+def has_half_scales(format: str) -> bool:
+    return bool(FORMAT_TRAITS[format]["has_half_scales"])
+
+
+def scales_dtype(format: str, half: Any) -> Any:
+    """`half` is the torch dtype of the activations."""
+    return half if has_half_scales(format) else getattr(sys.modules["torch"], SCALES_DTYPES[format])
+
+
 def record_bytes(format: str, group_size: int) -> int:
-    return FORMAT_TRAITS[format]["header_bytes"] + PANEL_WIDTH * group_size * bits_of(format) // 8
+    traits = FORMAT_TRAITS[format]
+    return traits["header_bytes"] + group_size // traits["group_multiple"] * traits["step_bytes"]

@@ -4,20 +4,21 @@
 
 namespace opyard::OPYARD_TARGET {
 
-template <class T>
-class VectorDecoder<Affine4, T> {
+template <>
+class VectorDecoder<Affine4> : public PlainDecoder<Affine4> {
  public:
-  static constexpr bool kDecodesPairs = false;
+  using PlainDecoder::PlainDecoder;
 
-  VectorDecoder(const Affine4::Header&, int) {}
+  Floats value(Codes codes) const { return code_minus_zero<4>(codes, Words{}); }
 
-  Floats value(Words words, int field) const { return code_minus_zero<4>(words, Words{}, field); }
-
-  static Floats scale(const Affine4::Header& header, int column) {
-    return load_halves<T>(header.scale + column);
+  template <class T>
+  static Floats scale(Headers<Affine4> headers, int column) {
+    return load_halves<T>(headers.group->scale + column);
   }
-  static Floats minimum(const Affine4::Header& header, int column) {
-    return load_halves<T>(header.minimum + column);
+
+  template <class T>
+  static Floats minimum(Headers<Affine4> headers, int column) {
+    return load_halves<T>(headers.group->minimum + column);
   }
 };
 

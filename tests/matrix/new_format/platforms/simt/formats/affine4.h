@@ -6,12 +6,9 @@ namespace opyard::OPYARD_TARGET {
 
 template <class T>
 struct ScalarDecoder<Affine4, T> {
-  float scale, minimum;
-
-  __device__ static ScalarDecoder of(const Affine4::Header& header, int column) {
-    return {widen<T>(header.scale[column]), widen<T>(header.minimum[column])};
-  }
-  __device__ float weight(int code) const { return code * scale + minimum; }
+  __device__ static float value(const ColumnHeader&, int code) { return code; }
+  __device__ static float scale(const ColumnHeader& header) { return widen<T>(header.scale); }
+  __device__ static float minimum(const ColumnHeader& header) { return widen<T>(header.minimum); }
 };
 
 }  // namespace opyard::OPYARD_TARGET

@@ -1,0 +1,17 @@
+import torch
+from torch import Tensor
+
+from ...common.codes import round_with_minimums
+
+BITS = 4
+GROUP_SIZE = 128
+
+
+def quantize(groups: Tensor, dtype: torch.dtype) -> dict[str, Tensor]:
+    return round_with_minimums(groups, BITS)
+
+
+def dequantize(
+    codes: Tensor, scales: Tensor, minimums: Tensor, subscales: Tensor, subminimums: Tensor
+) -> Tensor:
+    return codes * (subscales * scales.float()) + subminimums * minimums.float()

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ops/formats/iq4_xs/levels.h"
+#include "platforms/cpu/gemm/decoder.h"
+
+namespace opyard::OPYARD_TARGET {
+
+template <>
+class VectorDecoder<Iq4_xs> : public PlainDecoder<Iq4_xs> {
+ public:
+  using PlainDecoder::PlainDecoder;
+
+  Floats value(Codes codes) const {
+    return look_up<iq4_levels(0), iq4_levels(1), iq4_levels(2), iq4_levels(3)>(codes);
+  }
+
+  template <class T>
+  static Floats scale(Headers<Iq4_xs> headers, int column) {
+    return load_signed(headers.subgroup->subscale + column) *
+           load_halves<Float16>(headers.group->scale + column);
+  }
+};
+
+}  // namespace opyard::OPYARD_TARGET

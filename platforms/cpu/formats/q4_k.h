@@ -1,0 +1,27 @@
+#pragma once
+
+#include "platforms/cpu/gemm/decoder.h"
+
+namespace opyard::OPYARD_TARGET {
+
+template <>
+class VectorDecoder<Q4_k> : public PlainDecoder<Q4_k> {
+ public:
+  using PlainDecoder::PlainDecoder;
+
+  Floats value(Codes codes) const { return code_minus_zero<4>(codes, Words{}); }
+
+  template <class T>
+  static Floats scale(Headers<Q4_k> headers, int column) {
+    return load_unsigned(headers.subgroup->subscale + column) *
+           load_halves<Float16>(headers.group->scale + column);
+  }
+
+  template <class T>
+  static Floats minimum(Headers<Q4_k> headers, int column) {
+    return load_unsigned(headers.subgroup->subminimum + column) *
+           load_halves<Float16>(headers.group->minimum + column);
+  }
+};
+
+}  // namespace opyard::OPYARD_TARGET

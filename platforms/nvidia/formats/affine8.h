@@ -1,0 +1,18 @@
+#pragma once
+
+#include "platforms/nvidia/gemm/decoder.h"
+#include "platforms/simt/formats/affine8.h"
+
+namespace opyard::nvidia {
+
+template <class T>
+struct PairDecoder<Affine8, T> : ScalarDecoder<Affine8, T> {
+  __device__ static Pair<T> values(const ColumnHeader&, uint32_t codes) {
+    return signed_bytes<T>(codes);
+  }
+  __device__ static Pair<T> weights(const ColumnHeader& header, Pair<T> values) {
+    return scaled<T>(values, PairDecoder::scale(header), PairDecoder::minimum(header));
+  }
+};
+
+}  // namespace opyard::nvidia

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "platforms/simt/gemm/decoder.h"
+
+namespace opyard::OPYARD_TARGET {
+
+template <class T>
+struct ScalarDecoder<Nvfp4, T> {
+  __device__ static float value(const ColumnHeader&, int code) { return e2m1(code); }
+  __device__ static float scale(const ColumnHeader& header) {
+    return e4m3(header.subscale) * __uint_as_float(header.scale);
+  }
+};
+
+}  // namespace opyard::OPYARD_TARGET

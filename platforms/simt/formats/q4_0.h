@@ -1,0 +1,13 @@
+#pragma once
+
+#include "platforms/simt/gemm/decoder.h"
+
+namespace opyard::OPYARD_TARGET {
+
+template <class T>
+struct ScalarDecoder<Q4_0, T> {
+  __device__ static float value(const ColumnHeader&, int code) { return code - 8; }
+  __device__ static float scale(const ColumnHeader& header) { return widen<Float16>(header.scale); }
+};
+
+}  // namespace opyard::OPYARD_TARGET
