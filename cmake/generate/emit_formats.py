@@ -68,6 +68,7 @@ def _list(name: str, formats: Iterable[Format]) -> str:
 
 def _formats_header(plan: Plan) -> str:
     known = plan.known_formats.values()
+    traits = dict.fromkeys(name for format in known for name in format.traits)
     return f"""\
 #pragma once
 
@@ -79,7 +80,7 @@ constexpr int kPanelWidth = {PANEL_WIDTH};
 
 enum class Format : int32_t {{ {", ".join(plan.known_formats)} }};
 
-{lines(_trait(name, known) for name in plan.known_formats["int4"].traits)}
+{lines(_trait(name, known) for name in traits)}
 {_scales_dtype(known)}
 // A record is one group of a panel: the header, and then the rest of each step.
 OPYARD_HOST_DEVICE constexpr int64_t record_bytes(Format format, int64_t group_size) {{

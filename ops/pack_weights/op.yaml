@@ -25,7 +25,7 @@ inputs:
     dtype: [halves, float32, uint8]
     shape: E, N, G
     rules:
-      - scales.dtype in (scales_dtype(format, float16), scales_dtype(format, bfloat16)): this format's scales have another dtype
+      - scales.dtype in (scales_dtype(format, float16), scales_dtype(format, bfloat16)): its dtype must be the one that the format gives its scales
       - G >= 1 and K % G == 0
       - group_size = K // G
       - multiple = group_multiple(format)

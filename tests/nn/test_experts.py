@@ -101,7 +101,7 @@ def test_to_repacks(device):
     assert distance(experts.to(device)(*on(device, *call)), expected) < 5e-3
     x, *routes = on(device, *call)
     assert distance(experts.half()(x.half(), *routes), expected) < 5e-3
-    with pytest.raises(opyard.ArgumentError, match="scales: its dtype is float32"):
+    with pytest.raises(opyard.ArgumentError, match="its dtype would be torch.float32"):
         experts.float()
     assert distance(experts.to("cpu", torch.bfloat16)(*call), expected) == 0
 
@@ -120,7 +120,7 @@ def test_weights_that_do_not_fit():
         ((gate_up[:2], down), {}, r"gate_up: expected \(qweight"),
         ((gate_up, down, 3), {}, "gate_up: bit: must be 4 or 8"),
         ((gate_up, (down[0].int(), *down[1:])), {}, "down: qweight: its dtype is int32"),
-        ((gate_up, down), {"format": "int3"}, "gate_up: format: 'int3' is not one of int4"),
+        ((gate_up, down), {"format": "int3"}, "gate_up: format: 'int3' is not one of .*int4"),
         ((gate_up, down, 8), {"format": "int4"}, "gate_up: bit: is 8, but format int4"),
         ((gate_up, gate_up), {}, r"down: to follow gate_up it must be \[4, 128, 64\]"),
         ((gate_up, weights(dtype=torch.float16)[1]), {}, "down: .* with torch.float16 scales"),

@@ -115,7 +115,7 @@ def test_tensors_that_do_not_suit_the_format():
     for changes, message in [
         ({"subminimums": None}, "format: this format needs subminimums"),
         ({"qzeros": plain["subscales"]}, "qzeros: format q4_k has only qweight, scales, minimums"),
-        ({"scales": plain["scales"].bfloat16()}, "scales: this format's scales have another dtype"),
+        ({"scales": plain["scales"].bfloat16()}, "scales: .* for q4_k it must be float16"),
         ({"subscales": plain["subscales"][:, :2]}, "subscales: expected shape"),
     ]:
         with pytest.raises(opyard.ArgumentError, match=f"^Linear: {message}"):

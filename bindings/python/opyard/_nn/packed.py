@@ -157,8 +157,8 @@ class Packed(torch.nn.Module):
         probe = fn(self.packed.new_empty(0))
         if (probe.device, probe.dtype) != (self.device, self.dtype):
             if probe.dtype not in (torch.float16, torch.bfloat16):
-                cause = f"must be float16 or bfloat16, got {probe.dtype}"
-                raise ArgumentError(f"{self.label}: dtype: {cause}")
+                cause = f"its dtype would be {probe.dtype}, but must be float16 or bfloat16"
+                raise ArgumentError(f"{self.label}: {cause}")
             self._repack(self._unpack(), probe.device, probe.dtype)
             return self
         # Seen as floats of the dtype that `fn` gives, the bytes are safe from any cast.
@@ -214,7 +214,7 @@ class Packed(torch.nn.Module):
     def __setstate__(self, state: State) -> None:
         released = {"format": rules.integer_format(state["bit"])}  # 0.1.0 stored only `bit`
         super().__setstate__(released | state | {"_buffers": {}})
-        self._pack(state["_buffers"], self.dtype)
+        self._pack(state["_buffers"], state.get("dtype", torch.bfloat16))
 
     def extra_repr(self) -> str:
         shape = [self.out_features, self.in_features]

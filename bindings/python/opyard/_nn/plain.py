@@ -29,6 +29,14 @@ def tensor_names(format: str) -> list[str]:
     return ["qweight", "scales", *(name for name in has if has[name](format))]
 
 
+def _check_scales_dtype(scales: object, format: str) -> None:
+    allowed = [rules.scales_dtype(format, half) for half in (torch.float16, torch.bfloat16)]
+    if isinstance(scales, Tensor) and scales.dtype not in allowed:
+        names = " or ".join(map(str, dict.fromkeys(allowed)))
+        cause = f"its dtype is {scales.dtype}, but for {format} it must be {names}"
+        raise ArgumentError(f"scales: {cause.replace('torch.', '')}")
+
+
 def by_name(weights: Weights, format: str) -> State:
     names = tensor_names(format)
     if isinstance(weights, Mapping):
@@ -45,6 +53,7 @@ def by_name(weights: Weights, format: str) -> State:
         is_bytes = isinstance(tensor, Tensor) and tensor.dtype in BYTE_DTYPES
         if is_bytes and not rules.has_zero(format):
             state[name] = tensor.view(torch.uint8)
+    _check_scales_dtype(state.get("scales"), format)
     return state
 
 
