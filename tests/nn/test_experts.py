@@ -101,7 +101,7 @@ def test_to_repacks(device):
     assert distance(experts.to(device)(*on(device, *call)), expected) < 5e-3
     x, *routes = on(device, *call)
     assert distance(experts.half()(x.half(), *routes), expected) < 5e-3
-    with pytest.raises(opyard.ArgumentError, match="its dtype would be torch.float32"):
+    with pytest.raises(opyard.ArgumentError, match=r"its dtype would be .*float32"):
         experts.float()
     assert distance(experts.to("cpu", torch.bfloat16)(*call), expected) == 0
 
