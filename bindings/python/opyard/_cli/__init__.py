@@ -5,6 +5,7 @@ inside `run`, so `--help` and `info` are quick and work without it.
 """
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -25,6 +26,8 @@ MODELS_EXTRA = (
     "huggingface_hub",
     "tqdm",
 )
+# With Python's own threshold, collecting garbage adds half a second to the imports.
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _PrintVersion(argparse.Action):
@@ -57,6 +60,7 @@ def _describe(error: Exception) -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with output.flushed(), output.warnings_as_notes():
             options = _parser().parse_args(arguments)
