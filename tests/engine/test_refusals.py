@@ -94,8 +94,6 @@ def test_the_constructor(model_folder, keywords, cause):
         opyard.LLM(model_folder, **keywords)
 
 
-def test_what_no_kernel_or_reader_offers(model_folder):
+def test_what_no_kernel_offers(model_folder):
     with pytest.raises(opyard.UnsupportedError, match=r"activations: .*int8"):
         opyard.LLM(model_folder, activations="int8")
-    with pytest.raises(opyard.UnsupportedError, match="GGUF"):
-        opyard.LLM(model_folder / "model.gguf")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,17 +14,23 @@ from .._runtime.errors import ArgumentError
 from .blocks import Block, find_blocks, in_numeric_order, matrix_name
 from .config import check_config, dtype_of, refuse_left_over
 from .files import fetch, read_json, reading, weight_files
+from .gguf.locate import is_gguf
+from .gguf.method import Gguf
+from .gguf.model import GgufModel
 from .methods import SETTINGS_FILES, method_for, method_name, take_settings
-from .methods.base import Matrix
+from .methods.base import Matrix, Method
 from .tensors import FLOATS, SafetensorsFiles, Shape, TensorFiles, cast_checked
 from .weights import Rounded, WeightReader
 
 
 class Checkpoint:
-    """Reads a model from a folder or the hub, one weight at a time, onto `device`.
+    """Reads a model from a folder, a GGUF file or the hub, one weight at a time, onto `device`.
 
     A matrix is named as its module is, without `.weight`. Where a method takes a `shape`, it
     refuses weights that have another. The weights are downloaded when they are first needed.
+
+    A GGUF file's settings and tensors get the names that transformers has for them. On the hub it
+    is named as in `REPO:Q4_K_M`, and is downloaded at once.
     """
 
     __module__ = "opyard"
@@ -33,9 +40,23 @@ class Checkpoint:
     ) -> None:
         self.device = resolve("Checkpoint", device)
         self._source = name_or_folder
-        self.folder = fetch(
-            name_or_folder, "config.json", "generation_config.json", *SETTINGS_FILES
-        )
+        self._gguf = GgufModel(name_or_folder) if is_gguf(name_or_folder) else None
+        self.quant_method: str | None
+        self._method: Method | None
+        if self._gguf is None:
+            self._read_settings()
+        else:
+            self.folder, self.config = self._gguf.path.parent, self._gguf.config
+            self.quant_method, self._method = "gguf", Gguf()
+            self.dtype = dtype_of(self.config)
+
+    def _read_settings(self) -> None:
+        self.folder = fetch(self._source, "config.json", "generation_config.json", *SETTINGS_FILES)
+        if not (self.folder / "config.json").exists():
+            raise ArgumentError(
+                f"cannot read {self.folder / 'config.json'}: there is no such file; a GGUF model "
+                "is named by its file, or as in REPO:Q4_K_M"
+            )
         self.config = read_json(self.folder / "config.json")
         with reading(f"the quantisation settings in {self.folder}"):
             settings = take_settings(self.config, self.folder)
@@ -47,6 +68,8 @@ class Checkpoint:
 
     @cached_property
     def _files(self) -> TensorFiles:
+        if self._gguf is not None:
+            return self._gguf.tensors
         return SafetensorsFiles(weight_files(self._source))
 
     @cached_property
@@ -195,3 +218,15 @@ class Checkpoint:
         if shape is not None:
             block.require_shape(name, shape)
         return block
+
+
+def gguf_of(checkpoint: Checkpoint) -> GgufModel | None:
+    return checkpoint._gguf
+
+
+def generation_config(checkpoint: Checkpoint) -> tuple[Path, dict[str, Any]]:
+    """The file that says how to generate, and what it says."""
+    if gguf := gguf_of(checkpoint):
+        return gguf.path, gguf.generation_config
+    path = checkpoint.folder / "generation_config.json"
+    return path, read_json(path) if path.exists() else {}

@@ -32,7 +32,7 @@ def add_options(parser: argparse.ArgumentParser, max_tokens: int) -> None:
         help="the most tokens in an answer" + shared.WITH_DEFAULT,
     )
     group = parser.add_argument_group(
-        "sampling", "The defaults are those of the model's generation_config.json, or else greedy."
+        "sampling", "The defaults are the model's own, if its files give any, or else greedy."
     )
     add = group.add_argument
     add("--temperature", type=float, metavar="T", help="0 always takes the likeliest token")
@@ -61,10 +61,9 @@ def given_sampling(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def with_defaults(given: dict[str, Any], checkpoint: "Checkpoint") -> dict[str, Any]:
-    from .._checkpoints.files import read_json
+    from .._checkpoints.checkpoint import generation_config
 
-    path = checkpoint.folder / "generation_config.json"
-    stored = read_json(path) if path.exists() else {}
+    path, stored = generation_config(checkpoint)
     stored = {name: value for name, value in stored.items() if value is not None}
     for name, idle in UNFOLLOWED.items():
         if stored.get(name, idle) != idle:

@@ -14,7 +14,7 @@ DEFAULT_BIT = Default(4)
 WITH_DEFAULT = " (default: %(default)s)"
 RUNNER_ROUNDING = (
     "For the experts, or a dense model's MLP, of an unquantised checkpoint. Attention and the head "
-    "get 8 bits. A quantised checkpoint is run as it is."
+    "get 8 bits. A quantised checkpoint or a GGUF file is run as it is."
 )
 MAX_THREADS = 1024
 # How often an idle OpenMP thread checks for work before it sleeps. GCC's default is 300,000.
@@ -43,7 +43,11 @@ def _group_size(text: str) -> int:
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", default=DEFAULT_MODEL, help="hub name or folder" + WITH_DEFAULT)
+    parser.add_argument(
+        "--model",
+        default=DEFAULT_MODEL,
+        help="hub name, folder, GGUF file, or REPO:Q4_K_M for one on the hub" + WITH_DEFAULT,
+    )
 
 
 def add_rounding(

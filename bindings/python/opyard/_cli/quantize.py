@@ -77,6 +77,7 @@ def run(options: argparse.Namespace) -> None:
     shared.bound_spinning()
     shared.set_threads(options)
     from .._checkpoints.checkpoint import Checkpoint
+    from .._checkpoints.gguf.locate import refuse_gguf
     from .._checkpoints.saving.plan import Request, make_plan
     from .._checkpoints.saving.save import save
     from .._integrations.transformers.contents import contents_of
@@ -86,6 +87,7 @@ def run(options: argparse.Namespace) -> None:
     bit = options.bit or int(shared.DEFAULT_BIT)
     request = Request(bit, options.group_size, options.all_layers, options.mixed)
     with speaking_as("quantize"), _unwinding_on_signals():
+        refuse_gguf(options.model)
         checkpoint = Checkpoint(options.model, device)
         if checkpoint.quant_method is not None:
             raise UnsupportedError(f"MODEL: {options.model} is quantised already")

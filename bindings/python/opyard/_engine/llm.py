@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._checkpoints.checkpoint import Checkpoint
-from .._checkpoints.files import read_json
+from .._checkpoints.checkpoint import Checkpoint, generation_config, gguf_of
+from .._models.architecture import Architecture
 from .._models.decoder import Decoder
 from .._models.families import describe
 from .._models.loader import Loader
@@ -24,19 +24,19 @@ from .completion import Completion, Request
 from .engine import Engine
 from .memory import LONGEST_CONTEXT, plan_cache
 from .sampling import Sampling
-from .tokenizer import Message, Tokenizer, load_tokenizer
+from .tokenizer import Message, Tokenizer, tokenizer_of
 
 Prompt = str | Sequence[int]
 DEFAULT_BIT = Default(4)
 
 
 class LLM:
-    """Runs a language model from a folder or the hub, on Opyard's operators alone.
+    """Runs a language model from a folder, a GGUF file or the hub, on Opyard's operators alone.
 
-    A quantised checkpoint is run as it is. Of an unquantised one, the experts (or a dense model's
-    MLP) are rounded to `bit` and `group_size`, and attention and the head to 8 bits. `bit=None`
-    rounds nothing. `max_context` limits a prompt and its answer together, and `cache_tokens` all
-    the sequences that run at once.
+    A quantised checkpoint or a GGUF file is run as it is. Of an unquantised checkpoint, the experts
+    (or a dense model's MLP) are rounded to `bit` and `group_size`, and attention and the head to 8
+    bits. `bit=None` rounds nothing. `max_context` limits a prompt and its answer together, and
+    `cache_tokens` all the sequences that run at once.
 
     It may be called from several threads, which take turns.
     """
@@ -64,7 +64,7 @@ class LLM:
             if batch_invariant and self.device.type != "cpu":
                 raise UnsupportedError("batch_invariant: only the CPU's kernels offer it")
             checkpoint = Checkpoint(name_or_path, self.device)
-            architecture = describe(checkpoint.config)
+            architecture = _describe(checkpoint)
             if max_context is not None:
                 longest = min(architecture.max_context, LONGEST_CONTEXT)
                 check_integer("max_context", max_context, 1, longest)
@@ -76,8 +76,8 @@ class LLM:
             self._eos_ids = _read_eos_ids(checkpoint)
             self._tokenizer, self._why_no_tokenizer = None, ""
             try:
-                self._tokenizer = load_tokenizer(name_or_path)
-            except ArgumentError as error:  # token ids need none
+                self._tokenizer = tokenizer_of(checkpoint, name_or_path)
+            except (ArgumentError, UnsupportedError) as error:  # token ids need none
                 self._why_no_tokenizer = str(error)
 
             decoder = Decoder(Loader(checkpoint, plain(bit), group_size), architecture)
@@ -196,9 +196,13 @@ class LLM:
 
 def _check_source(name_or_path: object) -> None:
     if not isinstance(name_or_path, str | os.PathLike):
-        raise ArgumentError(f"name_or_path: expected a name or a folder, got {name_or_path!r}")
-    if str(name_or_path).endswith(".gguf") and not os.path.isdir(name_or_path):
-        raise UnsupportedError(f"{name_or_path} is a GGUF file; only safetensors can be read")
+        raise ArgumentError(f"name_or_path: expected a name or a path, got {name_or_path!r}")
+
+
+def _describe(checkpoint: Checkpoint) -> Architecture:
+    if gguf := gguf_of(checkpoint):
+        return describe(checkpoint.config, source=str(gguf.path))
+    return describe(checkpoint.config)
 
 
 def _check_rounding(bit: int | None, group_size: int | None, activations: str | None) -> None:
@@ -221,8 +225,8 @@ def _sampling_from(keywords: dict[str, Any]) -> Sampling:
 
 
 def _read_eos_ids(checkpoint: Checkpoint) -> frozenset[int]:
-    path = checkpoint.folder / "generation_config.json"
-    found = read_json(path).get("eos_token_id") if path.exists() else None
+    _, settings = generation_config(checkpoint)
+    found = settings.get("eos_token_id")
     if found is None:
         found = checkpoint.config.get("eos_token_id")
     if found is None:

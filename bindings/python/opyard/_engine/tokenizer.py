@@ -9,10 +9,12 @@ from typing import Any
 import tokenizers
 from jinja2 import Template
 
+from .._checkpoints.checkpoint import Checkpoint, gguf_of
 from .._checkpoints.files import fetch, read_json, reading
-from .._runtime.errors import ArgumentError
+from .._runtime.errors import ArgumentError, speaking_as
 from . import harmony
 from .chat_template import compile_template
+from .vocabulary import Vocabulary
 
 Message = Mapping[str, Any]
 SETTINGS_FILES = "special_tokens_map.json", "tokenizer_config.json"  # the later one wins
@@ -24,19 +26,14 @@ OLD_VOCABULARIES = "vocab.json", "tokenizer.model"
 class Tokenizer:
     """Text to token ids and back. `chat_template` is the template's source, or None."""
 
-    def __init__(self, folder: Path, backend: tokenizers.Tokenizer) -> None:
-        self._backend = backend
-        # A file that was saved after training may still ask for these.
-        backend.no_truncation()
-        backend.no_padding()
-        settings: dict[str, Any] = {}
-        for name in SETTINGS_FILES:
-            if (folder / name).exists():
-                settings |= read_json(folder / name)
-        with reading(f"the tokenizer's settings in {folder}"):
-            self.chat_template = _read_template(folder, settings)
-            self._special_tokens = _special_tokens(settings)
-            _add_listed_tokens(backend, settings)
+    def __init__(
+        self,
+        backend: tokenizers.Tokenizer,
+        chat_template: str | None,
+        special_tokens: dict[str, str],
+    ) -> None:
+        self._backend, self._special_tokens = backend, special_tokens
+        self.chat_template = chat_template
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         """By default this includes the tokens that the model expects before any text."""
@@ -89,13 +86,26 @@ class Tokenizer:
             return compile_template(self.chat_template)
 
 
+def tokenizer_of(checkpoint: Checkpoint, source: str | os.PathLike[str]) -> Tokenizer:
+    """`source` is what the checkpoint was opened from."""
+    gguf = gguf_of(checkpoint)
+    if gguf is None:
+        return load_tokenizer(source)
+    what = f"the tokenizer in {gguf.path}"
+    with reading(what), speaking_as(f"cannot read {what}"):
+        vocabulary = Vocabulary(gguf.metadata)
+        template = gguf.metadata.text("tokenizer.chat_template", "") or None
+        return Tokenizer(vocabulary.tokenizer(), template, vocabulary.special_tokens)
+
+
 def load_tokenizer(name_or_folder: str | os.PathLike[str]) -> Tokenizer:
     files = "tokenizer.json", TEMPLATE_FILE, *SETTINGS_FILES
     folder = fetch(name_or_folder, *files)
     path = folder / "tokenizer.json"
     if path.exists():
         with reading(path):
-            return Tokenizer(folder, tokenizers.Tokenizer.from_str(path.read_text("utf-8-sig")))
+            backend = tokenizers.Tokenizer.from_str(path.read_text("utf-8-sig"))
+        return _with_settings(folder, backend)
 
     folder = fetch(name_or_folder, *OLD_VOCABULARIES, "merges.txt", "added_tokens.json")
     if not any((folder / name).exists() for name in OLD_VOCABULARIES):
@@ -104,7 +114,20 @@ def load_tokenizer(name_or_folder: str | os.PathLike[str]) -> Tokenizer:
         from transformers import AutoTokenizer
 
         converted: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        return Tokenizer(folder, converted.backend_tokenizer)
+        return _with_settings(folder, converted.backend_tokenizer)
+
+
+def _with_settings(folder: Path, backend: tokenizers.Tokenizer) -> Tokenizer:
+    # A file that was saved after training may still ask for these.
+    backend.no_truncation()
+    backend.no_padding()
+    settings: dict[str, Any] = {}
+    for name in SETTINGS_FILES:
+        if (folder / name).exists():
+            settings |= read_json(folder / name)
+    with reading(f"the tokenizer's settings in {folder}"):
+        _add_listed_tokens(backend, settings)
+        return Tokenizer(backend, _read_template(folder, settings), _special_tokens(settings))
 
 
 def _read_template(folder: Path, settings: dict[str, Any]) -> str | None:

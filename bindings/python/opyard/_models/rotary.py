@@ -1,6 +1,7 @@
 """The table of cosines and sines that `rotary_embedding` reads, with each kind of scaling."""
 
 import math
+import operator
 from dataclasses import dataclass
 
 import torch
@@ -80,6 +81,10 @@ def read_rotary(settings: Settings, head_size: int, may_be_partial: bool = False
         raise unsupported(f"partial_rotary_factor rotates {width} of {head_size} numbers")
     theta = parameters.number("rope_theta", 10000)
     frequencies = [theta ** (-2 * pair / width) for pair in range(width // 2)]
+    if divisors := parameters.items("frequency_divisors"):  # from a GGUF file
+        if len(divisors) != len(frequencies):
+            raise parameters.invalid("frequency_divisors", f"{len(frequencies)} numbers")
+        frequencies = list(map(operator.truediv, frequencies, divisors))
 
     kinds = "default", "linear", "llama3", "yarn"
     kind = parameters.choice(parameters.spelling("rope_type", "type"), kinds)

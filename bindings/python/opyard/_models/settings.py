@@ -7,17 +7,19 @@ from .._runtime.errors import ArgumentError, UnsupportedError
 
 
 def unsupported(what: str) -> UnsupportedError:
-    return UnsupportedError(f"{what}, which the runner does not implement; try opyard.load_model")
+    return UnsupportedError(
+        f"{what}, which the runner does not implement; for safetensors, try opyard.load_model"
+    )
 
 
 class Settings:
     """A key that is absent has its family's default. One that is null stays unset."""
 
-    def __init__(self, values: dict[str, Any], prefix: str = "") -> None:
-        self._values, self._prefix = values, prefix
+    def __init__(self, values: dict[str, Any], source: str, prefix: str = "") -> None:
+        self._values, self._source, self._prefix = values, source, prefix
 
     def with_defaults(self, defaults: dict[str, Any]) -> "Settings":
-        return Settings(defaults | self._values, self._prefix)
+        return Settings(defaults | self._values, self._source, self._prefix)
 
     def get(self, key: str) -> Any:
         return self._values.get(key)
@@ -31,7 +33,7 @@ class Settings:
 
     def invalid(self, key: str, wanted: str) -> ArgumentError:
         return ArgumentError(
-            f"config.json: {self._prefix}{key} is {self.get(key)!r}, but must be {wanted}"
+            f"{self._source}: {self._prefix}{key} is {self.get(key)!r}, but must be {wanted}"
         )
 
     def _value(self, key: str, default: object) -> Any:
@@ -66,7 +68,7 @@ class Settings:
         value = self._value(key, {})
         if not isinstance(value, dict):
             raise self.invalid(key, "an object")
-        return Settings(value, f"{key}.")
+        return Settings(value, self._source, f"{key}.")
 
     def choice(self, key: str, implemented: Collection[Any]) -> Any:
         """One of the values that the runner implements. The first is the default."""

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, TypeAlias
 
-from ..._checkpoints.checkpoint import Checkpoint
+from ..._checkpoints.checkpoint import Checkpoint, gguf_of
 from ..._engine.llm import LLM
-from ..._engine.tokenizer import load_tokenizer
+from ..._engine.tokenizer import tokenizer_of
 from ..._nn.devices import resolve
 from ..._runtime.errors import UnsupportedError
 from ..options import DEFAULT_BIT
@@ -22,7 +22,7 @@ class Source:
     def __init__(self, name: str, device: str) -> None:
         self.name = name
         self.checkpoint = Checkpoint(name, resolve("--device", device))
-        self.tokenizer = load_tokenizer(name)
+        self.tokenizer = tokenizer_of(self.checkpoint, name)
 
     def load(self, bit: int | None, group_size: int | None) -> Model:
         """Each is None if its flag was not given."""
@@ -39,6 +39,8 @@ class Source:
         try:
             return self._on_the_runner(bit, group_size)
         except UnsupportedError as error:
+            if gguf_of(self.checkpoint):  # nothing else could run it
+                raise
             note(f"running through transformers, which is slower, because of this: {error}")
         from .fallback import Fallback  # transformers takes seconds to import
 

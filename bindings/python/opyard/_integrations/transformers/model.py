@@ -12,6 +12,7 @@ from torch.distributed import ProcessGroup
 from transformers.pytorch_utils import Conv1D
 
 from ..._checkpoints.checkpoint import Checkpoint
+from ..._checkpoints.gguf.locate import refuse_gguf
 from ..._checkpoints.progress import progress
 from ..._nn.devices import resolve
 from ..._nn.experts import Experts
@@ -176,6 +177,7 @@ def load_model(
     with speaking_as("load_model"):
         if not isinstance(process_group, ProcessGroup | None):
             raise ArgumentError(f"process_group: expected a ProcessGroup, got {process_group!r}")
+        refuse_gguf(name_or_folder)
         checkpoint = Checkpoint(name_or_folder, device)
         if checkpoint.quant_method is None:
             check_scheme(plain(bit), -1 if group_size is None else plain(group_size))

@@ -10,8 +10,9 @@ from ..settings import Settings
 FAMILIES = sorted(module.name for module in pkgutil.iter_modules(__path__))
 
 
-def describe(config: dict[str, Any]) -> Architecture:
-    settings = Settings(config)
+def describe(config: dict[str, Any], source: str = "config.json") -> Architecture:
+    """Errors name the `source` of the config."""
+    settings = Settings(config, source)
     if not settings.has("model_type"):
         raise settings.invalid("model_type", "the name of a family")
     family = import_module(f".{settings.choice('model_type', FAMILIES)}", __name__)
