@@ -12,6 +12,8 @@ SIZES = {
         **dict(q_lora_rank=32, kv_lora_rank=32, qk_rope_head_dim=32, qk_nope_head_dim=8),
         "v_head_dim": 16,
     },
+    # The limit is low enough to matter.
+    "gpt_oss": {"num_local_experts": 4, "head_dim": 16, "sliding_window": 5, "swiglu_limit": 1.0},
     "granitemoe": {"num_local_experts": 4, "tie_word_embeddings": True},
     "mixtral": {"num_local_experts": 4},
     "olmoe": {"num_experts": 4},
@@ -44,6 +46,8 @@ def build(family, dtype=torch.bfloat16, **sizes):
             tensor.uniform_(0.5, 1.5)
         elif name.endswith("bias"):
             tensor.normal_(0, 0.1)
+        elif name.endswith("sinks"):
+            tensor.uniform_(-1, 3)
         elif "proj" in name:
             tensor[..., 0, :].abs_()  # for a zero point of 0, which GPTQ v1 stores with a borrow
     return model

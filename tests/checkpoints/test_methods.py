@@ -97,6 +97,7 @@ def compressed(method="compressed-tensors", **changes):
 
 
 OLD_AWQ = {"zero_point": True, "q_group_size": 32, "w_bit": 4, "version": "GEMM"}
+FP8_CACHE = {"kv_cache_scheme": {"type": "float", "num_bits": 8}}
 MIXED = {
     K: {"bits": 8, "group_size": None},
     r".*experts\.1\.(gate|up)_proj": {"sym": False, "group_size": 64},
@@ -117,6 +118,10 @@ MIXED = {
         ("gptq-dynamic", auto_round(sym=True, extra_config=MIXED)),
         ("gptq-4-asym", {"quantization_config": {"method": "gptq", "wbits": 4, "group_size": 32}}),
         ("compressed", {"compression_config": compressed()}),
+        (
+            "compressed",
+            {"quantization_config": compressed() | FP8_CACHE},
+        ),
         ("compressed", {"compression_config": {"quantization_config": compressed("sparseml")}}),
         ("compressed", {"quantization_config": compressed(actorder="static", strategy="GROUP")}),
     ],
@@ -250,7 +255,7 @@ setting = edit_quantization
         ("awq", edit_tensors(unquantise_up), f"is quantised, but {UP} beside it is not"),
         ("awq", edit_config(quantization_config=None), "is quantised, but there are no settings"),
         ("awq", edit_config(quantization_config=compressed()), "settings name another method"),
-        ("awq", edit_config(**auto_round(data_type="mx_fp")), "data_type is 'mx_fp'"),
+        ("awq", edit_config(**auto_round(data_type="fp")), "data_type is 'fp'"),
         ("awq", edit_config(**auto_round(act_bits=8)), "act_bits is 8"),
         ("awq", edit_config(**auto_round(packing_format="auto_round:fp8")), "packing_format is"),
         ("gptq", setting(bits=3), "bits is 3, but must be 4 or 8"),
@@ -266,10 +271,9 @@ setting = edit_quantization
         ("gptq", part("g_idx", lambda t: t * 2), f"{UP}: its g_idx does not make groups of 32"),
         ("gptq", part("g_idx", lambda t: 1 - t), f"{UP} and .*gate_proj differ in their g_idx"),
         ("compressed", setting(format="nvfp4-pack-quantized"), "format is 'nvfp4"),
-        ("compressed", setting(kv_cache_scheme={"num_bits": 8}), "kv_cache_scheme is "),
         ("compressed", setting(*GROUP, input_activations={"num_bits": 8}), "input_activations is"),
         ("compressed", setting(*GROUP, targets=["re:.*attn"]), "no entry of config_groups targets"),
-        ("compressed", setting(*GROUP, "weights", type="float"), "type is 'float'"),
+        ("compressed", setting(*GROUP, "weights", type="lut"), "type is 'lut'"),
         ("compressed", setting(*GROUP, "weights", strategy="block"), "strategy is 'block'"),
         ("compressed", setting(*GROUP, "weights", actorder="group"), "lacks .*weight_g_idx"),
         ("compressed", drop_tensor(f"{UP}.weight_zero_point"), f"lacks {UP}.weight_zero_point"),

@@ -46,8 +46,11 @@ def source(olmoe, tmp_path):
     return shutil.copytree(olmoe, tmp_path / "source")
 
 
+SAVED_FAMILIES = [family for family in tiny_models.SIZES if family != "gpt_oss"]
+
+
 @pytest.mark.parametrize(
-    "family", [*tiny_models.SIZES, "qwen2", "deepseek_v2", "glm4_moe", "qwen3_next", "kimi_linear"]
+    "family", [*SAVED_FAMILIES, "qwen2", "deepseek_v2", "glm4_moe", "qwen3_next", "kimi_linear"]
 )
 def test_what_is_saved_stays_near_the_model(family, device, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_BYTES", 50_000)
@@ -128,7 +131,8 @@ def _with_nan(tensor):
         (edit_tensor("model.layers.0.mlp.experts.3.up_proj.weight", _with_nan), "3.up.* finite"),
         (edit_tensor(NORM, lambda norm: norm.float() * 1e6), "norm.weight .* too large"),
         (edit_config(hidden_size=10**9), "settings imply"),
-        (edit_config(hidden_act="gelu"), "gelu"),
+        (edit_config(hidden_act="relu"), "relu"),
+        (edit_config(model_type="gpt_oss"), "has experts with biases"),
     ],
 )
 def test_a_damaged_model_leaves_the_earlier_result(damage, message, source, tmp_path):

@@ -19,7 +19,7 @@ def switched(family="olmoe", dtype=torch.float16, bit=8, **sizes):
     return model
 
 
-@pytest.mark.parametrize("family", ["deepseek_v3", "granitemoe", "qwen2_moe"])
+@pytest.mark.parametrize("family", ["deepseek_v3", "gpt_oss", "granitemoe", "qwen2_moe"])
 def test_it_follows_the_model_and_can_be_undone(family, device):
     torch.manual_seed(1)
     exact = tiny_models.build(family, torch.float16).to(device)
@@ -67,10 +67,9 @@ def test_it_compiles_after_a_first_call():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: switched(hidden_act="gelu"), "OlmoeExperts: its activation must be plain SwiGLU"),
+        (lambda: switched(hidden_act="relu"), "OlmoeExperts: its activation must be plain SwiGLU"),
         (lambda: switched(dtype=torch.float32), "must be float16 or bfloat16, not torch.float32"),
         (lambda: switched(intermediate_size=48), "group_size: .* the 48 inputs of down"),
-        (lambda: switched("gpt_oss", num_local_experts=4), "has_bias must be False"),
         (lambda: switched().train(), "no gradient"),
         (lambda: opyard.refresh_experts("model"), "refresh_experts: model: expected a module"),
         (lambda: switched(bit=3), "register_experts: bit: must be 4 or 8"),

@@ -32,6 +32,7 @@ CASES = {
     "llama-gelu": dict(hidden_act="gelu_pytorch_tanh", num_key_value_heads=4, rms_norm_eps=0.01),
     "mistral": dict(sliding_window=18, num_key_value_heads=1),
     "mixtral": dict(sliding_window=5),
+    "mixtral-gelu": dict(hidden_act="gelu"),
     "qwen2": dict(rope_parameters=YARN, **WINDOW),
     "qwen2_moe": WINDOW,
     "qwen2_moe-sparse-step": dict(decoder_sparse_step=2, norm_topk_prob=True, qkv_bias=False),
@@ -51,6 +52,7 @@ CASES = {
         kv_lora_rank=512, qk_rope_head_dim=64, qk_nope_head_dim=128, v_head_dim=128
     ),
     "glm4_moe": GLM | dict(use_qk_norm=True, attention_bias=True),
+    "gpt_oss": dict(rope_parameters=YARN | {"truncate": False}),
 }
 FAMILIES = [case for case in CASES if "-" not in case]
 

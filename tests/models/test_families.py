@@ -36,12 +36,14 @@ def apply_default_mix(model, dtype):
     """What the manual says that the runner does to an unquantised checkpoint."""
     weights = dict(model.named_parameters())
     has_experts = any(".experts." in name for name in weights)
-    stay_whole = ["norm", "bias", "gate.weight", "router", "kv_b_proj"]
+    stay_whole = ["norm", "bias", "gate.weight", "router", "kv_b_proj", "sinks"]
     if not model.config.tie_word_embeddings:
         stay_whole.append("embed_tokens")
     for name, weight in weights.items():
         if not any(part in name for part in stay_whole):
             is_most = ".experts." in name if has_experts else ".mlp." in name
+            if is_most and model.config.model_type == "gpt_oss":
+                weight = weight.mT
             round_in_place(weight, 4 if is_most else 8, dtype)
 
 

@@ -58,7 +58,6 @@ def load_config(folder, config):
         ({"model_type": "gpt2"}, "model_type is 'gpt2'"),
         ({"model_type": "__init__"}, "model_type"),
         ({"hidden_act": "relu"}, "hidden_act is 'relu'"),
-        ({"model_type": "mixtral", "hidden_act": "gelu"}, "hidden_act is 'gelu'"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, "rope_scaling.type is 'dynamic'"),
         ({"rope_parameters": {"rope_type": "longrope"}}, "rope_type is 'longrope'"),
         ({"rope_parameters": {"full_attention": {}}}, "rope_parameters"),

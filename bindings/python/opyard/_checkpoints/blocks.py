@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .._runtime.errors import ArgumentError
 from .methods import MARKERS
+from .methods.mxfp4 import BLOCKS
 from .tensors import TensorFiles
 
 JOINED_STACKS = "experts.gate_up_proj", "experts.down_proj"
@@ -51,6 +52,8 @@ class Block(NamedTuple):
 
 def matrix_name(tensor: str) -> str:
     """`a.b` for the tensor that holds its weights, such as `a.b.weight` or `a.b.qweight`."""
+    if tensor.endswith(f"_proj{BLOCKS}"):
+        return tensor.removesuffix(BLOCKS)
     owner, _, part = tensor.rpartition(".")
     return owner if part in WEIGHT_PARTS else tensor
 
@@ -65,7 +68,7 @@ def _count_experts(files: TensorFiles, first_part: str) -> dict[str, int]:
         if match and "{}" in first_part:
             block = match["block"]
             counts[block] = max(counts.get(block, 0), int(match["expert"]) + 1)
-        elif match and len(shape) == 3:
+        elif match and len(shape) >= 3:
             counts[match["block"]] = shape[0]
     return counts
 

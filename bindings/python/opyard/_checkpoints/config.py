@@ -17,6 +17,10 @@ COUNTS = *LAYER_COUNTS, *EXPERT_COUNTS, "num_nextn_predict_layers"
 POSITIVE_SIZES = "hidden_size", "vocab_size", "num_attention_heads", "num_key_value_heads"
 # Up to this many layers or experts are quick to build, and then a missing tensor is named.
 QUICK_COUNT = 256
+# What other engines round activations and caches by. No weight depends on it.
+ACTIVATION_SCALE = re.compile(
+    r"[._](input|output|activation|q|k|v|kv|prob)_(scale|scale_ub|global_scale|zero_point)$"
+)
 
 
 def _sections(config: Settings) -> Iterator[Settings]:
@@ -106,7 +110,7 @@ def dtype_of(config: Settings) -> torch.dtype:
 
 def _is_unused(name: str, config: Settings) -> bool:
     """Whether this is one of the tensors that checkpoints hold and inference does not need."""
-    if name.endswith(".rotary_emb.inv_freq"):
+    if name.endswith(".rotary_emb.inv_freq") or ACTIVATION_SCALE.search(name):
         return True
     # Layers for speculative decoding follow the model's own.
     layer = re.match(r"model\.layers\.(\d+)\.", name)

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._references.common import formats
+from .._references.common.formats import dequantize
 from .._runtime.errors import ArgumentError, UnsupportedError
+from .._runtime.rules import integer_format
 from .blocks import Block
 from .join import Projection, channel_order, join_integers, join_plain, same_order, widest_bit
 from .methods import MARKERS
 from .methods.base import Encoding, IntegerMethod, Matrix, Method, Plain, Scheme
+from .methods.mxfp4 import BLOCKS
 from .methods.rounding import Rounding, fitting_group_size, unquantized_shape
 from .tensors import FLOATS, TensorFiles, cast_checked, require_shape
 
@@ -33,10 +35,11 @@ class WeightReader:
         self, files: TensorFiles, method: Method | None, device: torch.device, dtype: torch.dtype
     ) -> None:
         self.files, self._method, self._device, self._dtype = files, method, device, dtype
+        self._encodings: dict[str, Encoding | IntegerMethod | None] = {}
         self.skipped: set[str] = set()  # the matrices of other ranks' experts
         foreign = tuple(f".{marker}" for marker in MARKERS if not method or marker != method.marker)
         for name in files.shapes:
-            if name.endswith(foreign):
+            if name.endswith(foreign) or (method is None and name.endswith(f"_proj{BLOCKS}")):
                 settings = "the settings name another method" if method else "there are no settings"
                 raise ArgumentError(
                     f"{name} is quantised, but {settings} for that; see quantization_config in "
@@ -44,7 +47,9 @@ class WeightReader:
                 )
 
     def _encoding(self, name: str) -> Encoding | IntegerMethod | None:
-        return None if self._method is None else self._method.encoding(self.files, name)
+        if self._method is not None and name not in self._encodings:
+            self._encodings[name] = self._method.encoding(self.files, name)
+        return self._encodings.get(name)
 
     def is_quantized(self, name: str) -> bool:
         return self._encoding(name) is not None
@@ -92,7 +97,7 @@ class WeightReader:
         if encoding is None:
             stored = matrix.read("weight", FLOATS, matrix.rows, matrix.columns)
         elif isinstance(encoding, Encoding):
-            stored = formats.dequantize(encoding.format, encoding.read(matrix))
+            stored = dequantize(encoding.format, encoding.read(matrix))
         else:
             bit = encoding.scheme(matrix.name).bit
             weights, order = join_integers(encoding, [[matrix]], bit, self._dtype)
@@ -159,17 +164,17 @@ class WeightReader:
             for key, how in zip(whole, rounded, strict=True)
             if (method := self._integer_method(whole[key], how))
         }
-        if not methods:
-            first, keywords["gate_up"] = self._join_plain(local["gate_up"])
-            second, keywords["down"] = self._join_plain(local["down"])
-            return keywords | {"format": (first, second), "dtype": self._dtype}
-        if len(methods) < len(whole):
-            raise _different_formats(gate_up[0][0].name, down[0][0].name)
-        bit = max(widest_bit(methods[key], whole[key]) for key in whole)
-        for key, method in methods.items():
-            joined = join_integers(method, local[key], bit, self._dtype)
-            keywords[key], keywords[f"{key}_order"] = joined
-        return keywords | {"bit": bit}
+        bit = max((widest_bit(method, whole[key]) for key, method in methods.items()), default=0)
+        formats = dict.fromkeys(whole, integer_format(bit))
+        for key in whole:
+            if key in methods:
+                joined = join_integers(methods[key], local[key], bit, self._dtype)
+                keywords[key], keywords[f"{key}_order"] = joined
+            else:
+                formats[key], keywords[key] = self._join_plain(local[key])
+        if len(methods) == len(whole):
+            return keywords | {"bit": bit}
+        return keywords | {"format": tuple(formats.values()), "dtype": self._dtype}
 
     def expert_biases(self, gate_up: Projection, down: Projection) -> dict[str, Tensor]:
         """Those of `gate_up_bias` and `down_bias` that hold more than zeros."""

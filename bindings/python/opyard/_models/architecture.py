@@ -108,7 +108,6 @@ class MoeSpec:
         cls, settings: Settings, count_keys: list[str], size_key: str, **more: Any
     ) -> "MoeSpec":
         """`count_keys` are the names that the number of experts has had."""
-        settings.choice("hidden_act", ["silu", "swish"])
         experts = settings.integer(settings.spelling(*count_keys))
         top_k = settings.integer("num_experts_per_tok")
         spec = cls(experts, top_k, settings.integer(size_key), **more)

@@ -78,8 +78,6 @@ def _activation(model: Architecture, spec: MoeSpec) -> dict[str, Any]:
     if spec.clamped_swiglu is not None:
         alpha, limit = spec.clamped_swiglu
         return {"hidden_act": "swigluoai", "swiglu_alpha": alpha, "swiglu_limit": limit}
-    if model.activation == "silu":
-        return {}
     return {"hidden_act": model.activation}
 
 

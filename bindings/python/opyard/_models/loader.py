@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from .._checkpoints.biases import check_expert_biases
 from .._checkpoints.checkpoint import Checkpoint
 from .._checkpoints.methods.base import Scheme
 from .._checkpoints.mix import Role, mixed_scheme
@@ -80,34 +81,23 @@ class Loader:
         else:
             gate_up, down = map(self._count, self.checkpoint.expert_weights(block, shape))
             biases = self.checkpoint.expert_biases(block)
-            self._check_expert_biases(block, biases, bias)
+            check_expert_biases(self.checkpoint, block, biases, bias)
             biases = {key: self._count(tensor) for key, tensor in biases.items()}
             return FloatExperts(gate_up, down, **biases, **activation)
-        self._check_expert_biases(block, keywords, bias)
+        check_expert_biases(self.checkpoint, block, keywords, bias)
         return self._count(Experts(**keywords, **activation))
-
-    def _expert_matrices(self, block: str) -> list[str]:
-        found = self.checkpoint.blocks[block]
-        return sorted(found.matrix_names(block, range(found.experts)))
 
     def _stays_quantized(self, block: str) -> bool:
         if not self.checkpoint.is_quantized(block):
             return False
-        if all(map(self.checkpoint.is_quantized, self._expert_matrices(block))):
+        found = self.checkpoint.blocks[block]
+        if all(map(self.checkpoint.is_quantized, found.matrix_names(block, range(found.experts)))):
             return True
         warnings.warn(
             "a layer's experts are dequantised, since some of their matrices are stored as floats",
             stacklevel=1,
         )
         return False
-
-    def _check_expert_biases(self, block: str, keywords: dict[str, Any], wanted: bool) -> None:
-        if wanted:
-            for name in self._expert_matrices(block):
-                if {f"{name}.bias", f"{name}_bias"}.isdisjoint(self.checkpoint.shapes):
-                    raise ArgumentError(f"the checkpoint lacks the bias of {name}")
-        elif "gate_up_bias" in keywords or "down_bias" in keywords:
-            raise ArgumentError(f"the model has no place for the biases of {block}'s experts")
 
     def _scheme(self, role: Role, columns: int) -> Scheme | None:
         if self._bit is None:

@@ -4,21 +4,28 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..files import read_json
-from .auto_round import AutoRound
+from .auto_round import auto_round
 from .awq import Awq
 from .base import Method, Settings, one_of, require_unset
 from .compressed_tensors import CompressedTensors
+from .fp8 import Fp8Method
 from .gptq import Gptq
+from .modelopt import ModelOpt
+from .mxfp4 import Mxfp4Method
 
 METHODS: dict[str, Callable[[Settings], Method]] = {
     "awq": Awq,
     "gptq": Gptq,
     "compressed-tensors": CompressedTensors,
-    "auto-round": AutoRound,
+    "auto-round": auto_round,
+    "fp8": Fp8Method,
+    "fbgemm_fp8": Fp8Method,
+    "modelopt": ModelOpt,
+    "mxfp4": Mxfp4Method,
 }
 MARKERS = Gptq.marker, CompressedTensors.marker
-# Where AutoGPTQ and early AutoAWQ keep their settings.
-SETTINGS_FILES = "quantize_config.json", "quant_config.json"
+# Where AutoGPTQ, early AutoAWQ and ModelOpt keep their settings.
+SETTINGS_FILES = "quantize_config.json", "quant_config.json", "hf_quant_config.json"
 CONFIG_KEYS = "quantization_config", "compression_config"
 OLDER_KEYS = {
     "w_bit": "bits",
@@ -30,11 +37,14 @@ OLDER_METHODS = {
     "intel/auto-round": "auto-round",
     "auto_round": "auto-round",
     "compressed_tensors": "compressed-tensors",
+    "modelopt_fp4": "modelopt",
+    "modelopt_mixed": "modelopt",
     "sparseml": "compressed-tensors",
 }
 
 
 def _with_current_keys(settings: Settings) -> Settings:
+    settings = settings | settings.get("quantization", {})  # as ModelOpt nests them
     given = {key: value for key, value in settings.items() if value is not None}
     return {OLDER_KEYS[key]: given[key] for key in OLDER_KEYS if key in given} | given
 
@@ -52,8 +62,12 @@ def take_settings(config: Settings, folder: Path) -> Settings:
 
 
 def method_name(settings: Settings) -> str:
-    # AutoGPTQ's and early AutoAWQ's own files name no method.
-    guess = "awq" if "w_bit" in settings else "gptq"
+    # The tools' own files name no method.
+    guess = "gptq"
+    if "w_bit" in settings:
+        guess = "awq"
+    elif "quant_algo" in settings:
+        guess = "modelopt"
     name = str(settings.get("quant_method", guess)).lower()
     return str(one_of({"quant_method": OLDER_METHODS.get(name, name)}, "quant_method", METHODS))
 

@@ -1,4 +1,4 @@
-"""AutoRound, which stores the tensors of GPTQ or AWQ under settings of its own."""
+"""AutoRound, which stores the tensors of other methods under settings of its own."""
 
 import re
 
@@ -7,7 +7,19 @@ from torch import Tensor
 from ..._runtime.errors import UnsupportedError
 from ..tensors import TensorFiles
 from .awq import Awq
-from .base import IntegerMethod, Matrix, Quantized, Scheme, Settings, matches, one_of
+from .base import (
+    Encoding,
+    IntegerMethod,
+    Matrix,
+    Method,
+    Quantized,
+    Scheme,
+    Settings,
+    matches,
+    one_of,
+    require_unset,
+)
+from .floats import E4M3, MXFP8, PACKED_MXFP4, weight_dtype
 from .gptq import Gptq
 
 UNQUANTISED_BITS = 16
@@ -15,6 +27,7 @@ UNQUANTISED_BITS = 16
 PACKING = re.compile(
     r"(auto_round:?)?(?P<layout>(auto_)?(awq|gptq)|gptqmodel)?:?(exllamav2|tritonv2|marlin|gemm)?"
 )
+FLOAT_TYPES = "mx_fp", "mx_fp4", "mx_fp8", "mx_fp_rceil"
 PLAIN_NAME = re.compile(r"[\w.]+")
 
 
@@ -36,7 +49,7 @@ def _method_of(settings: Settings) -> IntegerMethod:
     return Gptq(own | {"format": "gptq_v2"})
 
 
-class AutoRound(IntegerMethod):
+class AutoRoundIntegers(IntegerMethod):
     marker = "qweight"
 
     def __init__(self, settings: Settings) -> None:
@@ -71,3 +84,23 @@ class AutoRound(IntegerMethod):
 
     def group_index(self, matrix: Matrix, scheme: Scheme) -> Tensor | None:
         return self._method(matrix.name).group_index(matrix, scheme)
+
+
+class AutoRoundFloats(Method):
+    """MXFP4 and MXFP8, with the tensors of compressed-tensors."""
+
+    marker = "weight_packed"
+
+    def encoding(self, files: TensorFiles, name: str) -> Encoding | None:
+        if f"{name}.{self.marker}" in files.shapes:
+            return PACKED_MXFP4
+        return MXFP8 if weight_dtype(files, name) == E4M3 else None
+
+
+def auto_round(settings: Settings) -> Method:
+    if settings.get("data_type") not in FLOAT_TYPES:
+        return AutoRoundIntegers(settings)
+    one_of(settings, "bits", [4, 8])
+    one_of(settings, "packing_format", ["auto_round:llm_compressor"])
+    require_unset(settings, "rotation_config", "hadamard_config", "transform_config")
+    return AutoRoundFloats()

@@ -6,15 +6,18 @@ from ..._checkpoints.blocks import matrix_name
 from ..._checkpoints.checkpoint import Checkpoint
 from ..._checkpoints.roles import roles
 from ..._checkpoints.saving.contents import Contents
+from ..._runtime.errors import UnsupportedError
 from .empty_model import empty_model, read_generation_config
 from .model import is_only_called
 from .sources import Sources
-from .swiglu import find_experts
+from .swiglu import find_experts, is_gpt_oss
 
 
 def contents_of(checkpoint: Checkpoint) -> Contents:
     model = empty_model(checkpoint)
     experts = find_experts(model)
+    if any(map(is_gpt_oss, experts.values())):
+        raise UnsupportedError("MODEL: has experts with biases, which cannot be saved as integers")
     read_generation_config(model, checkpoint)
     was_tied = getattr(model.config, "tie_word_embeddings", False)
     sources = Sources(checkpoint, model, experts)

@@ -11,7 +11,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from ..._checkpoints.checkpoint import Checkpoint
 from ..._checkpoints.files import read_json, reading
 from ..._runtime.errors import ArgumentError, UnsupportedError, speaking_as
-from .swiglu import find_experts, require_plain_swiglu
+from .swiglu import activation_of, find_experts
 
 SAMPLING_NUMBERS = "temperature", "top_k", "top_p", "min_p", "repetition_penalty"
 
@@ -53,7 +53,7 @@ def empty_model(checkpoint: Checkpoint) -> Any:
     model = _build(checkpoint)
     for module in find_experts(model).values():
         with speaking_as(type(module).__name__):
-            require_plain_swiglu(module)
+            activation_of(module)
     return model
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 from transformers.pytorch_utils import Conv1D
 
+from ..._checkpoints.biases import check_expert_biases
 from ..._checkpoints.checkpoint import Checkpoint
 from ..._checkpoints.gguf.locate import refuse_gguf
 from ..._checkpoints.progress import progress
@@ -25,7 +26,7 @@ from .adopt import adopt
 from .empty_model import compute_buffers, empty_model, read_generation_config
 from .layers import ExpertsLayer
 from .sources import Sources
-from .swiglu import find_experts
+from .swiglu import activation_of, find_experts, is_gpt_oss
 
 DEFAULT_BIT, DEFAULT_GROUP_SIZE = Default(4), Default(128)
 
@@ -60,13 +61,14 @@ class _Loader:
         self, name: str, bit: int | None, group_size: int | None, group: ProcessGroup | None
     ) -> None:
         """With no `bit`, they must be stored quantised."""
-        count = len(self._model.get_submodule(name).down_proj)
+        module, block = self._model.get_submodule(name), self._sources.blocks[name]
+        count = len(module.down_proj)
         local = range(count) if group is None else experts_by_rank(count, group)[group.rank()]
         keywords = self._checkpoint.experts(
-            self._sources.blocks[name], bit=bit, group_size=group_size, local_experts=local
+            block, bit=bit, group_size=group_size, local_experts=local
         )
-        if "gate_up_bias" in keywords or "down_bias" in keywords:
-            raise ArgumentError(f"the model has no place for the biases of {name}")
+        check_expert_biases(self._checkpoint, block, keywords, wanted=is_gpt_oss(module))
+        keywords |= activation_of(module)
         if group is None:
             self._model.set_submodule(name, ExpertsLayer(**keywords))
         else:

@@ -10,7 +10,7 @@ from transformers.integrations import moe
 from ..._nn.experts import Experts
 from ..._nn.quantize import check_scheme
 from ..._runtime.errors import ArgumentError, UnsupportedError, speaking_as
-from .swiglu import require_plain_swiglu
+from .swiglu import activation_of, is_gpt_oss
 
 
 def _stamp(weight: Tensor) -> tuple[object, ...]:
@@ -19,12 +19,21 @@ def _stamp(weight: Tensor) -> tuple[object, ...]:
     return weight.device, weight.data_ptr(), changes
 
 
+def _gate_then_up(interleaved: Tensor) -> Tensor:
+    return torch.cat([interleaved[:, 0::2], interleaved[:, 1::2]], 1)
+
+
 def _round(module: Any, bit: int, group_size: int, dtype: torch.dtype) -> Experts:
     with speaking_as(f"opyard experts: {type(module).__name__}"):
-        require_plain_swiglu(module)
+        keywords = activation_of(module)
         if dtype not in (torch.float16, torch.bfloat16):
             raise UnsupportedError(f"the model must be float16 or bfloat16, not {dtype}")
-        return Experts.quantize(module.gate_up_proj, module.down_proj, bit, group_size, dtype=dtype)
+        gate_up, down = module.gate_up_proj, module.down_proj
+        if is_gpt_oss(module):
+            gate_up, down = _gate_then_up(gate_up.mT), down.mT
+            keywords["gate_up_bias"] = _gate_then_up(module.gate_up_proj_bias)
+            keywords["down_bias"] = module.down_proj_bias
+        return Experts.quantize(gate_up, down, bit, group_size, dtype=dtype, **keywords)
 
 
 def _forward(

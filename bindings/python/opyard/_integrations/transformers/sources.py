@@ -25,6 +25,7 @@ from ..._checkpoints.files import reading
 from ..._checkpoints.methods import MARKERS
 from ..._checkpoints.tensors import Shape, cast_checked, require_shape
 from ..._runtime.errors import ArgumentError
+from .swiglu import is_gpt_oss
 
 
 class Sources:
@@ -82,12 +83,15 @@ class Sources:
 
     def _match_tensors(self) -> None:
         in_blocks: set[str] = set()
+        stack_prefixes: tuple[str, ...] = ()  # of their scales and biases
         for name in self.blocks.values():
             block = self._checkpoint.blocks[name]
             in_blocks |= block.matrix_names(name, range(block.experts))
+            if block.is_stacked:
+                stack_prefixes += tuple(f"{name}.{part}_" for part in block.layout)
         for stored in sorted(self._checkpoint.shapes, key=in_numeric_order):
             owner, _, part = stored.rpartition(".")
-            if stored in in_blocks or owner in in_blocks:
+            if stored in in_blocks or owner in in_blocks or stored.startswith(stack_prefixes):
                 continue
             if part in MARKERS:
                 stored = f"{owner}.weight"
@@ -131,7 +135,10 @@ class Sources:
     def _check(self) -> None:
         checkpoint = self._checkpoint
         for module, block in self.blocks.items():
-            checkpoint.blocks[block].require_shape(block, self._empty[f"{module}.down_proj"].shape)
+            down = self._empty[f"{module}.down_proj"]
+            if is_gpt_oss(self._model.get_submodule(module)):
+                down = down.mT
+            checkpoint.blocks[block].require_shape(block, down.shape)
         for name, empty in self._empty.items():
             module = name.rpartition(".")[0]
             if matrix := self.quantized_matrix(name):
@@ -199,7 +206,9 @@ class Sources:
     def read(self, name: str) -> Tensor:
         """A tensor of the model, dequantised if it is stored quantised."""
         shape, dtype = self._empty[name].shape, self.dtype(name)
-        module = name.rpartition(".")[0]
+        module, _, key = name.rpartition(".")
+        if module in self.blocks and is_gpt_oss(self._model.get_submodule(module)):
+            return self._checkpoint.tensor(f"{self.blocks[module]}.experts.{key}", shape, dtype)
         if module in self.blocks and name not in self._converted:
             gate_up, down = self._checkpoint.expert_weights(self.blocks[module])
             self._converted |= {f"{module}.gate_up_proj": gate_up, f"{module}.down_proj": down}
