@@ -1,6 +1,7 @@
 // The vocabulary of the generated checks. Each names the argument that it refuses.
 #pragma once
 
+#include <cmath>
 #include <initializer_list>
 
 #include "core/error.h"

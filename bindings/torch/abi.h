@@ -12,7 +12,7 @@ namespace opyard::torch {
 
 using Status = int32_t;  // 0 is success
 using Value = uint64_t;  // an argument or a result
-using Handle = void*;    // a tensor, a list or a stream guard
+using Handle = void*;    // a tensor, a list, a string or a stream guard
 
 // A loaded library's functions, and those of the libraries that it needs.
 class Library {
@@ -58,6 +58,10 @@ struct Abi {
   Status (*zero)(Handle) = torch["aoti_torch_zero_"];
   Status (*new_list)(size_t, Handle*) = torch["torch_new_list_reserve_size"];
   Status (*append)(Handle, Value) = torch["torch_list_push_back"];
+  Status (*item_of)(Handle list, size_t index, Value*) = torch["torch_list_get_item"];
+  Status (*size_of)(Handle list, size_t*) = torch["torch_list_size"];
+  Status (*delete_list)(Handle) = torch["torch_delete_list"];
+  Status (*new_string)(const char*, size_t length, Handle*) = torch["torch_new_string_handle"];
   Status (*dispatch)(const char* name, const char* overload, Value* stack,
                      uint64_t version) = torch["torch_call_dispatcher"];
   // These two came with torch 2.13.

@@ -14,6 +14,31 @@ Tensor view(const Tensor& tensor, check::Sizes sizes) {
   return viewed;
 }
 
+Tensor sliced(const Tensor& tensor, int axis, int64_t first, int64_t end) {
+  if (!tensor.present) return tensor;
+  if (axis >= tensor.rank || first < 0 || first > end || end > tensor.shape[axis]) {
+    fail(OPYARD_UNSUPPORTED_ERROR, "the contract's slice lies outside its tensor");
+  }
+  Tensor part = tensor;
+  part.data = tensor.as<char>() + first * tensor.strides[axis] * tensor.item_size();
+  part.shape[axis] = end - first;
+  return part;
+}
+
+Tensor with_axis(const Tensor& tensor, int axis) {
+  if (!tensor.present) return tensor;
+  if (axis > tensor.rank || tensor.rank == Tensor::kMaxRank) {
+    fail(OPYARD_UNSUPPORTED_ERROR, "the contract's new axis lies outside its tensor");
+  }
+  Tensor wider = tensor;
+  std::copy(tensor.shape + axis, tensor.shape + tensor.rank, wider.shape + axis + 1);
+  std::copy(tensor.strides + axis, tensor.strides + tensor.rank, wider.strides + axis + 1);
+  wider.shape[axis] = 1;
+  wider.strides[axis] = axis < tensor.rank ? tensor.shape[axis] * tensor.strides[axis] : 1;
+  ++wider.rank;
+  return wider;
+}
+
 Tensor scratch(Workspace& workspace, DType dtype, check::Sizes sizes) {
   Tensor tensor;
   tensor.present = true;
@@ -86,7 +111,7 @@ void Adapter::copy(const Tensor& to, const Tensor& from) const {
   if (to.data != from.data) require(abi_.copy(own(to).get(), own(from).get(), true));
 }
 
-// The dispatcher frees the tensors, lists and optionals that it is given.
+// The dispatcher frees the tensors, lists, strings and optionals that it is given.
 Value Adapter::tensor(const Tensor& t) const {
   if (!t.present) fail(OPYARD_UNSUPPORTED_ERROR, "the contract passes a tensor that is absent");
   return reinterpret_cast<Value>(own(t).release());
@@ -98,6 +123,12 @@ Value Adapter::real(double number) {
   Value bits;
   memcpy(&bits, &number, sizeof bits);
   return bits;
+}
+
+Value Adapter::text(const std::string& characters) const {
+  Handle string = nullptr;
+  require(abi_.new_string(characters.data(), characters.size(), &string));
+  return reinterpret_cast<Value>(string);
 }
 
 Value Adapter::list(check::Sizes numbers) const {
@@ -114,12 +145,38 @@ Value Adapter::some(Value value) const {
   return reinterpret_cast<Value>(box);
 }
 
-void Adapter::invoke(int results) {
+void Adapter::dispatch() {
   const Contract& contract = provider_.contract;
   require(abi_.dispatch(contract.name, contract.overload, stack_, Abi::kVersion));
+}
+
+void Adapter::invoke(int results) {
+  dispatch();
   for (int i = 0; i < results; ++i) {
     results_.emplace_back(reinterpret_cast<Handle>(stack_[i]), abi_.delete_tensor);
-    if (!results_.back()) fail(OPYARD_DEVICE_ERROR, "%s returned no tensor", contract.name);
+  }
+  check_results(results);
+}
+
+void Adapter::invoke_for_list(size_t results) {
+  dispatch();
+  const Owned list(reinterpret_cast<Handle>(stack_[0]), abi_.delete_list);
+  size_t size = 0;
+  require(abi_.size_of(list.get(), &size));
+  // Deleting a list leaves its tensors, so we own all of them, wanted or not.
+  for (size_t i = 0; i < size; ++i) {
+    Value item = 0;
+    require(abi_.item_of(list.get(), i, &item));
+    results_.emplace_back(reinterpret_cast<Handle>(item), abi_.delete_tensor);
+  }
+  check_results(results);
+}
+
+void Adapter::check_results(size_t count) const {
+  const Contract& contract = provider_.contract;
+  for (size_t i = 0; i < count; ++i) {
+    if (i < results_.size() && results_[i]) continue;
+    fail(OPYARD_DEVICE_ERROR, "%s returned no tensor", contract.name);
   }
   if (const int error = provider_.pending_error ? provider_.pending_error() : 0) {
     fail(OPYARD_DEVICE_ERROR, "%s left %s pending", contract.name, provider_.error_name(error));
@@ -134,6 +191,7 @@ void Adapter::expect_result(int number, const char* name, const Tensor& passed) 
 }
 
 void Adapter::copy_result(int number, const char* name, const Tensor& to) const {
+  if (!to.present) return;
   const Handle result = results_[number].get();
   int64_t rank = 0, *shape = nullptr;
   require(abi_.rank_of(result, &rank));

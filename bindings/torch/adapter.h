@@ -12,6 +12,9 @@ namespace opyard::torch {
 
 // A contiguous tensor under another shape.
 Tensor view(const Tensor&, check::Sizes);
+// A part of one axis, and a new axis of size 1.
+Tensor sliced(const Tensor&, int axis, int64_t first, int64_t end);
+Tensor with_axis(const Tensor&, int axis);
 Tensor scratch(Workspace&, DType, check::Sizes);
 
 class Adapter {
@@ -29,11 +32,14 @@ class Adapter {
   void push_optional(const Tensor&);
   Value tensor(const Tensor&) const;
   static Value real(double);
+  Value text(const std::string&) const;
   Value list(check::Sizes) const;
   Value some(Value) const;
 
   // The schema says how many tensors come back.
   void invoke(int results);
+  // For a result that is a list of at least this many tensors.
+  void invoke_for_list(size_t results);
   void expect_result(int number, const char* name, const Tensor& passed) const;
   void copy_result(int number, const char* name, const Tensor& to) const;
 
@@ -43,6 +49,8 @@ class Adapter {
   Owned wrap(const Tensor&) const;
   Owned own(const Tensor&) const;
   void require(Status) const;
+  void dispatch();
+  void check_results(size_t count) const;
 
   const Provider& provider_;
   const Abi& abi_;

@@ -23,6 +23,7 @@ MAPPING: dict[str, Any] = {
 class Schema:
     text: str
     parameters: dict[str, str]  # the provider's types, by name
+    returns_list: bool  # and then `returns` describes the list's first entries
     arguments: dict[str, object]
     requires: dict[str, list[str]]
     scratch: dict[str, str]
@@ -57,7 +58,7 @@ class Contract:
 
 def _typed_names(text: str) -> list[list[str]]:
     """Splits a schema's list, less its alias marks, defaults and `*`, into types and names."""
-    plain = re.sub(r"(?<=Tensor)\([^)]*\)|=(\[[^\]]*\]|[^,]*)", "", text)
+    plain = re.sub(r"(?<=\w)\([^)]*\)|=(\[[^\]]*\]|[^,]*)", "", text)
     return [part.split() for part in plain.split(",") if part.strip() not in ("", "*")]
 
 
@@ -74,9 +75,11 @@ def _schema(document: object, shared: dict[str, Any], operator: str) -> Schema:
         merged["requires"][name] = shared["requires"].get(name, []) + own["requires"].get(name, [])
     texts("deviations", [*merged["deviations"], *merged["deviations"].values()])
     results = [kind for kind, *_ in _typed_names(parts[2] or parts[3] or "")]
-    if results != ["Tensor"] * len(merged["returns"]):
+    returns_list = results == ["Tensor[]"]
+    if not returns_list and results != ["Tensor"] * len(merged["returns"]):
         raise ConfigureError(f"returns: needs one entry for each result, all tensors, of {text}")
-    return Schema(text, {name: kind for kind, name in _typed_names(parts[1])}, **merged)
+    parameters = {name: kind for kind, name in _typed_names(parts[1])}
+    return Schema(text, parameters, returns_list, **merged)
 
 
 def _contract(path: Path, platform: str, libraries: dict[str, object]) -> Contract:

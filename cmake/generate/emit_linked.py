@@ -17,6 +17,8 @@ def _schema(number: int, op: Operator, schema: Schema, revision: int) -> str:
     mapping = Mapping(op, schema, revision)
     # A provider's launch fails on an empty grid, and there is nothing to write anyway.
     idle = " && ".join(f"op.{output.name}.count() == 0" for output in op.written)
+    if op.updates and op.batch:
+        idle = f"op.{op.batch} == 0 || ({idle})"  # an empty batch leaves a cache as it is
     return f"""\
 namespace schema_{number} {{
 

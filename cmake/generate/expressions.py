@@ -155,6 +155,8 @@ class Scope:
                 return f"(!{self.cpp(operand)})"
             case ast.BinOp(ast.Constant(2), ast.Pow(), ast.Constant(int(power))) if 0 <= power < 63:
                 return f"int64_t{{{2**power}}}"
+            case ast.BinOp(base, ast.Pow(), ast.UnaryOp(ast.USub(), ast.Constant(0.5))):
+                return f"(1 / std::sqrt(double({self.cpp(base)})))"
             case ast.BinOp(left, operator, right):
                 return self._infix(left, operator, right)
             case ast.BoolOp(operator, values):

@@ -8,6 +8,7 @@ from .contracts import Schema
 from .documents import ConfigureError, fields, identifier, within
 from .expressions import DTYPE_NAMES, expression, names_in
 from .operators import Operator
+from .text import c_string
 
 MAX_VALUES = 64  # the adapter's stack
 
@@ -22,11 +23,12 @@ class Mapping:
             raise ConfigureError(f"a schema may have at most {MAX_VALUES} arguments")
         self.scratch = [self._scratch(*item) for item in schema.scratch.items()]
         self.requirements = self._requirements()
+        invoke = "invoke_for_list" if schema.returns_list else "invoke"
         self.call = [
             *(f"call.zero(scratch.{name});" for name in schema.scratch),
             *(self._prefill(*item) for item in schema.prefill.items()),
             *(self._push(*item) for item in schema.parameters.items()),
-            f"call.invoke({len(schema.returns)});",
+            f"call.{invoke}({len(schema.returns)});",
             *(self._result(*item) for item in enumerate(schema.returns)),
         ]
         # An argument that is neither passed nor ruled on would be dropped without a word.
@@ -57,9 +59,26 @@ class Mapping:
                 name not in self._schema.strided and len(sizes) <= 6
             ):
                 return f"view({self._tensor(base)}, {self._list(sizes)})"
+            case ast.Subscript(base, ast.Tuple(indices)):
+                return self._indexed(base, indices)
             case ast.IfExp(test, then, otherwise):
                 return f"({self._number(test)} ? {self._tensor(then)} : {self._tensor(otherwise)})"
         raise ConfigureError(f"{ast.unparse(node)!r} is not a tensor")
+
+    def _indexed(self, base: ast.expr, indices: list[ast.expr]) -> str:
+        """As in torch, `a:b` takes a part of an axis, and None adds an axis of size 1."""
+        code = self._tensor(base)
+        for axis, index in enumerate(indices):
+            match index:
+                case ast.Constant(None):
+                    code = f"with_axis({code}, {axis})"
+                case ast.Slice(None, None, None):
+                    pass
+                case ast.Slice(ast.expr() as first, ast.expr() as end, None):
+                    code = f"sliced({code}, {axis}, {self._number(first)}, {self._number(end)})"
+                case _:
+                    raise ConfigureError(f"an index is :, a:b or None, got {ast.unparse(index)!r}")
+        return code
 
     def _scratch(self, name: str, text: str) -> str:
         match self._parse(text):
@@ -120,6 +139,8 @@ class Mapping:
             return f"{'bool' if kind == 'bool' else 'int64_t'}({self._number(node)})"
         if kind == "float":
             return f"call.real({self._number(node)})"
+        if kind == "str" and isinstance(node, ast.Constant) and isinstance(node.value, str):
+            return f"call.text({c_string(node.value)})"
         if re.fullmatch(r"(int|SymInt)\[\d*\]", kind) and isinstance(node, ast.List):
             return f"call.list({self._list(node.elts)})"
         raise ConfigureError(f"cannot pass {ast.unparse(node)!r} as {kind}")

@@ -76,6 +76,10 @@ def test_a_fork_can_redirect_the_built_in_contracts(tmp_path):
         ),
         ({"arguments": {"result": "out", "epsilon": 0.1}}, "nothing passes eps on"),
         ({"arguments": CONTRACT["arguments"] | {"typo": 1}}, "arguments: no schema has 'typo'"),
+        (
+            {"arguments": CONTRACT["arguments"] | {"input": "input[:, ::2]"}},
+            "arguments: input: an index is :, a:b or None, got '::2'",
+        ),
         ({"requires": {"input": ["exit(1)"]}}, "requires: input: .* not part of the rule language"),
         (
             {"schemas": [{"schema": SCHEMA.replace("float", "Scalar")}]},

@@ -100,6 +100,32 @@ def test_only_selected_operators_are_resolved(tmp_path):
     assert "moe_sum 0 16 31" in " ".join(done.stdout.split()), done.stderr
 
 
+def on_aten(slot, schema, /, **arguments):
+    """A contract for moe_sum's arguments, whatever the schema computes."""
+    return dict(
+        platform="cpu",
+        implements="moe_sum",
+        slot=slot,
+        library={"distribution": "torch", "patterns": ["torch/lib/libtorch_cpu.so"]},
+        operator=schema.split("(")[0],
+        dispatch_key="CompositeExplicitAutograd",
+        arguments=arguments,
+        requires={"topk_ids": ["topk_ids is None"], "expert_map": ["expert_map is None"]},
+        returns=[{"copy_to": "output"}],
+        schemas=[{"schema": schema}],
+    )
+
+
+UNBIND = "aten::unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]"
+GELU = 'aten::gelu(Tensor self, *, str approximate="none") -> Tensor'
+ON_ATEN = {
+    "second_route": on_aten(17, UNBIND, self="input[:, 1:top_k]", dim=1),
+    "new_axis": on_aten(18, UNBIND, self="view(input, M, top_k * H)[:, None, 0:H]", dim=1),
+    "gelu": on_aten(19, GELU, self="view(input, M, top_k * H)[:, 0:H]", approximate="'tanh'")
+    | {"dispatch_key": "CPU"},
+}
+
+
 @pytest.fixture(scope="module")
 def linked(tmp_path_factory, install):
     """A build with aten at slot 16 and `fork` at 17 and 18. Gives its folder and fork's."""
@@ -107,6 +133,8 @@ def linked(tmp_path_factory, install):
     install(folder / "site")
     copied = {"slot": 18, "returns": [{"copy_to": "out"}]}
     options = contracts(folder, norm={}, copied=copied) | {"OPYARD_OPS": "rms_norm;moe_sum"}
+    for name, contract in ON_ATEN.items():
+        (options["OPYARD_PROVIDER_PATH"] / f"{name}.yaml").write_text(yaml.safe_dump(contract))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(folder / "site"))
         build(folder / "build", CMAKE_BUILD_TYPE="None", **options)
@@ -131,6 +159,26 @@ def test_the_case_lists_pass_on_aten(linked):
     assert done.returncode == 0, done.stdout
     for name in "rms_norm", "moe_sum":
         assert f"test_{name}.py::test_known_values[cpu-16] PASSED" in done.stdout
+
+
+ROUTES = """
+import opyard, torch
+routes, out = torch.randn(2, 3, 4), torch.empty(2, 4)
+tanh_gelu = torch.nn.functional.gelu(routes[:, 0], approximate="tanh")
+for slot, expected in (17, routes[:, 1]), (18, routes[:, 0]), (19, tanh_gelu):
+    opyard.moe_sum(routes, None, None, out, slot=slot)
+    print(torch.equal(out, expected))
+try:
+    opyard.moe_sum(routes[:, :1].contiguous(), None, None, out, slot=17)
+except opyard.DeviceError as error:
+    print(error)
+"""
+
+
+def test_slices_and_strings_reach_a_provider_and_a_list_comes_back(linked):
+    done = in_build(linked[0], ROUTES)
+    empty_list = "moe_sum: aten::unbind returned no tensor"
+    assert done.stdout.splitlines() == ["True", "True", "True", empty_list], done.stderr
 
 
 def test_a_providers_faults_become_errors_of_that_call(linked):

@@ -48,6 +48,9 @@ def outputs(tokens, heads, width, dtype):
 
 
 def check(target, arguments):
+    if "reads_page_tails" in target.deviations:
+        for name in arguments.keys() & {"key_cache", "value_cache", "kv_cache"}:
+            arguments[name].nan_to_num_(1000)
     found, exact = run(target, target.operator, arguments), reference(target.operator, arguments)
     # A GPU's tensor cores take the probabilities rounded to the query's dtype.
     rounds_inside = target.platform != "cpu"

@@ -146,7 +146,7 @@ def test_rows_without_keys(target):
 
 
 def test_rows_that_no_sequence_owns(target):
-    target.skip_if_it("trusts_indices")
+    target.skip_if_it("leaves_unowned_rows")
     arguments = attention([(3, 9), (4, 20)], sinks=torch.ones(4))
     found = check(target, arguments | {"cu_seqlens_q": torch.tensor([1, 3, 5], dtype=torch.int32)})
     assert not found["out"][[0, 5, 6]].any()

@@ -6,3 +6,7 @@ vllm_C:
 vllm_moe_C:
   distribution: vllm
   patterns: [vllm/_moe_C.*so, vllm/_moe_C_stable_libtorch.*so]
+# FlashAttention 3, which runs on Hopper alone.
+vllm_fa3:
+  distribution: vllm
+  patterns: [vllm/vllm_flash_attn/_vllm_fa3_C.*so]
