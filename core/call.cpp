@@ -79,6 +79,7 @@ void require_apart(const char* name, const Tensor& written, const char* in_place
 }  // namespace
 
 void set_choice(const Parameter& parameter, void* op, const char* text) {
+  if (!text && parameter.optional) return;
   if (!text) fail(OPYARD_ARGUMENT_ERROR, "%s: is required", parameter.name);
   for (int32_t number = 0; number < int32_t(parameter.choices.size); ++number) {
     if (strcmp(text, parameter.choices[number]) != 0) continue;

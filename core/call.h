@@ -5,7 +5,7 @@
 
 namespace opyard {
 
-// Sets an enum or a format from its name.
+// Sets an enum or a format from its name. Null leaves an optional one absent.
 void set_choice(const Parameter&, void* op, const char* text);
 
 // Checks every argument but the outputs, which may be absent.

@@ -62,15 +62,16 @@ int main() try {
   const DLTensor *gate_up_order = nullptr, *down_order = nullptr, *expert_map = nullptr;
   const DLTensor *gate_up_bias = nullptr, *down_bias = nullptr;
   const double alpha = 0, limit = 0;  // only "swigluoai" reads these
+  const char* const activations = nullptr;  // they are not rounded
   std::vector<char> workspace(opyard::quantized_experts_max_workspace_size(
       x, gate_up.bytes, down.bytes, routing_weights, ids, y, gate_up_order, down_order, expert_map,
-      gate_up_bias, down_bias, gate_up.layout, down.layout, "silu", alpha, limit));
+      gate_up_bias, down_bias, gate_up.layout, down.layout, "silu", alpha, limit, activations));
   opyard::Options options{};
   options.workspace = workspace.data();
   options.workspace_size = workspace.size();
   opyard::quantized_experts(x, gate_up.bytes, down.bytes, routing_weights, ids, y, gate_up_order,
                             down_order, expert_map, gate_up_bias, down_bias, gate_up.layout,
-                            down.layout, "silu", alpha, limit, options);
+                            down.layout, "silu", alpha, limit, activations, options);
 
   const uint32_t bits = uint32_t{y.values[0]} << 16;
   float first;

@@ -77,6 +77,8 @@ def choices_of(attribute):
     """None for an integer, which may be any size."""
     if attribute.type == "float":
         return [*REALS, None, None] if attribute.optional else REALS
+    if attribute.type == "enum" and attribute.optional:
+        return [*attribute.choices, None, None]
     by_type = {"bool": [False, True], "enum": attribute.choices, "format": opyard.formats()}
     return by_type.get(attribute.type)
 

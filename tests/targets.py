@@ -57,7 +57,9 @@ class Target(NamedTuple):
     def as_declared(self):
         """Adds the platform's limits, or the contract's for the schema that is installed."""
         if self.slot == 0 and (limits := PLATFORMS[self.platform].limits.get(self.operator)):
-            return self._declaring(limits.tolerance, limits.deviations, limits.requires)
+            declared = self._declaring(limits.tolerance, limits.deviations, limits.requires)
+            # Our own kernels refuse only roundings of the input, which a case asks for knowingly.
+            return declared._replace(may_refuse=list(limits.requires) != ["activations"])
         for contract in build.CONTRACTS:
             place = contract["implements"], contract["platform"], contract["slot"]
             if place == (self.operator, self.platform, self.slot):

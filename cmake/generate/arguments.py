@@ -18,6 +18,7 @@ DTYPES = {
     "floats": ["float32", "float16", "bfloat16"],
     "indices": ["int32", "uint32", "int64"],
 }
+ABSENT_CHOICE = "none"
 
 
 class Type(NamedTuple):
@@ -54,6 +55,15 @@ class Attribute:
     @property
     def has_default(self) -> bool:
         return self.optional or self.default is not None
+
+    @property
+    def is_optional_real(self) -> bool:
+        return self.optional and self.type == "float"
+
+    @property
+    def members(self) -> list[str]:
+        """Those of its C++ enum. The last one of an optional enum stands for None."""
+        return [*self.choices, ABSENT_CHOICE] if self.optional else self.choices
 
     @property
     def enum(self) -> str:
@@ -145,11 +155,11 @@ def read_attribute(name: object, document: object) -> Attribute:
         attribute = Attribute(identifier(name), **found | _split_rules(found["rules"]))
         if attribute.type not in TYPES:
             raise ConfigureError(f"type must be one of {', '.join(TYPES)}")
-        if attribute.optional and attribute.type != "float":
-            raise ConfigureError("only a float can be optional; give any other type a default")
+        if attribute.optional and attribute.type not in ("float", "enum"):
+            raise ConfigureError("only a float or an enum can be optional; give others a default")
         if bool(attribute.choices) != (attribute.type == "enum"):
             raise ConfigureError("an enum needs choices, and no other type has them")
-        if len(set(map(identifier, attribute.choices))) < len(attribute.choices):
+        if len(set(map(identifier, attribute.members))) < len(attribute.members):
             raise ConfigureError("a choice is given twice")
         if attribute.default is not None:
             _check_default(attribute)

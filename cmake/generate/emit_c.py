@@ -60,7 +60,7 @@ inline void {name}({parameters}, int64_t* shape) {{
 def _c_type(p: Parameter) -> str:
     if isinstance(p, Tensor):
         return "const DLTensor*"
-    return f"const {TYPES[p.type].c}*" if p.optional else TYPES[p.type].c
+    return f"const {TYPES[p.type].c}*" if p.is_optional_real else TYPES[p.type].c
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _entries(op: Operator) -> Iterator[Entry]:
 def _setter(op: Operator, p: Parameter) -> str:
     if isinstance(p, Tensor):
         return f'opyard::borrow("{p.name}", {p.name}, op.{p.name});'
-    if p.optional:
+    if p.is_optional_real:
         return f"if ({p.name}) op.{p.name} = {{true, *{p.name}}};"
     if TYPES[p.type].kind == "choice":
         place = op.parameters.index(p)

@@ -22,7 +22,7 @@ def _default(op: Operator, attribute: Attribute) -> str:
 def _field(op: Operator, p: Parameter) -> str:
     if isinstance(p, Tensor):
         return f"Tensor {p.name};"
-    if p.optional:
+    if p.is_optional_real:
         return f"OptionalReal {p.name};"
     kind = {"enum": p.enum, "format": "Format", "layout": "Layout"}.get(p.type, TYPES[p.type].c)
     if p.has_default:
@@ -39,7 +39,7 @@ def _formats_used(op: Operator) -> list[str]:
 
 def _header(op: Operator) -> str:
     enums = (
-        f"enum class {a.enum} : int32_t {{ {', '.join(a.choices)} }};"
+        f"enum class {a.enum} : int32_t {{ {', '.join(a.members)} }};"
         for a in op.attributes
         if a.choices
     )
@@ -89,7 +89,7 @@ def _later_arguments(op: Operator) -> list[str]:
     for p in op.parameters:
         if p.since == 1:
             continue
-        if isinstance(p, Attribute) and not p.optional:
+        if isinstance(p, Attribute) and not p.is_optional_real:
             is_set = f"op.{p.name} != {_default(op, p)}"
         else:
             is_set = f"op.{p.name}.present"

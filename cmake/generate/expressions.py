@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from math import isfinite
 
-from .arguments import SINGLE_DTYPES, Attribute
+from .arguments import ABSENT_CHOICE, SINGLE_DTYPES, Attribute
 from .documents import ConfigureError
 from .operators import Operator
 from .text import c_string
@@ -27,6 +27,7 @@ FUNCTIONS = {
     "scales_dtype": ("scales_dtype", 2),
     **{name: (name, 1) for name in ("bits_of", "group_multiple", "has_half_scales", "has_zero")},
     **{name: (name, 1) for name in ("has_minimum", "has_subscale", "has_subminimum")},
+    "has_fp8_codes": ("has_fp8_codes", 1),
 }
 
 
@@ -75,8 +76,8 @@ class Scope:
     def _is(self, name: str, *types: str) -> bool:
         return name in self.attributes and self.attributes[name].type in types
 
-    def _is_optional(self, name: str) -> bool:
-        return name in self.attributes and self.attributes[name].optional
+    def _is_optional_real(self, name: str) -> bool:
+        return name in self.attributes and self.attributes[name].is_optional_real
 
     def numbers_in(self, node: ast.expr) -> list[ast.expr]:
         """The values that an error should show."""
@@ -92,7 +93,9 @@ class Scope:
         return list(found.values())
 
     def choice(self, attribute: Attribute, value: object) -> str:
-        if value not in attribute.choices:
+        if value is None and attribute.optional:
+            value = ABSENT_CHOICE
+        elif value not in attribute.choices:
             raise ConfigureError(f"{value!r} is not one of the choices of {attribute.name}")
         return f"{self._struct}::{attribute.enum}::{value}"
 
@@ -129,7 +132,7 @@ class Scope:
                 return f"int64_t{{{value}}}"
             case ast.Constant(float(value)) if isfinite(value):
                 return repr(value)
-            case ast.Name(name) if self._is_optional(name):
+            case ast.Name(name) if self._is_optional_real(name):
                 return f"op.{name}.value"
             case ast.Name(name) if name in self.sizes or name in self.attributes:
                 return f"op.{name}"
@@ -163,8 +166,13 @@ class Scope:
                 return "(" + f" {OPERATORS[type(operator)]} ".join(map(self.cpp, values)) + ")"
             case ast.Compare(
                 ast.Name(name), [ast.Is() | ast.IsNot() as test], [ast.Constant(None)]
-            ) if name in self.tensors or self._is_optional(name):
+            ) if name in self.tensors or self._is_optional_real(name):
                 return f"(!op.{name}.present)" if isinstance(test, ast.Is) else f"op.{name}.present"
+            case ast.Compare(
+                ast.Name(name), [ast.Is() | ast.IsNot() as test], [ast.Constant(None)]
+            ) if self._is(name, "enum"):
+                sign = "==" if isinstance(test, ast.Is) else "!="
+                return f"(op.{name} {sign} {self.choice(self.attributes[name], None)})"
             case ast.Compare(left, [ast.In()], [ast.Tuple(choices)]) if choices:
                 return "(" + " || ".join(self._infix(left, ast.Eq(), c) for c in choices) + ")"
             case ast.Compare(left, operators, rest):

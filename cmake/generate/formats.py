@@ -24,6 +24,7 @@ class Format:
     group_multiple: int
     header: dict[str, str]
     subheader: list[str]
+    fp8_codes: bool
 
     @property
     def struct(self) -> str:
@@ -58,6 +59,7 @@ class Format:
             "has_minimum": "minimum" in self.header,
             "has_subscale": "subscale" in self.subheader,
             "has_subminimum": "subminimum" in self.subheader,
+            "has_fp8_codes": self.fp8_codes,
         }
 
 
@@ -82,7 +84,8 @@ def load_formats(root: Path) -> dict[str, Format]:
     formats = {}
     for path in sorted(root.glob("ops/formats/*/format.yaml")):
         with within(path):
-            found = load(path, summary=str, bits=int, group_multiple=int, header=dict, subheader=[])
+            required = {"summary": str, "bits": int, "group_multiple": int, "header": dict}
+            found = load(path, **required, subheader=[], fp8_codes=False)
             format = Format(identifier(path.parent.name), **found)
             _check(format)
             formats[format.name] = format

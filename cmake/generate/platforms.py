@@ -3,6 +3,7 @@
 import os
 import shutil
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from .documents import ConfigureError, fields, identifier, load, within
@@ -32,7 +33,7 @@ class Sdk:
 
 @dataclass(frozen=True)
 class Limits:
-    """What slot 0 cannot do, where it is built on a vendor's kernel."""
+    """What slot 0 cannot do."""
 
     requires: dict[str, list[str]]
     contiguous: list[str]
@@ -52,7 +53,7 @@ class Platform:
     devices: list[str]
     sdk: Sdk | None
     kernels: list[str]
-    limits: dict[str, Limits]
+    own_limits: dict[str, Limits]
     provider_only: dict[str, str]
 
     @property
@@ -63,6 +64,17 @@ class Platform:
         """The first of the platform's kernel folders to hold the operator serves it."""
         found = (path for f in self.kernels for path in (self.folder / f).glob(f"{operator}.*"))
         return next((path for path in found if path.suffix in (".cpp", ".cu", ".mlu")), None)
+
+    @property
+    def limits(self) -> dict[str, Limits]:
+        """By operator. A kernel that platforms share has them in `limits.yaml`, beside its folder."""
+        limits = dict(self.own_limits)
+        for name in self.kernels:
+            folder = self.folder / name
+            for operator, shared in _shared_limits(folder.with_name("limits.yaml")).items():
+                if (kernel := self.kernel(operator)) and kernel.parent == folder:
+                    limits[operator] = shared
+        return limits
 
     @property
     def decoders(self) -> Path | None:
@@ -80,6 +92,14 @@ def _limits(operator: str, document: object) -> Limits:
         if not all(isinstance(rules, list) for rules in found["requires"].values()):
             raise ConfigureError("requires: expected a list of rules for each argument")
         return Limits(**found)
+
+
+@cache
+def _shared_limits(path: Path) -> dict[str, Limits]:
+    if not path.exists():
+        return {}
+    with within(path):
+        return {op: _limits(op, each) for op, each in load(path, limits=dict)["limits"].items()}
 
 
 def load_platforms(root: Path) -> list[Platform]:
@@ -101,9 +121,10 @@ def load_platforms(root: Path) -> list[Platform]:
             )
             keys = {"file": str, "variable": str, "prefix": str, "on_path": False}
             found["sdk"] = Sdk(**fields(found["sdk"], **keys)) if found["sdk"] else None
-            found["limits"] = {op: _limits(op, each) for op, each in found["limits"].items()}
+            limits = found.pop("limits")
+            found["own_limits"] = {op: _limits(op, each) for op, each in limits.items()}
             platform = Platform(identifier(path.parent.name), path.parent, **found)
-            for operator in platform.limits:
+            for operator in platform.own_limits:
                 if not platform.kernel(identifier(operator)):
                     raise ConfigureError(f"limits: there is no kernel for {operator}")
             platforms.append(platform)

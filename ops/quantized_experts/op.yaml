@@ -9,6 +9,8 @@ meaning: |
   `gate_up` and its bias are all the gate's and then all the up's. Each bias is added to its
   projection's result, so the routing weight scales `down_bias` too.
 
+  `activations` rounds the input of each projection, as in [quantized_linear](#quantized_linear).
+
   `gate_up`, `down` and their layouts come from `pack_weights`, and may differ in format. Sums are
   float32. The activation between the two projections is rounded to the input's dtype. NVIDIA also
   rounds each route's result in bfloat16 and, on Hopper with many routes an expert, each weight. On
@@ -62,5 +64,12 @@ attributes:
   hidden_act: {type: enum, choices: [silu, gelu, gelu_tanh, swigluoai], default: silu}
   swiglu_alpha: {type: float, default: 1.702, rules: [0 <= swiglu_alpha <= 1e38]}
   swiglu_limit: {type: float, default: 7.0, rules: [0 <= swiglu_limit <= 1e38]}
+  activations:
+    type: enum
+    choices: [int8, fp8]
+    optional: true
+    rules:
+      - activations != 'int8' or not (has_fp8_codes(gate_up_layout.format) or has_fp8_codes(down_layout.format)): int8 does not suit fp8 weights
+      - activations != 'fp8' or (has_fp8_codes(gate_up_layout.format) and has_fp8_codes(down_layout.format)): fp8 needs fp8 weights
 outputs:
   out: {dtype: input, shape: "M, H", strided: true, in_place_of: input}

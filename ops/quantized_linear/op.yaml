@@ -3,6 +3,11 @@ meaning: |
   `out = input @ W.T + bias`, summed in float32 and rounded once. With many rows, NVIDIA's Hopper
   first rounds each weight to the input's dtype.
 
+  `activations` rounds the input first, which is faster. Each row is cut into blocks of channels,
+  in the order that the weights were packed in, and a block's largest magnitude sets its float32
+  scale. `"int8"` has blocks of 32 and codes from -127 to 127, for any format but fp8. `"fp8"` has
+  blocks of 128 and E4M3 codes, for fp8 weights. A block that is not finite becomes NaN.
+
   `packed` and `layout` come from `pack_weights`, with one expert. `out` must have as many columns
   as the weights had rows. On the CPU, a row's result does not depend on the rest of its batch.
 needs: [pack_weights]
@@ -27,6 +32,13 @@ attributes:
     rules:
       - not layout.gated: the weights were packed as gated
       - layout.reordered == (order is not None): give `order` if and only if the weights were packed with one
+  activations:
+    type: enum
+    choices: [int8, fp8]
+    optional: true
+    rules:
+      - activations != 'int8' or not has_fp8_codes(layout.format): int8 does not suit fp8 weights
+      - activations != 'fp8' or has_fp8_codes(layout.format): fp8 needs fp8 weights
 outputs:
   out:
     dtype: input

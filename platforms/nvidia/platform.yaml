@@ -9,3 +9,7 @@ provider_only:
   awq_marlin_repack: vLLM
   gptq_marlin_repack: vLLM
   moe_wna16_marlin_gemm: vLLM
+limits:
+  quantized_linear: &activations
+    requires: {activations: [activations is None]}
+  quantized_experts: *activations

@@ -46,7 +46,7 @@ def generate(tmp_path):
         ("{type: float", "{since: 3, default: 0.5, type: float", "since: the revisions must"),
         ("{type: float", "{type: enum", "eps: an enum needs choices"),
         ("{type: float", "{choices: [a, 'b c'], type: enum", "eps: 'b c' is not a valid name"),
-        ("{type: float", "{optional: true, type: int", "eps: only a float can be optional"),
+        ("{type: float", "{optional: true, type: int", "eps: only a float or an enum can be"),
         ("0 <= eps <= 1e38", "input.stride(9) > 0", "eps: '9' is not the number of an axis"),
         ("batch: rows", "batch: T", "batch: 'T' is not a size"),
         ("inputs:", "inputs: [", "while parsing"),

@@ -166,7 +166,7 @@ def test_the_largest_workspace_is_that_of_some_batch(operator, device, seeds):
         return query(operator, **on(device, arguments))
 
     def attempt(seed):
-        draw = Draw(operator, seed)
+        draw = Draw(operator, seed, target.limits)
         with naming(draw):
             sizes = [ask(opyard.workspace_size, draw, size) for size in range(LARGEST_BATCH + 1)]
             if sizes[-1] is not None:

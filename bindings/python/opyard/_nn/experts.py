@@ -9,6 +9,7 @@ from torch.compiler import is_compiling
 from .._operators import quantized_experts
 from .._runtime.errors import ArgumentError, speaking_as
 from ..torch_ops import _OPS
+from .activations import check_activations
 from .packed import Packed, explain_refusal
 from .plain import Weights
 from .quantize import activations_dtype, choose_format, quantize_checked
@@ -29,13 +30,14 @@ class Experts(torch.nn.Module):
     An order is `[E, K]`, for GPTQ's `desc_act`: the stable argsort of each expert's `g_idx`.
     `bit` means the format int4 or int8, unless `format` names one, or one for each projection.
     Then a projection may map the names of its format's tensors to them, and `dtype` is that of the
-    activations. The biases and `hidden_act` are those of `quantized_experts`.
+    activations. The biases, `hidden_act` and `activations` are those of `quantized_experts`.
     """
 
     __module__ = "opyard._experts"  # the name that pickles keep
 
     hidden_act: Any = "silu"
     swiglu_alpha, swiglu_limit = 1.702, 7.0
+    activations: Any = None
 
     def __init__(
         self,
@@ -53,6 +55,7 @@ class Experts(torch.nn.Module):
         hidden_act: str = hidden_act,
         swiglu_alpha: float = swiglu_alpha,
         swiglu_limit: float = swiglu_limit,
+        activations: str | None = None,
     ) -> None:
         super().__init__()
         if hidden_act not in HIDDEN_ACTS:
@@ -66,6 +69,8 @@ class Experts(torch.nn.Module):
         extras = {"order": down_order, "bias": down_bias}
         second = Packed("Experts: down", down, bit, formats[1], False, slot, dtype, **extras)
         self.gate_up, self.down = first, second
+        check_activations("Experts", activations, first.format, second.format)
+        self.activations = activations
         needed = (
             [first.experts, first.in_features, first.out_features // 2],
             first.dtype,
@@ -142,6 +147,7 @@ class Experts(torch.nn.Module):
                 hidden_act=self.hidden_act,
                 swiglu_alpha=self.swiglu_alpha,
                 swiglu_limit=self.swiglu_limit,
+                activations=self.activations,
                 gate_up_layout=gate_up.layout,
                 down_layout=down.layout,
                 slot=gate_up.slot,

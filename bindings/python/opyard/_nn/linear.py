@@ -9,6 +9,7 @@ from torch.compiler import is_compiling
 from .._operators import quantized_linear
 from .._runtime.errors import ArgumentError, speaking_as
 from ..torch_ops import _OPS
+from .activations import check_activations
 from .packed import Packed, aligned, explain_refusal
 from .plain import Weights
 from .quantize import activations_dtype, choose_format, quantize_checked
@@ -20,12 +21,14 @@ class Linear(Packed):
     `weights` is `(qweight, scales, qzeros or None)`: one expert of the moe_wna16 layout, without
     the first axis. `order` is `[K]`, for GPTQ's `desc_act`: the stable argsort of `g_idx`.
     `bit` means the format int4 or int8, unless `format` names one. Then `weights` may map the names
-    of that format's tensors to them, and `dtype` is that of the activations.
+    of that format's tensors to them, and `dtype` is that of the activations. `activations` rounds
+    them, as in `quantized_linear`.
     """
 
     __module__ = "opyard._linear"  # the name that pickles keep
 
     stacked = False
+    activations: Any = None
 
     def __init__(
         self,
@@ -37,8 +40,11 @@ class Linear(Packed):
         order: Tensor | None = None,
         format: str | None = None,
         dtype: torch.dtype | None = None,
+        activations: str | None = None,
     ) -> None:
         super().__init__("Linear", weights, bit, format, False, slot, dtype, order=order, bias=bias)
+        check_activations("Linear", activations, self.format)
+        self.activations = activations
 
     @classmethod
     def quantize(
@@ -51,12 +57,13 @@ class Linear(Packed):
         dtype: torch.dtype | None = None,
         slot: int | None = None,
         format: str | None = None,
+        activations: str | None = None,
     ) -> "Linear":
         """Round `[N, K]` weights as `Experts.quantize` does."""
         with speaking_as("Linear.quantize"):
             format, dtype = choose_format(bit, format), activations_dtype(weight, dtype)
             weights = quantize_checked("weight", weight, 2, format, group_size, dtype)
-        return cls(weights, bias, bit, slot=slot, format=format, dtype=dtype)
+        return cls(weights, bias, bit, slot=slot, format=format, dtype=dtype, activations=activations)
 
     def forward(self, x: Tensor, *, out: Tensor | None = None) -> Tensor:
         """`[..., N]` from `x [..., K]`."""
@@ -80,6 +87,7 @@ class Linear(Packed):
                 order=held["order"],
                 bias=held["bias"],
                 layout=self.layout,
+                activations=self.activations,
                 slot=self.slot,
             )
         except ArgumentError as error:

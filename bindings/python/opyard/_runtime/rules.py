@@ -38,6 +38,10 @@ def has_subminimum(format: str) -> bool:
     return bool(FORMAT_TRAITS[format]["has_subminimum"])
 
 
+def has_fp8_codes(format: str) -> bool:
+    return bool(FORMAT_TRAITS[format]["has_fp8_codes"])
+
+
 def has_half_scales(format: str) -> bool:
     return bool(FORMAT_TRAITS[format]["has_half_scales"])
 

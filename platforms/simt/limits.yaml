@@ -1,0 +1,4 @@
+limits:
+  quantized_linear: &activations
+    requires: {activations: [activations is None]}
+  quantized_experts: *activations
