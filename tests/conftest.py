@@ -18,7 +18,7 @@ from opyard._nn.devices import resolve
 
 from .harness import forget_the_case
 from .stand_ins.plugin import plug_in
-from .targets import EMULATED, LEVELS, PLATFORMS, Target
+from .targets import EMULATED, INT8_LEVELS, LEVELS, PLATFORMS, Target
 
 SEEDS_IN_A_TEST = 12  # its draws and their references stay in memory for all its targets
 
@@ -72,11 +72,14 @@ def pytest_generate_tests(metafunc):
     operators = [own] if own else mark.args if mark else opyard.operators()
 
     def targets(platform, device):
+        levels = LEVELS.get(platform, [""])
+        if getattr(metafunc.module, "EVERY_LEVEL", False):
+            levels = levels + INT8_LEVELS.get(platform, [])
         for operator in operators:
             for slot in opyard.slots(operator, platform):
                 if metafunc.config.option.slot not in (None, slot):
                     continue
-                for level in LEVELS.get(platform, [""]) if slot == 0 else [""]:
+                for level in levels if slot == 0 else [""]:
                     parts = platform, str(slot), level, "" if own else operator
                     target = Target(operator, platform, device, slot, level)
                     yield pytest.param(target, id="-".join(filter(None, parts)))

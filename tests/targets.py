@@ -3,6 +3,7 @@
 import os
 from functools import cache
 from pathlib import Path
+from platform import machine
 from typing import NamedTuple
 
 import pytest
@@ -18,6 +19,10 @@ from opyard._runtime import build, resolver
 ROOT = Path(__file__).parents[1]
 OLD_DRIVER = "cudaErrorUnsupportedPtxVersion"
 LEVELS = {"cpu": ["portable", "avx2", "avx512", "avx512_bf16"], "nvidia": ["sm_80", "sm_90"]}
+# These differ from the levels above only for int8 activations.
+INT8_LEVELS = {"cpu": ["avx_vnni", "avx512_vnni"]}
+if machine() == "aarch64":
+    LEVELS["cpu"], INT8_LEVELS["cpu"] = ["portable"], ["dotprod", "i8mm"]
 SPECS = load_operators(ROOT)
 PLATFORMS = {platform.name: platform for platform in load_platforms(ROOT)}
 EMULATED = os.environ.get("STAND_IN_DEVICES")  # the platform that every tensor then belongs to

@@ -1,5 +1,5 @@
 find_package(OpenMP REQUIRED)
-add_library(opyard_cpu MODULE runtime.cpp)
+add_library(opyard_cpu MODULE runtime.cpp team.cpp)
 target_link_libraries(opyard_cpu PRIVATE opyard_internal OpenMP::OpenMP_CXX)
 
 set(sources ${OPYARD_cpu_KERNELS} "${OPYARD_GENERATED}/cpu_kernels.cpp")
@@ -7,27 +7,41 @@ if(OPYARD_cpu_KERNELS MATCHES "/(quantized_experts|quantized_linear|moe_wna16_ge
   list(APPEND sources gemm/tiles.cpp)
   opyard_add_for_each_format(sources cpu gemm/slab.cpp)
 endif()
+set(int8 gemm/no_int8.cpp)
+if(OPYARD_cpu_KERNELS MATCHES "/(quantized_experts|quantized_linear)\\.")
+  set(int8 gemm/int8.cpp)
+endif()
 if(OPYARD_cpu_KERNELS MATCHES "/(paged_attention|varlen_attention|mla_decode)\\.")
   list(APPEND sources attention/attention.cpp)
 endif()
 
-# The kernels are compiled once for each level, into a namespace of its name. Lower levels must come
-# first: of an inline function that several levels share, the linker keeps the first copy.
+# Compiles SOURCES with FLAGS, into a namespace of the level's name. Lower levels must come first:
+# of an inline function that several levels share, the linker keeps the first copy.
 function(add_level level)
-  add_library(opyard_cpu_${level} OBJECT ${sources})
+  cmake_parse_arguments(PARSE_ARGV 1 "" "" "" "SOURCES;FLAGS")
+  add_library(opyard_cpu_${level} OBJECT ${_SOURCES})
   target_link_libraries(opyard_cpu_${level} PRIVATE opyard_internal OpenMP::OpenMP_CXX)
   target_compile_definitions(opyard_cpu_${level} PRIVATE OPYARD_TARGET=${level})
   # Kernels ask for fused multiply-adds by name, so that their results do not depend on inlining.
-  target_compile_options(opyard_cpu_${level} PRIVATE -ffp-contract=off ${ARGN})
-  target_precompile_headers(opyard_cpu_${level} PRIVATE simd.h)
+  target_compile_options(opyard_cpu_${level} PRIVATE -ffp-contract=off ${_FLAGS})
+  list(LENGTH _SOURCES count)
+  if(count GREATER 2)
+    target_precompile_headers(opyard_cpu_${level} PRIVATE simd.h)
+  endif()
   target_link_libraries(opyard_cpu PRIVATE opyard_cpu_${level})
 endfunction()
 
-add_level(portable)
+# runtime.cpp says which kernels and which int8 loops each level runs.
+add_level(portable SOURCES ${sources} ${int8})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-  add_level(avx2 ${avx2})
-  add_level(avx512 ${avx512})
-  add_level(avx512_bf16 ${avx512} -mavx512bf16)
+  add_level(avx2 SOURCES ${sources} ${int8} FLAGS ${avx2})
+  add_level(avx_vnni SOURCES ${int8} FLAGS ${avx2} -mavxvnni)
+  add_level(avx512 SOURCES ${sources} ${int8} FLAGS ${avx512})
+  add_level(avx512_vnni SOURCES ${int8} FLAGS ${avx512} -mavx512vnni)
+  add_level(avx512_bf16 SOURCES ${sources} FLAGS ${avx512} -mavx512bf16)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_level(dotprod SOURCES ${int8} FLAGS -march=armv8.2-a+dotprod)
+  add_level(i8mm SOURCES ${int8} FLAGS -march=armv8.2-a+dotprod+i8mm)
 endif()

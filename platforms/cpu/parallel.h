@@ -4,6 +4,7 @@
 #include <omp.h>
 
 #include "core/kernel.h"
+#include "platforms/cpu/team.h"
 
 namespace opyard::OPYARD_TARGET {
 
@@ -14,16 +15,14 @@ inline int threads_for(const Context& context, int64_t work) {
   return lesser(omp_get_max_threads(), work / kWorkPerThread);
 }
 
-// Calls `task(0)` to `task(count - 1)`, which must not throw. A thread takes runs of neighbouring
-// tasks, shorter towards the end, so that it streams through memory and none finishes late.
+// Calls `task(0)` to `task(count - 1)`, which must not throw.
 template <class Task>
 void parallel_for(int threads, int64_t count, Task task) {
-  if (threads == 1 || count <= 1) {
-    for (int64_t at = 0; at < count; ++at) task(at);
-    return;
-  }
-#pragma omp parallel for num_threads(threads) schedule(guided)
-  for (int64_t at = 0; at < count; ++at) task(at);
+  const RunTasks run_tasks = [](const void* erased, int64_t first, int64_t end) {
+    for (int64_t at = first; at < end; ++at) (*static_cast<const Task*>(erased))(at);
+  };
+  if (threads == 1 || count <= 1) return run_tasks(&task, 0, count);
+  run_in_parallel(threads, run_tasks, &task, count);
 }
 
 }  // namespace opyard::OPYARD_TARGET

@@ -8,6 +8,8 @@
 
 #ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "core/tensor.h"
@@ -60,6 +62,8 @@ inline Floats multiply_add(Floats a, Floats b, Floats c) {
   return _mm512_fmadd_ps(a, b, c);
 #elif defined(__AVX2__)
   return _mm256_fmadd_ps(a, b, c);
+#elif defined(__aarch64__)
+  return vfmaq_f32(c, a, b);
 #elif defined(__FP_FAST_FMAF)
   for (int lane = 0; lane < kLanes; ++lane) c[lane] = std::fma(a[lane], b[lane], c[lane]);
   return c;
@@ -97,6 +101,9 @@ inline Shorts narrow(Floats x, Float16) { return Shorts(_mm512_maskz_cvtps_ph(-1
 #elif defined(__AVX2__)
 inline Floats widen(Shorts bits, Float16) { return _mm256_cvtph_ps(__m128i(bits)); }
 inline Shorts narrow(Floats x, Float16) { return Shorts(_mm256_cvtps_ph(x, 0)); }
+#elif defined(__aarch64__)
+inline Floats widen(Shorts bits, Float16) { return vcvt_f32_f16(float16x4_t(bits)); }
+inline Shorts narrow(Floats x, Float16) { return Shorts(vcvt_f16_f32(x)); }
 #else
 inline Floats widen(Shorts bits, Float16) {
   const Words all = zero_extend(bits), size = all & 0x7FFF;

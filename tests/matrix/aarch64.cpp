@@ -31,7 +31,7 @@ struct Request {
     } else if constexpr (std::is_same_v<T, const double*>) {
       return arguments[number].offset < 0 ? nullptr : &arguments[number].real;
     } else if constexpr (std::is_same_v<T, const char*>) {
-      return arguments[number].text;
+      return arguments[number].offset < 0 ? nullptr : arguments[number].text;
     } else if constexpr (std::is_same_v<T, int64_t*>) {
       return &layout;
     } else if constexpr (std::is_same_v<T, const opyard_options*>) {

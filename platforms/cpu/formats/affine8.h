@@ -5,11 +5,9 @@
 namespace opyard::OPYARD_TARGET {
 
 template <>
-class VectorDecoder<Affine8> : public PlainDecoder<Affine8> {
+class VectorDecoder<Affine8> : public SignedByteDecoder<Affine8> {
  public:
-  using PlainDecoder::PlainDecoder;
-
-  Floats value(Codes codes) const { return signed_byte(codes); }
+  using SignedByteDecoder::SignedByteDecoder;
 
   template <class T>
   static Floats scale(Headers<Affine8> headers, int column) {

@@ -8,11 +8,14 @@ template <>
 class VectorDecoder<Int4> {
  public:
   static constexpr bool kDecodesPairs = true;
+  static constexpr int kLargestByte = 15;
 
   VectorDecoder(Headers<Int4> headers, int column)
       : zeros_(load_bytes(headers.group->zero + column)) {}
 
   Floats value(Codes codes) const { return code_minus_zero<4>(codes, zeros_); }
+  Words bytes(Codes codes) const { return codes.nibbles(); }
+  Floats zero() const { return to_floats(Ints(zeros_)); }
 
   template <class T>
   static Floats scale(Headers<Int4> headers, int column) {

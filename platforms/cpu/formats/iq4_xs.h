@@ -8,11 +8,19 @@ namespace opyard::OPYARD_TARGET {
 template <>
 class VectorDecoder<Iq4_xs> : public PlainDecoder<Iq4_xs> {
  public:
+  static constexpr int kLargestByte = 255;
+
   using PlainDecoder::PlainDecoder;
 
   Floats value(Codes codes) const {
     return look_up<iq4_levels(0), iq4_levels(1), iq4_levels(2), iq4_levels(3)>(codes);
   }
+  Words bytes(Codes codes) const {
+    const Words places = codes.nibbles();
+    return look_up_bytes<iq4_levels(0), iq4_levels(1), iq4_levels(2), iq4_levels(3)>(places) ^
+           kSignsOfBytes;
+  }
+  Floats zero() const { return splat(128); }
 
   template <class T>
   static Floats scale(Headers<Iq4_xs> headers, int column) {

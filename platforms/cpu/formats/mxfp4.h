@@ -4,13 +4,11 @@
 
 namespace opyard::OPYARD_TARGET {
 
-// The values are doubled, and the scales halved.
+// The scales are halved, since the values are doubled.
 template <>
-class VectorDecoder<Mxfp4> : public PlainDecoder<Mxfp4> {
+class VectorDecoder<Mxfp4> : public TwiceE2m1Decoder<Mxfp4> {
  public:
-  using PlainDecoder::PlainDecoder;
-
-  Floats value(Codes codes) const { return twice_e2m1(codes); }
+  using TwiceE2m1Decoder::TwiceE2m1Decoder;
 
   template <class T>
   static Floats scale(Headers<Mxfp4> headers, int column) {

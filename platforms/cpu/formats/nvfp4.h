@@ -4,13 +4,11 @@
 
 namespace opyard::OPYARD_TARGET {
 
-// The values are doubled, and the scales halved.
+// The scales are halved, since the values are doubled.
 template <>
-class VectorDecoder<Nvfp4> : public PlainDecoder<Nvfp4> {
+class VectorDecoder<Nvfp4> : public TwiceE2m1Decoder<Nvfp4> {
  public:
-  using PlainDecoder::PlainDecoder;
-
-  Floats value(Codes codes) const { return twice_e2m1(codes); }
+  using TwiceE2m1Decoder::TwiceE2m1Decoder;
 
   template <class T>
   static Floats scale(Headers<Nvfp4> headers, int column) {

@@ -5,11 +5,9 @@
 namespace opyard::OPYARD_TARGET {
 
 template <>
-class VectorDecoder<Q4_0> : public PlainDecoder<Q4_0> {
+class VectorDecoder<Q4_0> : public NibbleDecoder<Q4_0, 8> {
  public:
-  using PlainDecoder::PlainDecoder;
-
-  Floats value(Codes codes) const { return code_minus_zero<4>(codes, Words{} + 8); }
+  using NibbleDecoder::NibbleDecoder;
 
   template <class T>
   static Floats scale(Headers<Q4_0> headers, int column) {

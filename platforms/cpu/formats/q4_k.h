@@ -5,11 +5,9 @@
 namespace opyard::OPYARD_TARGET {
 
 template <>
-class VectorDecoder<Q4_k> : public PlainDecoder<Q4_k> {
+class VectorDecoder<Q4_k> : public NibbleDecoder<Q4_k, 0> {
  public:
-  using PlainDecoder::PlainDecoder;
-
-  Floats value(Codes codes) const { return code_minus_zero<4>(codes, Words{}); }
+  using NibbleDecoder::NibbleDecoder;
 
   template <class T>
   static Floats scale(Headers<Q4_k> headers, int column) {

@@ -10,6 +10,7 @@ class VectorDecoder<Q5_k> : public WideDecoder<Q5_k> {
   using WideDecoder::WideDecoder;
 
   Floats value(Codes codes) const { return to_floats(whole_codes(codes)); }
+  Floats zero() const { return splat(0); }
 
   template <class T>
   static Floats scale(Headers<Q5_k> headers, int column) {

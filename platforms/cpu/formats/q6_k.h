@@ -10,6 +10,7 @@ class VectorDecoder<Q6_k> : public WideDecoder<Q6_k> {
   using WideDecoder::WideDecoder;
 
   Floats value(Codes codes) const { return to_floats(whole_codes(codes) - 32); }
+  Floats zero() const { return splat(32); }
 
   template <class T>
   static Floats scale(Headers<Q6_k> headers, int column) {

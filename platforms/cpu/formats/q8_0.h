@@ -5,11 +5,9 @@
 namespace opyard::OPYARD_TARGET {
 
 template <>
-class VectorDecoder<Q8_0> : public PlainDecoder<Q8_0> {
+class VectorDecoder<Q8_0> : public SignedByteDecoder<Q8_0> {
  public:
-  using PlainDecoder::PlainDecoder;
-
-  Floats value(Codes codes) const { return signed_byte(codes); }
+  using SignedByteDecoder::SignedByteDecoder;
 
   template <class T>
   static Floats scale(Headers<Q8_0> headers, int column) {

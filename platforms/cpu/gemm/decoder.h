@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/common/panels.h"
+#include "platforms/cpu/gemm/packing.h"
 #include "platforms/cpu/simd.h"
 
 namespace opyard::OPYARD_TARGET {
@@ -15,6 +16,12 @@ namespace opyard::OPYARD_TARGET {
 //   static minimum<T>(headers, column)  if the format has one
 //   kDecodesPairs                       whether it has `pair(words, step)`, a quicker way for the
 //                                       bfloat16 engine to get two values: see engines.h
+//
+// For int8 activations, every format but fp8 also gives its values as `byte - zero`:
+//
+//   bytes(codes)                        unsigned bytes for `field`, 0 or 1, of each byte of a word
+//   zero()                              the byte whose value is 0
+//   kLargestByte                        the smaller it is, the faster AVX2 multiplies
 template <class Format>
 class VectorDecoder;
 
@@ -28,7 +35,13 @@ struct Codes {
   Words at_top() const {
     return words << (32 - kBits * (field + 1));
   }
+
+  // The code of 4 bits that is `field` of each byte.
+  Words nibbles() const { return (words >> (4 * field)) & 0x0F0F0F0F; }
 };
+
+// Flipping these adds 128 to signed bytes, or takes it from unsigned ones.
+constexpr uint32_t kSignsOfBytes = 0x80808080;
 
 // The base of a decoder that needs only the codes for its values.
 template <class Format>
@@ -43,17 +56,25 @@ template <class Format>
 class WideDecoder {
  public:
   static constexpr bool kDecodesPairs = false;
+  static constexpr int kLargestByte = (16 << Format::kHighBits) - 1;
 
   WideDecoder(Headers<Format> headers, int column)
       : high_bits_(read<Words>(headers.subgroup->high_bits + column)) {}
 
   Ints whole_codes(Codes codes) const {
-    constexpr uint32_t kHighMask = (1 << Format::kHighBits) - 1;
-    const Words high = high_bits_ >> ((8 * codes.piece + codes.field) * Format::kHighBits);
+    const Words high = high_bits_ >> CpuPacking<Format>::high_place(8 * codes.piece + codes.field);
     return Ints((high & kHighMask) << 4 | codes.at_top<4>() >> 28);
   }
 
+  Words bytes(Codes codes) const {
+    const int place = CpuPacking<Format>::high_place(8 * codes.piece + codes.field);
+    const Words high = place < 4 ? high_bits_ << (4 - place) : high_bits_ >> (place - 4);
+    return (high & kHighMask * 0x10101010) | codes.nibbles();
+  }
+
  private:
+  static constexpr uint32_t kHighMask = (1 << Format::kHighBits) - 1;
+
   Words high_bits_;
 };
 
@@ -71,20 +92,40 @@ Floats code_minus_zero(Codes codes, Words zeros) {
   return Floats(kept | exponent) - Floats((zeros << bit) | exponent);
 }
 
-inline Floats signed_byte(Codes codes) { return to_floats(Ints(codes.at_top<8>()) >> 24); }
+// Each byte of `places`, which is below 16, picks a byte from a table that has four in a word.
+template <uint32_t kFirst, uint32_t kSecond, uint32_t kThird, uint32_t kFourth>
+Words look_up_bytes(Words places) {
+  using Table = uint32_t __attribute__((vector_size(16)));
+  static constexpr Table kTable = {kFirst, kSecond, kThird, kFourth};
+#if defined(__AVX512F__)
+  const __m512i table = _mm512_maskz_broadcast_i32x4(-1, __m128i(kTable));
+  return Words(_mm512_shuffle_epi8(table, __m512i(places)));
+#elif defined(__AVX2__)
+  return Words(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(__m128i(kTable)), __m256i(places)));
+#elif defined(__aarch64__)
+  return Words(vqtbl1q_u8(uint8x16_t(kTable), uint8x16_t(places)));
+#else
+  using AllBytes = uint8_t __attribute__((vector_size(4 * kLanes)));
+  AllBytes bytes = AllBytes(places);
+#pragma GCC unroll 1
+  for (int at = 0; at < 4 * kLanes; ++at) {
+    bytes[at] = reinterpret_cast<const uint8_t*>(&kTable)[bytes[at]];
+  }
+  return Words(bytes);
+#endif
+}
 
 // The signed byte that each 4-bit code picks from a table of 16, which has four in a word.
 template <uint32_t kFirst, uint32_t kSecond, uint32_t kThird, uint32_t kFourth>
 Floats look_up(Codes codes) {
   using Table = uint32_t __attribute__((vector_size(16)));
-  constexpr Table kTable = {kFirst, kSecond, kThird, kFourth};
+  [[maybe_unused]] constexpr Table kTable = {kFirst, kSecond, kThird, kFourth};
 #if defined(__AVX512F__)
   const Floats table = to_floats(Ints(_mm512_maskz_cvtepi8_epi32(-1, __m128i(kTable))));
   return _mm512_maskz_permutexvar_ps(-1, __m512i(codes.words >> (4 * codes.field)), table);
-#elif defined(__AVX2__)
+#elif defined(__AVX2__) || defined(__aarch64__)
   // Only the top byte of each word counts.
-  const __m256i table = _mm256_broadcastsi128_si256(__m128i(kTable));
-  const Words found = Words(_mm256_shuffle_epi8(table, __m256i(codes.at_top<4>() >> 4)));
+  const Words found = look_up_bytes<kFirst, kSecond, kThird, kFourth>(codes.at_top<4>() >> 4);
   return to_floats(Ints(found) >> 24);
 #else
   static constexpr Table kInMemory = kTable;
@@ -97,10 +138,46 @@ Floats look_up(Codes codes) {
 #endif
 }
 
-// Twice the E2M1 floats, which are integers: 0, 1, 2, 3, 4, 6, 8, 12, and their negatives.
-inline Floats twice_e2m1(Codes codes) {
-  return look_up<0x03020100, 0x0C080604, 0xFDFEFF00, 0xF4F8FAFC>(codes);
-}
+// The base of a decoder for E2M1 floats. Its values are twice those, which makes them integers:
+// 0, 1, 2, 3, 4, 6, 8, 12, and their negatives.
+template <class Format>
+struct TwiceE2m1Decoder : PlainDecoder<Format> {
+  static constexpr int kLargestByte = 24;
+
+  using PlainDecoder<Format>::PlainDecoder;
+
+  Floats value(Codes codes) const {
+    return look_up<0x03020100, 0x0C080604, 0xFDFEFF00, 0xF4F8FAFC>(codes);
+  }
+  Words bytes(Codes codes) const {
+    return look_up_bytes<0x0F0E0D0C, 0x18141210, 0x090A0B0C, 0x00040608>(codes.nibbles());
+  }
+  Floats zero() const { return splat(12); }
+};
+
+// The base of a decoder whose codes are signed bytes.
+template <class Format>
+struct SignedByteDecoder : PlainDecoder<Format> {
+  static constexpr int kLargestByte = 255;
+
+  using PlainDecoder<Format>::PlainDecoder;
+
+  Floats value(Codes codes) const { return to_floats(Ints(codes.at_top<8>()) >> 24); }
+  Words bytes(Codes codes) const { return codes.words ^ kSignsOfBytes; }
+  Floats zero() const { return splat(128); }
+};
+
+// The base of a decoder whose values are its codes of 4 bits, less kZero.
+template <class Format, uint32_t kZero>
+struct NibbleDecoder : PlainDecoder<Format> {
+  static constexpr int kLargestByte = 15;
+
+  using PlainDecoder<Format>::PlainDecoder;
+
+  Floats value(Codes codes) const { return code_minus_zero<4>(codes, Words{} + kZero); }
+  Words bytes(Codes codes) const { return codes.nibbles(); }
+  Floats zero() const { return splat(kZero); }
+};
 
 // The E4M3 floats in the top byte of each word. It avoids float32's subnormals, which are slow.
 inline Floats e4m3_at_top(Words top) {

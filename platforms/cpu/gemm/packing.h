@@ -15,7 +15,13 @@ struct CpuPacking {
   static constexpr bool kSplitsParity = false, kShuffles = false;
 
   static int place(int channel) { return channel; }
-  static int high_place(int channel) { return channel * Format::kHighBits; }
+
+  // High bits lie in the same byte of their word as the code's low bits do in theirs, so that one
+  // shift and one mask join four codes.
+  static constexpr int high_place(int channel) {
+    const int piece = channel / 8, byte = channel % 8 / 2, nibble = channel % 2;
+    return 8 * byte + (2 * piece + nibble) * Format::kHighBits;
+  }
 };
 
 template <class Format>

@@ -117,8 +117,10 @@ void accumulate(const Slab<Format>& slab, const T* const* rows, int count, int64
 
 template <class Format, class T>
 void multiply_panel(const Panels& weights, int64_t expert, int64_t panel, int64_t group_size,
-                    const T* const* rows, int count, Sums* sums) {
+                    const void* const* erased_rows, int count, Sums* sums) {
   using Record = CpuRecord<Format>;
+  const T* rows[kMaxRows];
+  for (int r = 0; r < count; ++r) rows[r] = static_cast<const T*>(erased_rows[r]);
   memset(sums, 0, count * sizeof(Sums));
   const int depth = depth_for<Format>(group_size);
   for (int64_t group = 0; group < weights.groups; ++group) {
@@ -131,10 +133,10 @@ void multiply_panel(const Panels& weights, int64_t expert, int64_t panel, int64_
   }
 }
 
-template void multiply_panel<OPYARD_FORMAT>(const Panels&, int64_t, int64_t, int64_t,
-                                            const Float16* const*, int, Sums*);
-template void multiply_panel<OPYARD_FORMAT>(const Panels&, int64_t, int64_t, int64_t,
-                                            const BFloat16* const*, int, Sums*);
+template void multiply_panel<OPYARD_FORMAT, Float16>(const Panels&, int64_t, int64_t, int64_t,
+                                                     const void* const*, int, Sums*);
+template void multiply_panel<OPYARD_FORMAT, BFloat16>(const Panels&, int64_t, int64_t, int64_t,
+                                                      const void* const*, int, Sums*);
 template void accumulate(const Slab<OPYARD_FORMAT>&, const Float16* const*, int, int64_t, Sums*);
 template void accumulate(const Slab<OPYARD_FORMAT>&, const BFloat16* const*, int, int64_t, Sums*);
 

@@ -4,12 +4,12 @@
 #include <cstring>
 
 #include "generated/decoders/cpu.h"
+#include "platforms/cpu/gemm/multiplier.h"
 #include "platforms/cpu/gemm/packing.h"
 
 namespace opyard::OPYARD_TARGET {
 
 constexpr int kMaxDepth = 128;  // input channels in a slab, so that it stays in L1 when decoded
-constexpr int kMaxRows = 96;    // tokens that are multiplied in one pass over a panel
 
 // The most channels that a slab can have, if it is to lie under the same headers.
 template <class Format>
@@ -27,34 +27,22 @@ struct Slab {
   int depth;
 };
 
-using Sums = float[kPanelWidth];
-
 // sums[r] += rows[r][channel : channel + depth] times the slab. T is Float16 or BFloat16.
 // A row's result does not depend on `count` or on its place among the rows.
 template <class Format, class T>
 void accumulate(const Slab<Format>&, const T* const* rows, int count, int64_t channel, Sums* sums);
 
-// sums[r] = rows[r] times a whole panel.
+// The PanelMultiplier for rows of T.
 template <class Format, class T>
 void multiply_panel(const Panels& weights, int64_t expert, int64_t panel, int64_t group_size,
-                    const T* const* rows, int count, Sums* sums);
-
-template <class T>
-using PanelMultiplier = void (*)(const Panels&, int64_t, int64_t, int64_t, const T* const*, int,
-                                 Sums*);
+                    const void* const* rows, int count, Sums* sums);
 
 // The `multiply_panel` of a format. It may throw, so call it before any thread starts.
 template <class T>
-PanelMultiplier<T> panel_multiplier(Format format) {
-  PanelMultiplier<T> found = nullptr;
+PanelMultiplier panel_multiplier(Format format) {
+  PanelMultiplier found = nullptr;
   with_format(CpuFormats{}, format, [&](auto type) { found = multiply_panel<decltype(type), T>; });
   return found;
-}
-
-// Copies a row with its channels in the order that the weights were packed in.
-template <class T>
-void reorder(const T* from, const uint32_t* channels, int64_t width, T* to) {
-  for (int64_t k = 0; k < width; ++k) to[k] = channels[k] < width ? from[channels[k]] : T{};
 }
 
 }  // namespace opyard::OPYARD_TARGET

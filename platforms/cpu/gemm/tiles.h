@@ -6,27 +6,13 @@
 
 #include "platforms/cpu/gemm/engines.h"
 #include "platforms/cpu/gemm/slab.h"
+#include "platforms/cpu/registers.h"
 
 namespace opyard::OPYARD_TARGET {
-
-#if defined(__AVX512F__) || defined(__aarch64__)
-constexpr int kRegisters = 32;
-#else
-constexpr int kRegisters = 16;
-#endif
 
 constexpr int kDirectRows = kRegisters == 32 ? 5 : 2, kDirectVectors = 4;
 // Two vectors keep the buffer within half of a 32 kB L1.
 constexpr int kBufferedRows = kRegisters * 3 / 8, kBufferedVectors = 2;
-
-// Calls `body` with `count`, from 1 to kMost, as a compile-time constant.
-template <int kMost, class Body>
-void with_constant(int count, Body body) {
-  if constexpr (kMost > 1) {
-    if (count < kMost) return with_constant<kMost - 1>(count, body);
-  }
-  body(std::integral_constant<int, kMost>{});
-}
 
 // All of one slab's work except its codes. E is the engine.
 template <class E>

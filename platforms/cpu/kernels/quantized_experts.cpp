@@ -1,13 +1,16 @@
 #include "generated/ops/quantized_experts.h"
 
 #include "platforms/cpu/activations.h"
-#include "platforms/cpu/gemm/slab.h"
+#include "platforms/cpu/gemm/projection.h"
 #include "platforms/cpu/parallel.h"
-#include "platforms/cpu/simd.h"
 #include "platforms/cpu/sorted_routes.h"
 
 namespace opyard::OPYARD_TARGET {
 namespace {
+
+// Up to this many routes, the down projection keeps each route's results, so that every panel of
+// every expert is a task. Past it, that would take too much of the cache.
+constexpr int64_t kMostKeptRoutes = 128;
 
 // Up to kMaxRows neighbours in the sorted list of routes, all of one expert.
 struct Block {
@@ -17,18 +20,25 @@ struct Block {
 struct Scratch {
   const QuantizedExperts& op;
   Workspace& workspace;
+  bool rounds = op.activations == QuantizedExperts::Activations::int8;
+  int64_t down_panels = ceil_div(op.H, kPanelWidth);
+
   int32_t* starts = workspace.take<int32_t>(op.E);
   int32_t* ends = workspace.take<int32_t>(op.E);
   int32_t* sorted = workspace.take<int32_t>(op.routes);
   float* routing_weights = workspace.take<float>(op.routes);
   Block* blocks = workspace.take<Block>(op.E + op.routes / kMaxRows);
-  // These three have a row for each sorted route.
+  // A row for each token, or for each sorted route if the experts have orders of their own.
+  uint8_t* prepared_input =
+      workspace.take<uint8_t>((op.gate_up_order.present ? op.routes : op.M) *
+                              prepared_row_bytes(op.H, op.gate_up_order, rounds));
+  // These two have a row for each sorted route.
   uint16_t* gated = workspace.take<uint16_t>(op.routes * op.I);
-  uint16_t* reordered_input =
-      workspace.take<uint16_t>(op.gate_up_order.present ? op.routes * op.H : 0);
-  uint16_t* reordered_gated =
-      workspace.take<uint16_t>(op.down_order.present ? op.routes * op.I : 0);
-  Sums* totals = workspace.take<Sums>(ceil_div(op.H, kPanelWidth) * op.M);  // [panel][token]
+  uint8_t* prepared_gated =
+      workspace.take<uint8_t>(op.routes * prepared_row_bytes(op.I, op.down_order, rounds));
+  Sums* kept =
+      workspace.take<Sums>(down_panels * lesser(op.routes, kMostKeptRoutes));  // [panel][at]
+  Sums* totals = workspace.take<Sums>(down_panels * op.M);                     // [panel][token]
 };
 
 // A route is known here by `at`, its place in the sorted list.
@@ -36,17 +46,44 @@ template <class T>
 class Layer {
  public:
   Layer(const QuantizedExperts& op, const Scratch& scratch, const Context& context)
-      : op_(op), scratch_(scratch), threads_(threads_for(context, op.H * op.I)) {}
+      : op_(op),
+        scratch_(scratch),
+        context_(context),
+        threads_(threads_for(context, op.H * op.I)),
+        gate_up_(op.gate_up, op.gate_up_layout, op.gate_up_order, scratch.rounds, op.input.dtype),
+        down_(op.down, op.down_layout, op.down_order, scratch.rounds, op.input.dtype) {}
 
   void run() {
     plan();
-    project_gate_up();
-    project_down();
+    prepare_input();
+    const int64_t panels = op_.gate_up_panels;
+    parallel_for(threads_, blocks_ * panels, [&](int64_t task) {
+      project_gate_up(scratch_.blocks[task / panels], task % panels);
+    });
+    if (down_.row_bytes() > 0) {
+      for_routes(op_.I, [&](int32_t expert, int64_t at) {
+        down_.prepare(gated_row(at), expert, prepared_gated(at));
+      });
+    }
+    // Either way a token's routes are added in the order of their experts, so the bits are the
+    // same.
+    if (op_.routes <= kMostKeptRoutes) {
+      project_down_and_keep();
+    } else {
+      project_down_and_add();
+    }
   }
 
  private:
-  T* gated_row(int64_t at) const { return reinterpret_cast<T*>(scratch_.gated) + at * op_.I; }
   int64_t token(int64_t at) const { return scratch_.sorted[at] / int32_t(op_.top_k); }
+  T* gated_row(int64_t at) const { return reinterpret_cast<T*>(scratch_.gated) + at * op_.I; }
+  uint8_t* prepared_gated(int64_t at) const {
+    return scratch_.prepared_gated + at * down_.row_bytes();
+  }
+  uint8_t* prepared_input(int64_t row) const {
+    return scratch_.prepared_input + row * gate_up_.row_bytes();
+  }
+  Sums* totals(int64_t panel) const { return scratch_.totals + panel * op_.M; }
 
   void plan() {
     sort_routes(op_.topk_ids, op_.expert_map, op_.E, /*block=*/1, scratch_.starts, scratch_.ends,
@@ -56,6 +93,7 @@ class Layer {
       for (int32_t first = scratch_.starts[expert]; first < end; first += kMaxRows) {
         scratch_.blocks[blocks_++] = {expert, first, std::min(kMaxRows, end - first)};
       }
+      local_routes_ += end - scratch_.starts[expert];
     }
     with_float_type(op_.topk_weights.dtype, [&](auto type) {
       const auto* given = op_.topk_weights.as<decltype(type)>();
@@ -66,50 +104,35 @@ class Layer {
     });
   }
 
-  void project_gate_up() const {
-    const auto inputs = in_order([&](int64_t at) { return op_.input.row<T>(token(at)); },
-                                 op_.gate_up_order, scratch_.reordered_input);
-    const int64_t panels = op_.gate_up_panels;
-    parallel_for(threads_, blocks_ * panels, [&](int64_t task) {
-      gate_up(scratch_.blocks[task / panels], task % panels, inputs);
+  // Calls `visit(expert, at)`, which touches `width` elements.
+  template <class Visit>
+  void for_routes(int64_t width, Visit visit) const {
+    parallel_for(threads_for(context_, local_routes_ * width), blocks_, [&](int64_t number) {
+      const Block& block = scratch_.blocks[number];
+      for (int64_t at = block.first; at < block.first + block.count; ++at) visit(block.expert, at);
     });
   }
 
-  // A thread owns some panels and meets the experts in rising order, so sums need no locks and come
-  // out the same with any number of threads.
-  void project_down() const {
-    const auto inputs = in_order([&](int64_t at) { return gated_row(at); }, op_.down_order,
-                                 scratch_.reordered_gated);
-    const int64_t panels = ceil_div(op_.H, kPanelWidth), parts = lesser(threads_, panels);
-    parallel_for(threads_, parts, [&](int64_t part) {
-      down(panels * part / parts, panels * (part + 1) / parts, inputs);
-    });
-  }
-
-  // Gives a function like `row_of`, whose rows have their channels in the order that their expert
-  // was packed in.
-  template <class RowOf>
-  auto in_order(RowOf row_of, const Tensor& order, uint16_t* buffer) const {
-    T* const copies = order.present ? reinterpret_cast<T*>(buffer) : nullptr;
-    const int64_t width = order.present ? order.shape[1] : 0;
-    if (order.present) {
-      parallel_for(threads_, blocks_, [&](int64_t number) {
-        const Block& block = scratch_.blocks[number];
-        const uint32_t* channels = order.row<uint32_t>(block.expert);
-        for (int64_t at = block.first; at < block.first + block.count; ++at) {
-          reorder(row_of(at), channels, width, copies + at * width);
-        }
+  void prepare_input() const {
+    if (op_.gate_up_order.present) {
+      for_routes(op_.H, [&](int32_t expert, int64_t at) {
+        gate_up_.prepare(op_.input.row<T>(token(at)), expert, prepared_input(at));
+      });
+    } else if (gate_up_.row_bytes() > 0) {
+      parallel_for(threads_for(context_, op_.M * op_.H), op_.M, [&](int64_t m) {
+        gate_up_.prepare(op_.input.row<T>(m), /*expert=*/0, prepared_input(m));
       });
     }
-    return [=](int64_t at) -> const T* { return copies ? copies + at * width : row_of(at); };
   }
 
-  template <class RowOf>
-  void multiply(PanelMultiplier<T> multiplier, const Tensor& packed, const Layout& layout,
-                const Block& block, int64_t panel, RowOf row_of, Sums* sums) const {
-    const T* rows[kMaxRows];
-    for (int r = 0; r < block.count; ++r) rows[r] = row_of(block.first + r);
-    multiplier(Panels(packed), block.expert, panel, layout.group_size, rows, block.count, sums);
+  const void* gate_up_input(int64_t at) const {
+    if (gate_up_.row_bytes() == 0) return op_.input.row<T>(token(at));
+    return prepared_input(op_.gate_up_order.present ? at : token(at));
+  }
+
+  const void* down_input(int64_t at) const {
+    if (down_.row_bytes() == 0) return gated_row(at);
+    return prepared_gated(at);
   }
 
   // Adds an expert's `count` biases, from `first` on, to each row's sums from `column` on.
@@ -124,10 +147,11 @@ class Layer {
     }
   }
 
-  template <class RowOf>
-  void gate_up(const Block& block, int64_t panel, RowOf row_of) const {
+  void project_gate_up(const Block& block, int64_t panel) const {
+    const void* rows[kMaxRows] = {};
+    for (int r = 0; r < block.count; ++r) rows[r] = gate_up_input(block.first + r);
     alignas(64) Sums sums[kMaxRows];
-    multiply(gate_up_multiplier_, op_.gate_up, op_.gate_up_layout, block, panel, row_of, sums);
+    gate_up_.multiply(block.expert, panel, rows, block.count, sums);
     add_bias(op_.gate_up_bias, block, panel * kGateWidth, kGateWidth, 0, sums);
     add_bias(op_.gate_up_bias, block, op_.I + panel * kGateWidth, kGateWidth, kGateWidth, sums);
     for (int r = 0; r < block.count; ++r) {
@@ -138,41 +162,70 @@ class Layer {
     }
   }
 
-  template <class RowOf>
-  void down(int64_t first_panel, int64_t end_panel, RowOf row_of) const {
-    const auto totals = [&](int64_t panel) { return scratch_.totals + panel * op_.M; };
-    memset(totals(first_panel), 0, (end_panel - first_panel) * op_.M * sizeof(Sums));
-    for (const Block* block = scratch_.blocks; block < scratch_.blocks + blocks_; ++block) {
-      for (int64_t panel = first_panel; panel < end_panel; ++panel) {
-        alignas(64) Sums sums[kMaxRows];
-        multiply(down_multiplier_, op_.down, op_.down_layout, *block, panel, row_of, sums);
-        const int64_t first = panel * kPanelWidth;
-        add_bias(op_.down_bias, *block, first, lesser(kPanelWidth, op_.H - first), 0, sums);
-        for (int r = 0; r < block->count; ++r) {
-          const int32_t route = scratch_.sorted[block->first + r];
-          const Floats routing_weight = splat(scratch_.routing_weights[route]);
-          float* total = totals(panel)[token(block->first + r)];
-          for (int i = 0; i < kPanelWidth; i += kLanes) {
-            store(total + i, multiply_add(load(sums[r] + i), routing_weight, load(total + i)));
-          }
+  void project_down(const Block& block, int64_t panel, Sums* sums) const {
+    const void* rows[kMaxRows] = {};
+    for (int r = 0; r < block.count; ++r) rows[r] = down_input(block.first + r);
+    down_.multiply(block.expert, panel, rows, block.count, sums);
+    const int64_t first = panel * kPanelWidth;
+    add_bias(op_.down_bias, block, first, lesser(kPanelWidth, op_.H - first), 0, sums);
+  }
+
+  void project_down_and_keep() const {
+    const int64_t panels = scratch_.down_panels;
+    const auto kept = [&](int64_t panel) { return scratch_.kept + panel * op_.routes; };
+    parallel_for(threads_, blocks_ * panels, [&](int64_t task) {
+      const Block& block = scratch_.blocks[task / panels];
+      project_down(block, task % panels, kept(task % panels) + block.first);
+    });
+    parallel_for(threads_for(context_, op_.routes * op_.H), panels, [&](int64_t panel) {
+      memset(totals(panel), 0, op_.M * sizeof(Sums));
+      add_to_totals(panel, 0, local_routes_, kept(panel));
+      write_out(panel);
+    });
+  }
+
+  // A task owns some panels' totals, so they need no locks.
+  void project_down_and_add() const {
+    const int64_t panels = scratch_.down_panels, parts = lesser(threads_, panels);
+    parallel_for(threads_, parts, [&](int64_t part) {
+      const int64_t first = panels * part / parts, end = panels * (part + 1) / parts;
+      memset(totals(first), 0, (end - first) * op_.M * sizeof(Sums));
+      for (const Block* block = scratch_.blocks; block < scratch_.blocks + blocks_; ++block) {
+        for (int64_t panel = first; panel < end; ++panel) {
+          alignas(64) Sums sums[kMaxRows];
+          project_down(*block, panel, sums);
+          add_to_totals(panel, block->first, block->count, sums);
         }
       }
-    }
-    const int64_t end = lesser(end_panel * kPanelWidth, op_.H);
-    for (int64_t m = 0; m < op_.M; ++m) {
-      T* out = op_.out.row<T>(m);
-      for (int64_t n = first_panel * kPanelWidth; n < end; n += kLanes) {
-        store(out + n, load(totals(n / kPanelWidth)[m] + n % kPanelWidth));
+      for (int64_t panel = first; panel < end; ++panel) write_out(panel);
+    });
+  }
+
+  // `results` are those of `count` routes, from `first` on.
+  void add_to_totals(int64_t panel, int64_t first, int count, const Sums* results) const {
+    for (int r = 0; r < count; ++r) {
+      const Floats routing_weight = splat(scratch_.routing_weights[scratch_.sorted[first + r]]);
+      float* total = totals(panel)[token(first + r)];
+      for (int i = 0; i < kPanelWidth; i += kLanes) {
+        store(total + i, multiply_add(load(results[r] + i), routing_weight, load(total + i)));
       }
+    }
+  }
+
+  void write_out(int64_t panel) const {
+    const int64_t first = panel * kPanelWidth, count = lesser(kPanelWidth, op_.H - first);
+    for (int64_t m = 0; m < op_.M; ++m) {
+      T* out = op_.out.row<T>(m) + first;
+      for (int i = 0; i < count; i += kLanes) store(out + i, load(totals(panel)[m] + i));
     }
   }
 
   const QuantizedExperts& op_;
   const Scratch& scratch_;
+  const Context& context_;
   const int threads_;
-  const PanelMultiplier<T> gate_up_multiplier_ = panel_multiplier<T>(op_.gate_up_layout.format);
-  const PanelMultiplier<T> down_multiplier_ = panel_multiplier<T>(op_.down_layout.format);
-  int64_t blocks_ = 0;
+  const Projection<T> gate_up_, down_;
+  int64_t blocks_ = 0, local_routes_ = 0;
 };
 
 void run(const QuantizedExperts& op, const Scratch& scratch, const Context& context) {

@@ -1,8 +1,7 @@
 #include "generated/ops/quantized_linear.h"
 
-#include "platforms/cpu/gemm/slab.h"
+#include "platforms/cpu/gemm/projection.h"
 #include "platforms/cpu/parallel.h"
-#include "platforms/cpu/simd.h"
 
 namespace opyard::OPYARD_TARGET {
 namespace {
@@ -10,52 +9,55 @@ namespace {
 struct Scratch {
   const QuantizedLinear& op;
   Workspace& workspace;
-  uint16_t* reordered = workspace.take<uint16_t>(op.order.present ? op.rows * op.K : 0);
+  bool rounds = op.activations == QuantizedLinear::Activations::int8;
+  uint8_t* prepared = workspace.take<uint8_t>(op.rows * prepared_row_bytes(op.K, op.order, rounds));
 };
 
-// The input, with its channels in the order that the weights were packed in.
+// Writes one panel's outputs, for `count` rows from `first` on.
 template <class T>
-const T* input_in_order(const QuantizedLinear& op, const Scratch& scratch, int threads) {
-  const T* input = op.input.as<T>();
-  if (!op.order.present) return input;
-  T* reordered = reinterpret_cast<T*>(scratch.reordered);
-  parallel_for(threads, op.rows, [&](int64_t row) {
-    reorder(input + row * op.K, op.order.as<uint32_t>(), op.K, reordered + row * op.K);
-  });
-  return reordered;
-}
-
-// Computes one panel's outputs, for `count` rows from `first` on.
-template <class T>
-void multiply(const QuantizedLinear& op, PanelMultiplier<T> multiplier, const T* input,
-              int64_t first, int count, int64_t panel) {
-  const T* rows[kMaxRows];
-  for (int r = 0; r < count; ++r) rows[r] = input + (first + r) * op.K;
-  alignas(64) Sums sums[kMaxRows];
-  multiplier(Panels(op.packed), 0, panel, op.layout.group_size, rows, count, sums);
-
+void write_outputs(const QuantizedLinear& op, const Sums* sums, int64_t first, int count,
+                   int64_t panel) {
   const int64_t start = panel * kPanelWidth, end = lesser(start + kPanelWidth, op.N);
-  for (int64_t n = start; n < end; n += kLanes) {
-    const Floats bias = op.bias.present ? load(op.bias.as<T>() + n, end - n) : Floats{};
-    for (int r = 0; r < count; ++r) {
-      store(op.out.as<T>() + (first + r) * op.N + n, load(sums[r] + n - start) + bias, end - n);
+  for (int r = 0; r < count; ++r) {
+    T* const out = op.out.as<T>() + (first + r) * op.N;
+    for (int64_t n = start; n < end; n += kLanes) {
+      const Floats bias = op.bias.present ? load(op.bias.as<T>() + n, end - n) : Floats{};
+      store(out + n, load(sums[r] + n - start) + bias, end - n);
     }
   }
 }
 
-void run(const QuantizedLinear& op, const Scratch& scratch, const Context& context) {
-  with_half_type(op.input.dtype, [&](auto type) {
-    const int threads = threads_for(context, op.N * op.K);
-    const auto* input = input_in_order<decltype(type)>(op, scratch, threads);
-    // The blocks of rows are about equal, since each costs a pass over the weights.
-    const int64_t blocks = ceil_div(op.rows, kMaxRows);
-    const auto multiplier = panel_multiplier<decltype(type)>(op.layout.format);
-    parallel_for(threads, blocks * op.panels, [&](int64_t task) {
-      const int64_t block = task / op.panels, panel = task % op.panels;
-      const int64_t first = op.rows * block / blocks, end = op.rows * (block + 1) / blocks;
-      multiply(op, multiplier, input, first, end - first, panel);
-    });
+template <class T>
+void run_as(const QuantizedLinear& op, const Scratch& scratch, const Context& context) {
+  const Projection<T> projection(op.packed, op.layout, op.order, scratch.rounds, op.input.dtype);
+  const auto input = [&](int64_t row) { return op.input.as<T>() + row * op.K; };
+  const auto prepared = [&](int64_t row) {
+    return scratch.prepared + row * projection.row_bytes();
+  };
+  const bool is_prepared = projection.row_bytes() > 0;
+  if (is_prepared) {
+    parallel_for(threads_for(context, op.rows * op.K), op.rows,
+                 [&](int64_t row) { projection.prepare(input(row), 0, prepared(row)); });
+  }
+
+  // The blocks of rows are about equal, since each costs a pass over the weights.
+  const int64_t blocks = ceil_div(op.rows, kMaxRows);
+  parallel_for(threads_for(context, op.N * op.K), blocks * op.panels, [&](int64_t task) {
+    const int64_t block = task / op.panels, panel = task % op.panels;
+    const int64_t first = op.rows * block / blocks;
+    const int count = op.rows * (block + 1) / blocks - first;
+    const void* rows[kMaxRows] = {};
+    for (int r = 0; r < count; ++r) {
+      rows[r] = is_prepared ? static_cast<const void*>(prepared(first + r)) : input(first + r);
+    }
+    alignas(64) Sums sums[kMaxRows];
+    projection.multiply(0, panel, rows, count, sums);
+    write_outputs<T>(op, sums, first, count, panel);
   });
+}
+
+void run(const QuantizedLinear& op, const Scratch& scratch, const Context& context) {
+  with_half_type(op.input.dtype, [&](auto type) { run_as<decltype(type)>(op, scratch, context); });
 }
 
 }  // namespace

@@ -5,11 +5,9 @@
 namespace opyard::OPYARD_TARGET {
 
 template <>
-class VectorDecoder<Affine4> : public PlainDecoder<Affine4> {
+class VectorDecoder<Affine4> : public NibbleDecoder<Affine4, 0> {
  public:
-  using PlainDecoder::PlainDecoder;
-
-  Floats value(Codes codes) const { return code_minus_zero<4>(codes, Words{}); }
+  using NibbleDecoder::NibbleDecoder;
 
   template <class T>
   static Floats scale(Headers<Affine4> headers, int column) {

@@ -1,0 +1,268 @@
+// The main loop for int8 activations.
+//
+// A weight is `byte * scale + offset`, where the byte comes from the format's decoder. So a step of
+// channels adds `dot(bytes, codes) * scale * block.scale + offset * block.sum` to a sum. A few rows
+// decode the weights as they go. More rows share a buffer of decoded weights. The arithmetic is the
+// same both ways.
+
+#include <algorithm>
+
+#include "generated/decoders/cpu.h"
+#include "platforms/cpu/gemm/byte_dots.h"
+#include "platforms/cpu/gemm/multiplier.h"
+#include "platforms/cpu/gemm/packing.h"
+#include "platforms/cpu/registers.h"
+
+namespace opyard::OPYARD_TARGET {
+namespace {
+
+constexpr int kPanelVectors = kPanelWidth / kLanes;
+constexpr int kMostDirectRows = 2, kDirectVectors = 4;
+constexpr int kBufferedRows = 4, kBufferedVectors = kRegisters == 32 ? 4 : 2;
+constexpr int kBufferChannels = 128;  // few enough to stay in L1 beside the sums
+constexpr int kLineBytes = 64, kPrefetchBytes = 2048;
+
+// The part of a block that lies under one step of the weights.
+template <int kQuads>
+struct RowStep {
+  RowStep(const void* row, int64_t step) {
+    constexpr int kStepsInBlock = kBlockQuads / kQuads;
+    const Int8Block& block = static_cast<const Int8Block*>(row)[step / kStepsInBlock];
+    const int half = step % kStepsInBlock;
+    codes = block.codes + half * kQuads * kQuadChannels;
+    scale = &block.scale;
+    sum = kStepsInBlock == 1 ? &block.sum : &block.half_sums[half];
+  }
+
+  const int8_t* codes;
+  const float *scale, *sum;
+};
+
+// Adds one step to a tile of the sums. `weights` has `bytes(quad, v)`, `scale(v)` and `offset(v)`
+// for the tile's vectors of columns.
+template <class Dot, int kQuads, int kRows, int kVectors, class Weights>
+__attribute__((always_inline)) inline void add_step(const Weights& weights, const void* const* rows,
+                                                    int64_t step, Sums* sums, int column) {
+  constexpr int kRun = std::min(Dot::kRun, kQuads);
+  Ints dots[kRows][kVectors] = {}, run[kRows][kVectors] = {};
+#pragma GCC unroll 8
+  for (int quad = 0; quad < kQuads; ++quad) {
+    Words bytes[kVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) bytes[v] = weights.bytes(quad, v);
+#pragma GCC unroll 4
+    for (int r = 0; r < kRows; ++r) {
+      const int8_t* codes = RowStep<kQuads>(rows[r], step).codes + quad * kQuadChannels;
+      const Words x = Words{} + read<uint32_t>(codes);
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        run[r][v] = Dot::add(run[r][v], bytes[v], x);
+        keep_in_register(run[r][v]);
+        if ((quad + 1) % kRun != 0 && quad + 1 < kQuads) continue;
+        dots[r][v] += Dot::finish(run[r][v]);
+        run[r][v] = Ints{};
+      }
+    }
+  }
+#pragma GCC unroll 4
+  for (int v = 0; v < kVectors; ++v) {
+    const Floats scale = weights.scale(v), offset = weights.offset(v);
+#pragma GCC unroll 4
+    for (int r = 0; r < kRows; ++r) {
+      const RowStep<kQuads> row(rows[r], step);
+      float* const sum = sums[r] + column + v * kLanes;
+      const Floats with_offset = multiply_add(offset, splat(*row.sum), load(sum));
+      store(sum, multiply_add(to_floats(dots[r][v]), scale * *row.scale, with_offset));
+    }
+  }
+}
+
+// Walks through a panel's steps, which are one stream of memory.
+template <class Format>
+class Steps {
+ public:
+  Steps(uint8_t* panel, int64_t group_size)
+      : record_(reinterpret_cast<Record*>(panel)), count_(group_size / kStepChannels<Format>) {}
+
+  Headers<Format> headers() const { return record_->headers(step_); }
+  const typename CpuRecord<Format>::Piece* pieces() const { return record_->step_pieces(step_); }
+
+  void advance() {
+    if (++step_ < count_) return;
+    record_ = reinterpret_cast<Record*>(record_->subheader(step_));
+    step_ = 0;
+  }
+
+ private:
+  using Record = CpuRecord<Format>;
+
+  Record* record_;
+  int64_t step_ = 0;
+  const int64_t count_;  // in a record
+};
+
+// One step's weights from `column` on, decoded when they are asked for.
+template <class Format, class T>
+class PackedStep {
+ public:
+  using Decoder = VectorDecoder<Format>;
+  using Dot = ByteDot<Decoder::kLargestByte>;
+  static constexpr int kQuads = kStepChannels<Format> / kQuadChannels;
+
+  PackedStep(const Steps<Format>& steps, int column)
+      : headers_(steps.headers()), pieces_(steps.pieces()), column_(column) {}
+
+  __attribute__((always_inline)) Words bytes(int quad, int v) const {
+    constexpr int kQuadsInPiece = 8 / Format::kBits;
+    const int piece = quad / kQuadsInPiece, column = column_ + v * kLanes;
+    const Words words = read<Words>(pieces_ + piece * kPanelWidth + column);
+    const Words bytes = Decoder(headers_, column).bytes({words, piece, quad % kQuadsInPiece});
+    return Dot::kIsSigned ? bytes ^ kSignsOfBytes : bytes;
+  }
+
+  Floats scale(int v) const { return Decoder::template scale<T>(headers_, column_ + v * kLanes); }
+
+  Floats offset(int v) const {
+    const int column = column_ + v * kLanes;
+    const Floats zero = Decoder(headers_, column).zero() - (Dot::kIsSigned ? 128.f : 0.f);
+    if constexpr (Format::kHasMinimum) {
+      return multiply_add(-zero, scale(v), Decoder::template minimum<T>(headers_, column));
+    } else {
+      return -zero * scale(v);
+    }
+  }
+
+ private:
+  const Headers<Format> headers_;
+  const typename CpuRecord<Format>::Piece* const pieces_;
+  const int column_;
+};
+
+inline void prefetch(const uint8_t* from, int bytes) {
+#pragma GCC unroll 64
+  for (int at = 0; at < bytes; at += kLineBytes) __builtin_prefetch(from + at);
+}
+
+template <class Format, class T, int kRows>
+void multiply_directly(Steps<Format> steps, int64_t count, const void* const* rows, Sums* sums) {
+  using Step = PackedStep<Format, T>;
+  constexpr int kTiles = kPanelVectors / kDirectVectors;
+  // With the header, which a step has to itself if the groups are small.
+  constexpr int kTileBytes = (header_bytes(Format::kFormat) + step_bytes(Format::kFormat)) / kTiles;
+  for (int64_t step = 0; step < count; ++step, steps.advance()) {
+    for (int tile = 0; tile < kTiles; ++tile) {
+      prefetch(steps.pieces()->bytes + kPrefetchBytes + tile * kTileBytes, kTileBytes);
+      const int column = tile * kDirectVectors * kLanes;
+      add_step<typename Step::Dot, Step::kQuads, kRows, kDirectVectors>(Step(steps, column), rows,
+                                                                        step, sums, column);
+    }
+  }
+}
+
+// One step of one tile's columns, decoded.
+template <int kQuads>
+struct BufferedStep {
+  Words bytes(int quad, int v) const { return quads[quad][v]; }
+  Floats scale(int v) const { return scales[v]; }
+  Floats offset(int v) const { return offsets[v]; }
+
+  Words quads[kQuads][kBufferedVectors];
+  Floats scales[kBufferedVectors], offsets[kBufferedVectors];
+};
+
+template <int kQuads>
+struct Buffer {
+  static constexpr int kSteps = kBufferChannels / (kQuads * kQuadChannels);
+  static constexpr int kTiles = kPanelVectors / kBufferedVectors;
+
+  BufferedStep<kQuads> steps[kTiles][kSteps];
+  int64_t first_step;
+  int count;
+  const uint8_t *next, *next_end;  // the packed weights that it will hold next
+};
+
+// It knows no format, so several share each copy of it.
+template <class Dot, int kQuads>
+__attribute__((noinline)) void multiply_buffer(const Buffer<kQuads>& buffer,
+                                               const void* const* rows, int count, Sums* sums) {
+  // Memory that is fetched in a burst stalls the core, so each step of each tile fetches a share.
+  const int row_tiles = ceil_div(count, kBufferedRows);
+  const int share =
+      ceil_div(int(buffer.next_end - buffer.next), row_tiles * buffer.kTiles * buffer.count);
+  const uint8_t* ahead = buffer.next;
+  for (int first = 0, tiles_left = row_tiles; tiles_left > 0; --tiles_left) {
+    with_constant<kBufferedRows>((count - first) / tiles_left, [&](auto tile_rows) {
+      for (int tile = 0; tile < buffer.kTiles; ++tile) {
+        for (int step = 0; step < buffer.count; ++step, ahead += share) {
+          for (int at = 0; at < share; at += kLineBytes) __builtin_prefetch(ahead + at, 0, 2);
+          add_step<Dot, kQuads, tile_rows(), kBufferedVectors>(
+              buffer.steps[tile][step], rows + first, buffer.first_step + step, sums + first,
+              tile * kBufferedVectors * kLanes);
+        }
+      }
+      first += tile_rows();
+    });
+  }
+}
+
+template <class Format, class T>
+void multiply_through_buffer(Steps<Format> steps, int64_t step_count, const void* const* rows,
+                             int count, Sums* sums) {
+  using Step = PackedStep<Format, T>;
+  Buffer<Step::kQuads> buffer;
+  for (buffer.first_step = 0; buffer.first_step < step_count; buffer.first_step += buffer.kSteps) {
+    buffer.count = lesser(buffer.kSteps, step_count - buffer.first_step);
+    const uint8_t* const start = steps.pieces()->bytes;
+    for (int step = 0; step < buffer.count; ++step, steps.advance()) {
+      for (int tile = 0; tile < buffer.kTiles; ++tile) {
+        const Step packed(steps, tile * kBufferedVectors * kLanes);
+        auto& decoded = buffer.steps[tile][step];
+#pragma GCC unroll 4
+        for (int v = 0; v < kBufferedVectors; ++v) {
+#pragma GCC unroll 8
+          for (int quad = 0; quad < Step::kQuads; ++quad) {
+            decoded.quads[quad][v] = packed.bytes(quad, v);
+          }
+          decoded.scales[v] = packed.scale(v);
+          decoded.offsets[v] = packed.offset(v);
+        }
+      }
+    }
+    buffer.next = steps.pieces()->bytes;
+    buffer.next_end = buffer.next + (buffer.next - start);
+    multiply_buffer<typename Step::Dot>(buffer, rows, count, sums);
+  }
+}
+
+template <class Format, class T>
+void multiply_panel(const Panels& weights, int64_t expert, int64_t panel, int64_t group_size,
+                    const void* const* rows, int count, Sums* sums) {
+  memset(sums, 0, count * sizeof(Sums));
+  const Steps<Format> steps(weights.address(expert, panel), group_size);
+  const int64_t step_count = weights.groups * (group_size / kStepChannels<Format>);
+  if (count > kMostDirectRows) {
+    return multiply_through_buffer<Format, T>(steps, step_count, rows, count, sums);
+  }
+  with_constant<kMostDirectRows>(count, [&](auto tile_rows) {
+    multiply_directly<Format, T, tile_rows()>(steps, step_count, rows, sums);
+  });
+}
+
+}  // namespace
+
+PanelMultiplier find_int8_multiplier(Format format, DType half) {
+  PanelMultiplier found = nullptr;
+  with_format(CpuFormats{}, format, [&](auto type) {
+    using Found = decltype(type);
+    if constexpr (has_fp8_codes(Found::kFormat)) {
+      fail(OPYARD_UNSUPPORTED_ERROR, "activations: int8 does not suit fp8 weights");
+    } else if constexpr (has_half_scales(Found::kFormat)) {
+      with_half_type(half, [&](auto scale) { found = multiply_panel<Found, decltype(scale)>; });
+    } else {
+      found = multiply_panel<Found, Float16>;  // its scales have one dtype
+    }
+  });
+  return found;
+}
+
+}  // namespace opyard::OPYARD_TARGET

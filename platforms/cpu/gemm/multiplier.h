@@ -1,0 +1,33 @@
+// How the quantised kernels reach their main loops. Nothing here depends on the level, since the
+// loops for int8 activations are compiled for more instruction sets than the kernels are.
+#pragma once
+
+#include "ops/common/panels.h"
+
+namespace opyard {
+
+constexpr int kMaxRows = 96;  // tokens that are multiplied in one pass over a panel
+
+using Sums = float[kPanelWidth];
+
+// Some channels of a row, rounded to int8. They are in the order of the weights' codes in a word:
+// under codes of 4 bits, each eight have their even channels first.
+struct Int8Block {
+  static constexpr int kChannels = 32, kLargestCode = 127;
+
+  int8_t codes[kChannels];
+  float scale;
+  float sum, half_sums[2];  // of the values that the codes stand for
+};
+
+// sums[r] = rows[r] times a whole panel. A row is 16-bit floats, or else an array of Int8Block.
+// Its result does not depend on `count` or on its place among the rows.
+using PanelMultiplier = void (*)(const Panels& weights, int64_t expert, int64_t panel,
+                                 int64_t group_size, const void* const* rows, int count,
+                                 Sums* sums);
+
+// The multiplier for rows of Int8Block, at the level that was chosen. `half` is the dtype that the
+// rows had. It may throw, so call it before any thread starts.
+PanelMultiplier int8_multiplier(Format, DType half);
+
+}  // namespace opyard

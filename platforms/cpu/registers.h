@@ -1,0 +1,31 @@
+// For main loops that keep a tile of sums in vector registers.
+#pragma once
+
+#include <type_traits>
+
+namespace opyard::OPYARD_TARGET {
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int kRegisters = 32;
+#else
+constexpr int kRegisters = 16;
+#endif
+
+// Calls `body` with `count`, from 1 to kMost, as a compile-time constant.
+template <int kMost, class Body>
+void with_constant(int count, Body body) {
+  if constexpr (kMost > 1) {
+    if (count < kMost) return with_constant<kMost - 1>(count, body);
+  }
+  body(std::integral_constant<int, kMost>{});
+}
+
+// GCC regroups a chain of integer additions into a tree, whose terms then spill. This stops it.
+template <class Vector>
+void keep_in_register([[maybe_unused]] Vector& sum) {
+#ifdef __AVX2__
+  asm volatile("" : "+v"(sum));
+#endif
+}
+
+}  // namespace opyard::OPYARD_TARGET

@@ -1,0 +1,102 @@
+#include "platforms/cpu/team.h"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <chrono>
+
+namespace opyard {
+namespace {
+
+// Longer than the gaps between a step's loops, and far shorter than a scheduler's time slice.
+constexpr std::chrono::microseconds kLongestSpin{200};
+constexpr int kSpinsPerLook = 64;  // at the clock
+
+thread_local Team* led_team = nullptr;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace
+
+template <class Condition>
+void Team::Signal::wait(Condition is_met) {
+  if (is_met()) return;
+  const auto deadline = std::chrono::steady_clock::now() + kLongestSpin;
+  do {
+    for (int spin = 0; spin < kSpinsPerLook; ++spin) {
+      if (is_met()) return;
+      relax();
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
+  std::unique_lock lock(mutex_);
+  ++sleepers_;
+  changed_.wait(lock, is_met);
+  --sleepers_;
+}
+
+void Team::Signal::notify() {
+  if (sleepers_ == 0) return;
+  // A thread that has just found the condition unmet holds the lock until it sleeps.
+  const std::lock_guard lock(mutex_);
+  changed_.notify_all();
+}
+
+void Team::lead(void (*body)(void*), void* argument) {
+  Team team;
+  team.threads_ = omp_get_max_threads();
+  if (led_team || team.threads_ == 1) return body(argument);
+#pragma omp parallel num_threads(team.threads_)
+  if (omp_get_thread_num() == 0) {
+    led_team = &team;
+    body(argument);
+    led_team = nullptr;
+    team.is_dismissed_ = true;
+    team.has_work_.notify();
+  } else {
+    team.serve();
+  }
+}
+
+void Team::run(RunTasks run_tasks, const void* loop, int64_t count) {
+  run_tasks_ = run_tasks;
+  loop_ = loop;
+  count_ = count;
+  unfinished_ = count;
+  untaken_ = count;
+  has_work_.notify();
+  take_tasks();
+  is_finished_.wait([&] { return unfinished_ == 0; });
+}
+
+void Team::serve() {
+  while (!is_dismissed_) {
+    has_work_.wait([&] { return untaken_ > 0 || is_dismissed_; });
+    take_tasks();
+  }
+}
+
+// A thread takes runs of neighbouring tasks, shorter towards the end, so that it streams through
+// memory and none finishes late.
+void Team::take_tasks() {
+  for (int64_t left = untaken_; left > 0;) {
+    const int64_t taken = std::max<int64_t>(1, left / (2 * threads_));
+    if (!untaken_.compare_exchange_weak(left, left - taken)) continue;
+    run_tasks_(loop_, count_ - left, count_ - left + taken);
+    if ((unfinished_ -= taken) == 0) is_finished_.notify();
+    left = untaken_;
+  }
+}
+
+void run_in_parallel(int threads, RunTasks run_tasks, const void* loop, int64_t count) {
+  if (led_team) return led_team->run(run_tasks, loop, count);
+#pragma omp parallel for num_threads(threads) schedule(guided)
+  for (int64_t at = 0; at < count; ++at) run_tasks(loop, at, at + 1);
+}
+
+}  // namespace opyard
