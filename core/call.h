@@ -14,6 +14,9 @@ void check_inputs(const Operator&, void* op);
 // The same, and then gives the shape that the operator's sole output must have.
 const Tensor& infer_output(const Operator&, void* op);
 
+// Calls `body`, which must not throw. The platform may keep its threads ready for calls meanwhile.
+void run_with_threads_ready(const Platform&, void (*body)(void*), void* argument);
+
 class Call {
  public:
   // `op` is the operator's struct with its arguments set. Throws unless the call is sound.

@@ -61,7 +61,7 @@ int main() try {
   Array<uint16_t> x(kBFloat16, {tokens, hidden}, kOne), y(kBFloat16, {tokens, hidden});
   const DLTensor *gate_up_order = nullptr, *down_order = nullptr, *expert_map = nullptr;
   const DLTensor *gate_up_bias = nullptr, *down_bias = nullptr;
-  const double alpha = 0, limit = 0;  // only "swigluoai" reads these
+  const double alpha = 0, limit = 0;        // only "swigluoai" reads these
   const char* const activations = nullptr;  // they are not rounded
   std::vector<char> workspace(opyard::quantized_experts_max_workspace_size(
       x, gate_up.bytes, down.bytes, routing_weights, ids, y, gate_up_order, down_order, expert_map,

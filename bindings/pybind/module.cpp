@@ -1,8 +1,10 @@
 // opyard._native: one generic entry for every operator, which the generated functions call.
 
 #include <memory>
+#include <utility>
 
 #include "bindings/pybind/arguments.h"
+#include "bindings/pybind/recording.h"
 #include "core/call.h"
 #include "core/error.h"
 #include "core/loader.h"
@@ -80,7 +82,10 @@ int64_t run(size_t number, const py::tuple& values, py::handle slot, py::handle 
   const Operator& operator_ = operator_taking(number, values);
   return guarded(operator_.name, [&] {
     Arguments arguments(operator_, values);
-    const Call call(operator_, arguments.op(), to_choice(slot, platform));
+    const Choice choice = to_choice(slot, platform);
+    const Call call(operator_, arguments.op(), choice);
+    if (Recording* const recording = Recording::current())
+      recording->add(operator_, values, choice);
     const bool on_host = call.device().type == kDLCPU;
     void* const queue = stream.is_none() ? current_stream(arguments, call, values[0])
                                          : to_stream(stream, call.platform());
@@ -162,6 +167,46 @@ const char* open_platform(const std::string& name) {
   return guarded(name.c_str(), [&] { return open_backend(platform_named(name)).variant; });
 }
 
+const char* level_of(const std::string& name) {
+  return guarded(name.c_str(), [&] { return backend_of(platform_named(name)).variant; });
+}
+
+py::object record(Recording& recording, const py::function& body) {
+  struct Guard {
+    Recording* const outer;
+    ~Guard() { Recording::current() = outer; }
+  } guard{std::exchange(Recording::current(), &recording)};
+  return body();
+}
+
+void replay(Recording& recording) {
+  guarded("replay", [&] {
+    if (!recording.can_replay()) fail(OPYARD_UNSUPPORTED_ERROR, "some calls need Python");
+    const py::gil_scoped_release unlocked;
+    recording.replay();
+  });
+}
+
+// No exception may leave the platform's parallel region, so one is carried out of it.
+py::object with_threads_ready(const std::string& name, const py::function& body) {
+  struct Job {
+    const py::function& body;
+    py::object result;
+    std::exception_ptr error;
+  } job{body, {}, {}};
+  const auto run_job = [](void* erased) {
+    Job& job = *static_cast<Job*>(erased);
+    try {
+      job.result = job.body();
+    } catch (const std::exception&) {
+      job.error = std::current_exception();
+    }
+  };
+  guarded(name.c_str(), [&] { run_with_threads_ready(platform_named(name), run_job, &job); });
+  if (job.error) std::rethrow_exception(job.error);
+  return job.result;
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
@@ -171,6 +216,13 @@ PYBIND11_MODULE(_native, module) {
   module.def("layout_fields", layout_fields);
   module.def("output_shape", output_shape);
   module.def("open_platform", open_platform);
+  module.def("with_threads_ready", with_threads_ready);
+  module.def("level_of", level_of);
+  py::class_<Recording>(module, "Recording")
+      .def(py::init())
+      .def("record", record)
+      .def("replay", replay)
+      .def_property_readonly("can_replay", &Recording::can_replay);
 }
 
 }  // namespace python

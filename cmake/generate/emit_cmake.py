@@ -41,4 +41,8 @@ def table(plan: Plan) -> str:
     for op in plan.operators:
         slots = (" ".join(map(str, plan.slots(op, platform))) for platform in plan.platforms)
         rows.append([op.name, *(cell or "-" for cell in slots)])
-    return lines(f"{name:24}" + "".join(f"{c:12}" for c in cells).rstrip() for name, *cells in rows)
+    width = max(len(name) for name, *_ in rows) + 2
+    return lines(
+        name.ljust(width) + "".join(f"{cell:12}" for cell in cells).rstrip()
+        for name, *cells in rows
+    )

@@ -67,7 +67,7 @@ class Platform:
 
     @property
     def limits(self) -> dict[str, Limits]:
-        """By operator. A kernel that platforms share has them in `limits.yaml`, beside its folder."""
+        """By operator. Shared kernels have theirs in a `limits.yaml` beside their folder."""
         limits = dict(self.own_limits)
         for name in self.kernels:
             folder = self.folder / name

@@ -21,7 +21,9 @@ def _round_blocks(x: Tensor, activations: str) -> Tensor:
     return (codes.to(x.dtype) * scales.to(x.dtype)).flatten(-2)[..., :width]
 
 
-def round_activations(x: Tensor, activations: str | None, order: Tensor | None, expert: int) -> Tensor:
+def round_activations(
+    x: Tensor, activations: str | None, order: Tensor | None, expert: int
+) -> Tensor:
     """The values that the codes stand for. Blocks follow the order of the expert's weights."""
     if activations is None:
         return x

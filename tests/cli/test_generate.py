@@ -51,7 +51,9 @@ def test_sampling(either_engine, generate):
     assert generate("--temperature", "5", "--seed", "1").out == drawn
     assert generate("--temperature", "5", "--seed", "2").out != drawn
     for narrow in ("--top-k", "1"), ("--top-p", "1e-6"), ("--min-p", "1"):
-        assert generate("--temperature", "5", "--seed", "1", *narrow).out == greedy
+        narrowed = generate("--temperature", "5", "--seed", "1", *narrow).out
+        # Later on, two logits are equal in bfloat16, and either may be drawn.
+        assert narrowed.split()[:2] == greedy.split()[:2] != drawn.split()[:2]
     seen = " ".join(f"w{token}" for token in range(1, 50))
     assert set(generate("--raw", prompt=seen).out.split()) & set(seen.split())
     penalised = generate("--raw", "--repetition-penalty", "1000", prompt=seen).out

@@ -95,5 +95,5 @@ def test_the_constructor(model_folder, keywords, cause):
 
 
 def test_what_no_kernel_offers(model_folder):
-    with pytest.raises(opyard.UnsupportedError, match=r"activations: .*int8"):
-        opyard.LLM(model_folder, activations="int8")
+    with pytest.raises(opyard.UnsupportedError, match=r"activations: .*cpu .*fp8"):
+        opyard.LLM(model_folder, activations="fp8")

@@ -21,6 +21,7 @@ YARN = {"rope_parameters": cases.YARN | {"mscale": 0.7, "mscale_all_dim": 0.7}}
 # The cases that GGUF can describe, each with the settings that it cannot taken out.
 CHANGES = {
     **{case: {} for case in cases.FAMILIES},
+    "gpt_oss": {"swiglu_limit": 7.0},
     "qwen2": NO_WINDOW,
     "qwen2_moe": NO_WINDOW,
     "qwen3_moe": NO_WINDOW | {"mlp_only_layers": []},
@@ -40,7 +41,7 @@ def build(case, dtype=torch.float16, **more):
 def test_every_architecture_has_a_case():
     families = {case.partition("-")[0] for case in CHANGES}
     found = {gguf_models.ARCHITECTURES.get(name, name.replace("_", "")) for name in families}
-    assert found >= set(ARCHITECTURES) - {"gpt-oss"}
+    assert found >= set(ARCHITECTURES)
 
 
 @pytest.mark.parametrize("case", CHANGES)

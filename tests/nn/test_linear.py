@@ -121,3 +121,14 @@ def test_dead_rows_and_zero_layers_convert_to_float16():
     weight[:4] *= 1e-9
     assert distance(opyard.Linear.quantize(weight, None, 8).half()(x.half()), x @ weight.T) < 0.02
     assert not opyard.Linear.quantize(weight * 0).half()(x.half()).any()
+
+
+def test_activations_are_rounded_only_when_asked():
+    weight, x = torch.randn(64, 128), torch.randn(3, 128).bfloat16()
+    plain, rounded = (opyard.Linear.quantize(weight, activations=each) for each in (None, "int8"))
+    assert 1e-3 < (rounded(x) - plain(x)).norm() / plain(x).norm() < 0.02
+    assert torch.equal(copy.deepcopy(rounded)(x), rounded(x))
+    with pytest.raises(opyard.ArgumentError, match=r"^Linear: activations: fp8 does not suit int4"):
+        opyard.Linear.quantize(weight, activations="fp8")
+    with pytest.raises(opyard.ArgumentError, match=r"^Linear: activations: must be None, "):
+        opyard.Linear.quantize(weight, activations="auto")

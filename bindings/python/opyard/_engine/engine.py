@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from .._models.decoder import Decoder
+from .._native import with_threads_ready
 from .._nn.devices import platform_of
 from .batches import make_batch, table_width, upload_batch
 from .graphs import DecodeGraphs
 from .pages import PAGE_SIZE, PagePool, pages_for
+from .recordings import DecodeRecordings
 from .scheduler import Chunk, S, Scheduler
 
 # A step's tokens. More make a prompt a little faster, and take more memory.
@@ -39,8 +41,11 @@ class Engine:
             caches=decoder.new_caches(pages, PAGE_SIZE, self.device),
             cos_sin=decoder.architecture.attention.rotary.table(max_context, self.device),
         )
-        self.graphs = None
-        if not is_cpu and platform_of(self.device) == "nvidia":
+        self._platform = platform_of(self.device)
+        self.graphs: DecodeGraphs | DecodeRecordings | None = None
+        if is_cpu:
+            self.graphs = DecodeRecordings(self.forward)
+        elif self._platform == "nvidia":
             self.graphs = DecodeGraphs(self.forward, self.device)
         self._lock = threading.Lock()
         self._holder: Scheduler[Any] | None = None
@@ -56,7 +61,7 @@ class Engine:
                     self._take_back_pages()
                     scheduler.restart()
                     self._holder = scheduler
-                return work()
+                return with_threads_ready(self._platform, work)
             except BaseException:
                 self._take_back_pages()
                 raise

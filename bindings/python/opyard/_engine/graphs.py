@@ -23,10 +23,14 @@ def _power_of_two_from(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
+def padded_width(width: int) -> int:
+    return max(_power_of_two_from(width), NARROWEST_TABLE)
+
+
 def padded_shape(rows: int, width: int) -> tuple[int, int]:
     """Rows go 1, 2, 4, 8, 16, 24 and so on, and the block table's width doubles."""
     padded_rows = min(_power_of_two_from(rows), -(-rows // ROW_STEP) * ROW_STEP)
-    return padded_rows, max(_power_of_two_from(width), NARROWEST_TABLE)
+    return padded_rows, padded_width(width)
 
 
 class Graph(NamedTuple):

@@ -18,6 +18,7 @@ from .._nn.devices import resolve
 from .._nn.quantize import check_scheme
 from .._runtime.defaults import Default, plain, was_passed
 from .._runtime.errors import ArgumentError, UnsupportedError, speaking_as
+from .activations import choose_rounding
 from .calls import Generation, Stream, logits_in_chunks
 from .checks import check_flag, check_integer, checked_token_ids
 from .completion import Completion, Request
@@ -35,8 +36,9 @@ class LLM:
 
     A quantised checkpoint or a GGUF file is run as it is. Of an unquantised checkpoint, the experts
     (or a dense model's MLP) are rounded to `bit` and `group_size`, and attention and the head to 8
-    bits. `bit=None` rounds nothing. `max_context` limits a prompt and its answer together, and
-    `cache_tokens` all the sequences that run at once.
+    bits. `bit=None` rounds nothing. `activations` says what the quantised layers round their inputs
+    to: "auto" picks "int8" where that is faster, and `llm.activations` then says so. `max_context`
+    limits a prompt and its answer together, and `cache_tokens` all the sequences that run at once.
 
     It may be called from several threads, which take turns.
     """
@@ -59,7 +61,8 @@ class LLM:
         self.device = torch.empty(0, device=resolve("LLM", device)).device
         with speaking_as("LLM"):
             _check_source(name_or_path)
-            _check_rounding(plain(bit), group_size, activations)
+            _check_rounding(plain(bit), group_size)
+            rounding = choose_rounding(activations, self.device)
             check_flag("batch_invariant", batch_invariant)
             if batch_invariant and self.device.type != "cpu":
                 raise UnsupportedError("batch_invariant: only the CPU's kernels offer it")
@@ -80,12 +83,13 @@ class LLM:
             except (ArgumentError, UnsupportedError) as error:  # token ids need none
                 self._why_no_tokenizer = str(error)
 
-            decoder = Decoder(Loader(checkpoint, plain(bit), group_size), architecture)
+            loader = Loader(checkpoint, plain(bit), group_size, rounding)
+            decoder = Decoder(loader, architecture)
             pages, self.max_context = plan_cache(decoder, max_context, cache_tokens)
             self._engine = Engine(decoder, pages, self.max_context)
         self.vocab_size = architecture.vocab_size
         self.weight_bytes = decoder.weight_bytes
-        self.activations: str | None = None  # what "auto" picked: they are not rounded
+        self.activations = loader.activations
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -205,15 +209,11 @@ def _describe(checkpoint: Checkpoint) -> Architecture:
     return describe(checkpoint.config)
 
 
-def _check_rounding(bit: int | None, group_size: int | None, activations: str | None) -> None:
+def _check_rounding(bit: int | None, group_size: int | None) -> None:
     if bit is None and group_size is not None:
         raise ArgumentError("group_size: has no use with bit=None")
     if bit is not None:
         check_scheme(bit, -1 if group_size is None else group_size)
-    if activations in ("int8", "fp8"):
-        raise UnsupportedError(f"activations: no kernel rounds them to {activations}")
-    if activations not in ("auto", None):
-        raise ArgumentError(f"activations: must be 'auto' or None, got {activations!r}")
 
 
 def _sampling_from(keywords: dict[str, Any]) -> Sampling:

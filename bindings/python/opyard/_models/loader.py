@@ -1,7 +1,7 @@
 """Reads a checkpoint's weights into layers, and rounds them if it is unquantised."""
 
 import warnings
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from .._checkpoints.biases import check_expert_biases
 from .._checkpoints.checkpoint import Checkpoint
 from .._checkpoints.methods.base import Scheme
 from .._checkpoints.mix import Role, mixed_scheme
+from .._nn.activations import check_activations, suits
 from .._nn.experts import Experts
 from .._nn.linear import Linear
 from .._runtime.errors import ArgumentError
@@ -18,14 +19,28 @@ from .projections import FloatExperts, FloatLinear, Projection, RoutedExperts, S
 Held = TypeVar("Held", bound=Tensor | torch.nn.Module)
 
 
-class Loader:
-    """`weight_bytes` is the memory of all that it has returned."""
+class Rounding(NamedTuple):
+    """Of the quantised layers' inputs. If it is optional, it skips layers that it does not suit."""
 
-    def __init__(self, checkpoint: Checkpoint, bit: int | None, group_size: int | None) -> None:
+    activations: str | None
+    is_optional: bool = False
+
+
+class Loader:
+    """`weight_bytes` is the memory of all that it has returned.
+
+    `activations` is what any of those layers round their inputs to.
+    """
+
+    def __init__(
+        self, checkpoint: Checkpoint, bit: int | None, group_size: int | None, rounding: Rounding
+    ) -> None:
         self.checkpoint = checkpoint
         self._bit = bit if checkpoint.quant_method is None else None
         self._group_size = group_size
+        self._rounding = rounding
         self.weight_bytes = 0
+        self.activations: str | None = None
 
     def vector(self, name: str, size: int, dtype: torch.dtype | None = None) -> Tensor:
         return self._count(self.checkpoint.tensor(name, [size], dtype))
@@ -56,7 +71,9 @@ class Loader:
             biases = self._biases(rows, bias)
             return FloatLinear(weight, None if biases is None else self._count(biases))
         keywords["bias"] = self._biases(rows, bias)
-        return self._count(Linear(**keywords))
+        layer = Linear(**keywords)
+        layer.activations = self._activations_for(layer.format)
+        return self._count(layer)
 
     def table(self, name: str, rows: int, columns: int) -> Tensor | Linear:
         """An embedding's table. It is never rounded, but stays quantised if it is stored so."""
@@ -85,7 +102,17 @@ class Loader:
             biases = {key: self._count(tensor) for key, tensor in biases.items()}
             return FloatExperts(gate_up, down, **biases, **activation)
         check_expert_biases(self.checkpoint, block, keywords, bias)
-        return self._count(Experts(**keywords, **activation))
+        experts = Experts(**keywords, **activation)
+        experts.activations = self._activations_for(experts.gate_up.format, experts.down.format)
+        return self._count(experts)
+
+    def _activations_for(self, *formats: str) -> str | None:
+        wanted, is_optional = self._rounding
+        if is_optional and not suits(wanted, formats):
+            return None
+        check_activations(wanted, *formats)
+        self.activations = wanted
+        return wanted
 
     def _stays_quantized(self, block: str) -> bool:
         if not self.checkpoint.is_quantized(block):

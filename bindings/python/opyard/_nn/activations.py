@@ -13,11 +13,9 @@ def suits(activations: str | None, formats: Iterable[str]) -> bool:
     return activations is None or all(rules.has_fp8_codes(each) == wants_fp8 for each in formats)
 
 
-def check_activations(caller: str, activations: str | None, *formats: str) -> None:
+def check_activations(activations: str | None, *formats: str) -> None:
     if activations not in CHOICES:
-        cause = f"must be None, 'int8' or 'fp8', got {activations!r}"
-        raise ArgumentError(f"{caller}: activations: {cause}")
+        raise ArgumentError(f"activations: must be None, 'int8' or 'fp8', got {activations!r}")
     for format in formats:
         if not suits(activations, [format]):
-            cause = f"{activations} does not suit {format} weights"
-            raise ArgumentError(f"{caller}: activations: {cause}")
+            raise ArgumentError(f"activations: {activations} does not suit {format} weights")

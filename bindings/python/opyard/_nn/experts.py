@@ -69,7 +69,8 @@ class Experts(torch.nn.Module):
         extras = {"order": down_order, "bias": down_bias}
         second = Packed("Experts: down", down, bit, formats[1], False, slot, dtype, **extras)
         self.gate_up, self.down = first, second
-        check_activations("Experts", activations, first.format, second.format)
+        with speaking_as("Experts"):
+            check_activations(activations, first.format, second.format)
         self.activations = activations
         needed = (
             [first.experts, first.in_features, first.out_features // 2],

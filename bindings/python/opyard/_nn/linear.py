@@ -43,7 +43,8 @@ class Linear(Packed):
         activations: str | None = None,
     ) -> None:
         super().__init__("Linear", weights, bit, format, False, slot, dtype, order=order, bias=bias)
-        check_activations("Linear", activations, self.format)
+        with speaking_as("Linear"):
+            check_activations(activations, self.format)
         self.activations = activations
 
     @classmethod
@@ -63,7 +64,9 @@ class Linear(Packed):
         with speaking_as("Linear.quantize"):
             format, dtype = choose_format(bit, format), activations_dtype(weight, dtype)
             weights = quantize_checked("weight", weight, 2, format, group_size, dtype)
-        return cls(weights, bias, bit, slot=slot, format=format, dtype=dtype, activations=activations)
+        return cls(
+            weights, bias, bit, slot=slot, format=format, dtype=dtype, activations=activations
+        )
 
     def forward(self, x: Tensor, *, out: Tensor | None = None) -> Tensor:
         """`[..., N]` from `x [..., K]`."""

@@ -1,0 +1,55 @@
+"""Replays the CPU's decode steps from C++, since Python would take a large share of each.
+
+As with a CUDA graph, a batch is copied into the tensors that its step was recorded with. Rows are
+not padded, since on a CPU every row costs time.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import Tensor
+
+from .._models.step import Batch
+from .._native import Recording
+from .batches import make_batch, table_width
+from .graphs import padded_width
+from .scheduler import Chunk
+
+MOST_SHAPES = 8
+
+
+class RecordedStep(NamedTuple):
+    inputs: Batch
+    output: Tensor
+    recording: Recording
+
+
+class DecodeRecordings:
+    """Keeps a recording for each of the shapes that were last used."""
+
+    def __init__(self, forward: Callable[[Batch], Tensor]) -> None:
+        self._forward = forward
+        self._steps: OrderedDict[tuple[int, int], RecordedStep] = OrderedDict()
+
+    def run(self, chunks: list[Chunk]) -> Tensor:
+        """Each chunk is one token. The next run may overwrite the result."""
+        _, width = shape = len(chunks), padded_width(table_width(chunks))
+        batch = make_batch(chunks, width)
+        if shape not in self._steps:
+            return self._record(shape, batch)
+        self._steps.move_to_end(shape)
+        step = self._steps[shape]
+        for target, source in zip(step.inputs, batch, strict=True):
+            target.copy_(source)
+        step.recording.replay()
+        return step.output
+
+    def _record(self, shape: tuple[int, int], batch: Batch) -> Tensor:
+        recording = Recording()
+        output = recording.record(lambda: self._forward(batch))
+        if recording.can_replay:  # a pruned build may leave an operator to its reference
+            self._steps[shape] = RecordedStep(batch, output, recording)
+        if len(self._steps) > MOST_SHAPES:
+            self._steps.popitem(last=False)
+        return output
