@@ -39,7 +39,9 @@ def logit_errors(folder, exact, device, ways=STEP_TOKENS, **keywords):
     errors = {}
     with recording_routes() as routes:
         llm = opyard.LLM(folder, device, **{"activations": None} | keywords)
-        if llm.device.type == "cpu":  # a replay would leave out torch's part in recording the routes
+        if (
+            llm.device.type == "cpu"
+        ):  # a replay would leave out torch's part in recording the routes
             llm._engine.graphs = None
         for way in ways:
             # Other tokens each time, so that what is left in the cache is of no use.

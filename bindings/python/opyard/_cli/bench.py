@@ -10,6 +10,7 @@ from . import options as shared
 from .output import note, write
 
 MAX_TOKENS = 1 << 24
+TASKS = "decode", "long-context", "prompt", "batch"
 
 
 class Benchmark(NamedTuple):
@@ -42,6 +43,11 @@ BENCHMARKS = {
     ),
     "model": Benchmark(
         "models.model.run", _MODEL, "an unquantised MoE model, rounded, against transformers"
+    ),
+    "generate": Benchmark(
+        "models.generate.run",
+        ("model", "tasks", "gguf", "llama_cpp", "ik_llama_cpp"),
+        "a whole model on the runner, against llama.cpp and ik_llama.cpp",
     ),
     "load": Benchmark("models.load.run", _MODEL, "the time and memory that load_model takes"),
 }
@@ -76,7 +82,13 @@ def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
     )
     add("--ggml", metavar="LIBRARY", help="experts: libggml-cpu.so, if not on the loader's path")
     add("--compile", action="store_true", help="decode: torch.compile each model")
-    add("--model", help=f"model and load: hub name or folder (default: {DEFAULTS['model']})")
+    add("--model", help=f"generate, model and load: what to run (default: {DEFAULTS['model']})")
+    add(
+        "--tasks", nargs="+", choices=TASKS, metavar="TASK", help=f"generate: of {', '.join(TASKS)}"
+    )
+    add("--gguf", metavar="FILE", help="generate: the peers' file, if it is not --model")
+    add("--llama-cpp", metavar="FOLDER", help="generate: where llama.cpp's programs are")
+    add("--ik-llama-cpp", metavar="FOLDER", help="generate: where ik_llama.cpp's programs are")
     scope = "For model and load, with an unquantised checkpoint."
     shared.add_rounding(parser, scope, str(DEFAULTS["group_size"]))
     shared.add_hardware(parser)
