@@ -106,10 +106,11 @@ const Tensor& infer_output(const Operator& operator_, void* op) {
       ->in<Tensor>(op);
 }
 
-void run_with_threads_ready(const Platform& platform, void (*body)(void*), void* argument) {
+void run_with_threads_ready(const Platform& platform, int threads, void (*body)(void*),
+                            void* argument) {
   const auto with_threads_ready = backend_of(platform).with_threads_ready;
   if (forked || !with_threads_ready) return body(argument);
-  with_threads_ready(body, argument);
+  with_threads_ready(threads, body, argument);
 }
 
 Call::Call(const Operator& operator_, void* op, const Choice& choice)

@@ -15,7 +15,7 @@ void check_inputs(const Operator&, void* op);
 const Tensor& infer_output(const Operator&, void* op);
 
 // Calls `body`, which must not throw. The platform may keep its threads ready for calls meanwhile.
-void run_with_threads_ready(const Platform&, void (*body)(void*), void* argument);
+void run_with_threads_ready(const Platform&, int threads, void (*body)(void*), void* argument);
 
 class Call {
  public:

@@ -101,7 +101,7 @@ struct Backend {
   // Runs a kernel on the context's device, and reports what the runtime has to say about it.
   void (*launch)(const Kernel&, const void* op, const Context&);
   // Calls `body`, and keeps the platform's threads ready for its kernels. Null if it has none.
-  void (*with_threads_ready)(void (*body)(void*), void* argument) = nullptr;
+  void (*with_threads_ready)(int threads, void (*body)(void*), void* argument) = nullptr;
 };
 
 }  // namespace opyard

@@ -188,7 +188,7 @@ void replay(Recording& recording) {
 }
 
 // No exception may leave the platform's parallel region, so one is carried out of it.
-py::object with_threads_ready(const std::string& name, const py::function& body) {
+py::object with_threads_ready(const std::string& name, int threads, const py::function& body) {
   struct Job {
     const py::function& body;
     py::object result;
@@ -202,7 +202,8 @@ py::object with_threads_ready(const std::string& name, const py::function& body)
       job.error = std::current_exception();
     }
   };
-  guarded(name.c_str(), [&] { run_with_threads_ready(platform_named(name), run_job, &job); });
+  guarded(name.c_str(),
+          [&] { run_with_threads_ready(platform_named(name), threads, run_job, &job); });
   if (job.error) std::rethrow_exception(job.error);
   return job.result;
 }

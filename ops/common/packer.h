@@ -2,10 +2,19 @@
 // does not know what they mean, so it serves every format.
 #pragma once
 
+#include <type_traits>
+
 #include "ops/common/panels.h"
 #include "ops/common/plain_weights.h"
 
 namespace opyard {
+
+// Whether a packing has `split_codes(bytes, pieces, high bits)`, which is a quicker way to pack a
+// step of codes that have 5 or 6 bits.
+template <class Packing, class = void>
+constexpr bool kHasSplitCodes = false;
+template <class Packing>
+constexpr bool kHasSplitCodes<Packing, std::void_t<decltype(&Packing::split_codes)>> = true;
 
 // Works on one output at a time, and different outputs may be moved in parallel.
 //
@@ -172,6 +181,12 @@ class Packer {
       const Piece* pieces = reinterpret_cast<const Piece*>(row) + number * kStepPieces;
       for (int i = 0; i < kStepPieces; ++i) step.pieces[i] = pieces[i];
       return step;
+    }
+    if constexpr (kHasSplitCodes<Packing> && Format::kHighBits > 0) {
+      if (!order_) {
+        Packing::split_codes(row + number * kStep, step.pieces, step.high_bits);
+        return step;
+      }
     }
     for_codes(expert, number, [&](int piece, int place, int high_place, int64_t channel) {
       const int code = code_at<Plain::kBits>(row, channel);

@@ -22,17 +22,17 @@
 
 namespace opyard {
 
-using FindMultiplier = PanelMultiplier(Format, DType);
+using FindInt8 = Int8Multipliers(Format, DType);
 
 // clang-format off
-namespace portable { extern const Kernel* const kernels[]; FindMultiplier find_int8_multiplier; }
-namespace avx2 { extern const Kernel* const kernels[]; FindMultiplier find_int8_multiplier; }
-namespace avx_vnni { FindMultiplier find_int8_multiplier; }
-namespace avx512 { extern const Kernel* const kernels[]; FindMultiplier find_int8_multiplier; }
-namespace avx512_vnni { FindMultiplier find_int8_multiplier; }
+namespace portable { extern const Kernel* const kernels[]; FindInt8 find_int8_multipliers; }
+namespace avx2 { extern const Kernel* const kernels[]; FindInt8 find_int8_multipliers; }
+namespace avx_vnni { FindInt8 find_int8_multipliers; }
+namespace avx512 { extern const Kernel* const kernels[]; FindInt8 find_int8_multipliers; }
+namespace avx512_vnni { FindInt8 find_int8_multipliers; }
 namespace avx512_bf16 { extern const Kernel* const kernels[]; }
-namespace dotprod { FindMultiplier find_int8_multiplier; }
-namespace i8mm { FindMultiplier find_int8_multiplier; }
+namespace dotprod { FindInt8 find_int8_multipliers; }
+namespace i8mm { FindInt8 find_int8_multipliers; }
 // clang-format on
 
 namespace {
@@ -42,17 +42,17 @@ void launch(const Kernel& kernel, const void* op, const Context& context) {
 }
 
 struct Level {
-  Level(const char* name, const Kernel* const* kernels, FindMultiplier* find_int8, bool usable)
+  Level(const char* name, const Kernel* const* kernels, FindInt8* find_int8, bool usable)
       : backend{name, kernels, launch, Team::lead}, find_int8(find_int8), usable(usable) {}
 
   Backend backend;
-  FindMultiplier* find_int8;
+  FindInt8* find_int8;
   bool usable;
 };
 
 // From the slowest to the fastest.
 std::vector<Level> find_levels() {
-  std::vector<Level> levels{{"portable", portable::kernels, portable::find_int8_multiplier, true}};
+  std::vector<Level> levels{{"portable", portable::kernels, portable::find_int8_multipliers, true}};
 #if defined(__x86_64__)
   // Every CPU with AVX2 and FMA has F16C, and every one with AVX512-BF16 has AVX512-VNNI.
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
@@ -64,19 +64,19 @@ std::vector<Level> find_levels() {
       has_avx2 && __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) && (eax & bit_AVXVNNI);
   levels.insert(
       levels.end(),
-      {{"avx2", avx2::kernels, avx2::find_int8_multiplier, has_avx2},
-       {"avx_vnni", avx2::kernels, avx_vnni::find_int8_multiplier, has_avx_vnni},
-       {"avx512", avx512::kernels, avx512::find_int8_multiplier, has_avx512},
-       {"avx512_vnni", avx512::kernels, avx512_vnni::find_int8_multiplier, has_avx512_vnni},
-       {"avx512_bf16", avx512_bf16::kernels, avx512_vnni::find_int8_multiplier,
+      {{"avx2", avx2::kernels, avx2::find_int8_multipliers, has_avx2},
+       {"avx_vnni", avx2::kernels, avx_vnni::find_int8_multipliers, has_avx_vnni},
+       {"avx512", avx512::kernels, avx512::find_int8_multipliers, has_avx512},
+       {"avx512_vnni", avx512::kernels, avx512_vnni::find_int8_multipliers, has_avx512_vnni},
+       {"avx512_bf16", avx512_bf16::kernels, avx512_vnni::find_int8_multipliers,
         has_avx512_vnni && __builtin_cpu_supports("avx512bf16")}});
 #elif defined(__aarch64__)
   // Every such CPU has NEON, which the portable level uses.
   const bool has_dotprod = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
   const bool has_i8mm = has_dotprod && (getauxval(AT_HWCAP2) & HWCAP2_I8MM);
   levels.insert(levels.end(),
-                {{"dotprod", portable::kernels, dotprod::find_int8_multiplier, has_dotprod},
-                 {"i8mm", portable::kernels, i8mm::find_int8_multiplier, has_i8mm}});
+                {{"dotprod", portable::kernels, dotprod::find_int8_multipliers, has_dotprod},
+                 {"i8mm", portable::kernels, i8mm::find_int8_multipliers, has_i8mm}});
 #endif
   return levels;
 }
@@ -101,7 +101,7 @@ std::atomic<const Level*> chosen_level;
 
 }  // namespace
 
-PanelMultiplier int8_multiplier(Format format, DType half) {
+Int8Multipliers int8_multipliers(Format format, DType half) {
   return chosen_level.load()->find_int8(format, half);
 }
 

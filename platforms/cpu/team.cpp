@@ -47,11 +47,11 @@ void Team::Signal::notify() {
   changed_.notify_all();
 }
 
-void Team::lead(void (*body)(void*), void* argument) {
+void Team::lead(int threads, void (*body)(void*), void* argument) {
+  if (led_team) return body(argument);
   Team team;
-  team.threads_ = omp_get_max_threads();
-  if (led_team || team.threads_ == 1) return body(argument);
-#pragma omp parallel num_threads(team.threads_)
+  team.threads_ = threads;
+#pragma omp parallel num_threads(threads)
   if (omp_get_thread_num() == 0) {
     led_team = &team;
     body(argument);

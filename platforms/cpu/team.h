@@ -21,7 +21,7 @@ void run_in_parallel(int threads, RunTasks, const void* loop, int64_t count);
 class Team {
  public:
   // Calls `body`, which must not throw, on this thread. Other threads serve its loops meanwhile.
-  static void lead(void (*body)(void*), void* argument);
+  static void lead(int threads, void (*body)(void*), void* argument);
 
   // Returns when tasks 0 to `count - 1` are done.
   void run(RunTasks, const void* loop, int64_t count);

@@ -107,6 +107,16 @@ def test_a_row_does_not_depend_on_its_batch(target, format):
         assert torch.equal(linear.compute(target, arguments | rows), whole[part])
 
 
+@on_linear
+@each_format
+def test_one_row_in_quarters_of_a_panel(target, format):
+    """There are fewer panels than the harness has threads, and weights enough for them all."""
+    arguments = linear.layer(2, 100, 1024, group_size_of(format, "usual"), format) | INT8
+    whole = linear.compute(target, arguments)
+    row = linear.check(target, arguments | {name: arguments[name][:1] for name in ("input", "out")})
+    assert target.slot != 0 or torch.equal(row, whole[:1])
+
+
 @on_experts
 @pytest.mark.parametrize(
     "formats", [("int4", "int4"), ("q4_k", "q6_k"), ("int8", "mxfp4")], ids=str

@@ -9,10 +9,11 @@
 #include <cmath>
 
 #include "core/kernel.h"
+#include "platforms/cpu/schedule.h"
 
 namespace opyard::OPYARD_TARGET::attention {
 
-constexpr int64_t kPieceKeys = 256;
+using cpu_schedule::kPieceKeys;
 
 // Keys or values, of 16 bits. Strides are in elements.
 struct Cache {

@@ -4,6 +4,7 @@
 // sums, whose lanes are added at the end. That order is the same for any batch.
 #pragma once
 
+#include "platforms/cpu/schedule.h"
 #include "platforms/cpu/simd.h"
 
 namespace opyard::OPYARD_TARGET::dense {
@@ -11,13 +12,15 @@ namespace opyard::OPYARD_TARGET::dense {
 // The sums of a tile, its weights and one input fill the registers.
 constexpr int kTileRows = 4, kTileOutputs = kLanes == 16 ? 6 : 3;
 // A task's weights stay in L2 for all its rows.
-constexpr int kTaskRows = 64, kTaskOutputs = 24;
+constexpr int kTaskRows = cpu_schedule::kDenseTaskRows;
+constexpr int kTaskOutputs = cpu_schedule::kDenseTaskOutputs;
 constexpr int kStagedFloats = 4096;  // inputs that stay in L1
 
 // out = input @ weight.T + bias. Each matrix is the rows of a tensor, so it may have any strides.
 struct Product {
   Tensor input, weight, bias, out;
   int64_t rows, outputs, channels;
+  int task_outputs = kTaskOutputs;  // at most that, in whole tiles
 };
 
 using Sums = Floats[kTileRows];  // of one output
@@ -82,8 +85,8 @@ inline int64_t work(int64_t rows, const Tensor& weight) {
   return lesser(ceil_div(rows, kTileRows), kPlenty) * lesser(weight.count(), kPlenty);
 }
 
-inline int64_t task_count(int64_t rows, int64_t outputs) {
-  return ceil_div(rows, kTaskRows) * ceil_div(outputs, kTaskOutputs);
+inline int64_t task_count(int64_t rows, int64_t outputs, int task_outputs = kTaskOutputs) {
+  return ceil_div(rows, kTaskRows) * ceil_div(outputs, task_outputs);
 }
 
 // Neighbouring tasks share their rows, and follow one another through the weights.
@@ -91,11 +94,11 @@ template <class T>
 void run_task(const Product& product, int64_t task) {
   constexpr decltype(&sum_rows<1, T>) kSumRows[kTileRows] = {sum_rows<1, T>, sum_rows<2, T>,
                                                              sum_rows<3, T>, sum_rows<4, T>};
-  const int64_t tasks_across = ceil_div(product.outputs, kTaskOutputs);
+  const int64_t tasks_across = ceil_div(product.outputs, product.task_outputs);
   const int64_t first_row = task / tasks_across * kTaskRows;
   const int64_t end_row = lesser(first_row + kTaskRows, product.rows);
-  const int64_t first_output = task % tasks_across * kTaskOutputs;
-  const int outputs = lesser(kTaskOutputs, product.outputs - first_output);
+  const int64_t first_output = task % tasks_across * product.task_outputs;
+  const int outputs = lesser(product.task_outputs, product.outputs - first_output);
 
   // A tile that passes the last output repeats it.
   const T* weights[kTaskOutputs];

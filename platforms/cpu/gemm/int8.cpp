@@ -248,18 +248,34 @@ void multiply_panel(const Panels& weights, int64_t expert, int64_t panel, int64_
   });
 }
 
+template <class Format, class T>
+void multiply_quarter(const Panels& weights, int64_t panel, int column, int64_t group_size,
+                      const void* row, Sums* sums) {
+  using Step = PackedStep<Format, T>;
+  std::fill_n(*sums + column, kQuarterWidth, 0.f);
+  Steps<Format> steps(weights.address(0, panel), group_size);
+  const int64_t step_count = weights.groups * (group_size / kStepChannels<Format>);
+  for (int64_t step = 0; step < step_count; ++step, steps.advance()) {
+    add_step<typename Step::Dot, Step::kQuads, 1, kQuarterWidth / kLanes>(Step(steps, column), &row,
+                                                                          step, sums, column);
+  }
+}
+
+template <class Format, class T>
+constexpr Int8Multipliers kMultipliers{multiply_panel<Format, T>, multiply_quarter<Format, T>};
+
 }  // namespace
 
-PanelMultiplier find_int8_multiplier(Format format, DType half) {
-  PanelMultiplier found = nullptr;
+Int8Multipliers find_int8_multipliers(Format format, DType half) {
+  Int8Multipliers found{};
   with_format(CpuFormats{}, format, [&](auto type) {
     using Found = decltype(type);
     if constexpr (has_fp8_codes(Found::kFormat)) {
       fail(OPYARD_UNSUPPORTED_ERROR, "activations: int8 does not suit fp8 weights");
     } else if constexpr (has_half_scales(Found::kFormat)) {
-      with_half_type(half, [&](auto scale) { found = multiply_panel<Found, decltype(scale)>; });
+      with_half_type(half, [&](auto scale) { found = kMultipliers<Found, decltype(scale)>; });
     } else {
-      found = multiply_panel<Found, Float16>;  // its scales have one dtype
+      found = kMultipliers<Found, Float16>;  // its scales have one dtype
     }
   });
   return found;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ops/common/panels.h"
+#include "platforms/cpu/schedule.h"
 
 namespace opyard {
 
@@ -26,8 +27,19 @@ using PanelMultiplier = void (*)(const Panels& weights, int64_t expert, int64_t 
                                  int64_t group_size, const void* const* rows, int count,
                                  Sums* sums);
 
-// The multiplier for rows of Int8Block, at the level that was chosen. `half` is the dtype that the
-// rows had. It may throw, so call it before any thread starts.
-PanelMultiplier int8_multiplier(Format, DType half);
+constexpr int kQuarterWidth = kPanelWidth / cpu_schedule::kQuarters;
+
+// The same bits, for one row of Int8Block and the kQuarterWidth columns from `column` on.
+using QuarterMultiplier = void (*)(const Panels& weights, int64_t panel, int column,
+                                   int64_t group_size, const void* row, Sums* sums);
+
+struct Int8Multipliers {
+  PanelMultiplier panel;
+  QuarterMultiplier quarter;
+};
+
+// Those of the level that was chosen. `half` is the dtype that the rows had. It may throw, so call
+// it before any thread starts.
+Int8Multipliers int8_multipliers(Format, DType half);
 
 }  // namespace opyard

@@ -4,6 +4,6 @@
 
 namespace opyard::OPYARD_TARGET {
 
-PanelMultiplier find_int8_multiplier(Format, DType) { return nullptr; }
+Int8Multipliers find_int8_multipliers(Format, DType) { return {}; }
 
 }  // namespace opyard::OPYARD_TARGET

@@ -26,8 +26,8 @@ class Projection {
         channels_(weights_.groups * layout.group_size),
         row_bytes_(prepared_row_bytes(channels_, order, rounds)),
         rounds_(rounds),
-        multiplier_(rounds ? int8_multiplier(layout.format, dtype)
-                           : panel_multiplier<T>(layout.format)) {
+        int8_(rounds ? int8_multipliers(layout.format, dtype) : Int8Multipliers{}),
+        multiplier_(rounds ? int8_.panel : panel_multiplier<T>(layout.format)) {
     with_format(CpuFormats{}, layout.format,
                 [&](auto format) { has_nibbles_ = decltype(format)::kBits == 4; });
   }
@@ -55,6 +55,11 @@ class Projection {
     multiplier_(weights_, expert, panel, group_size_, rows, count, sums);
   }
 
+  // For one expert, and only with int8 activations.
+  void multiply_quarter(int64_t panel, int column, const void* row, Sums* sums) const {
+    int8_.quarter(weights_, panel, column, group_size_, row, sums);
+  }
+
  private:
   // Copies `count` channels from `first` on, in the order that the weights were packed in.
   void reorder(const T* row, int64_t expert, int64_t first, int64_t count, T* to) const {
@@ -70,6 +75,7 @@ class Projection {
   const Tensor& order_;
   const int64_t group_size_, channels_, row_bytes_;
   const bool rounds_;
+  const Int8Multipliers int8_;
   const PanelMultiplier multiplier_;
   bool has_nibbles_ = false;
 };

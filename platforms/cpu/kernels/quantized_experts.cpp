@@ -3,14 +3,11 @@
 #include "platforms/cpu/activations.h"
 #include "platforms/cpu/gemm/projection.h"
 #include "platforms/cpu/parallel.h"
+#include "platforms/cpu/schedule.h"
 #include "platforms/cpu/sorted_routes.h"
 
 namespace opyard::OPYARD_TARGET {
 namespace {
-
-// Up to this many routes, the down projection keeps each route's results, so that every panel of
-// every expert is a task. Past it, that would take too much of the cache.
-constexpr int64_t kMostKeptRoutes = 128;
 
 // Up to kMaxRows neighbours in the sorted list of routes, all of one expert.
 struct Block {
@@ -36,9 +33,9 @@ struct Scratch {
   uint16_t* gated = workspace.take<uint16_t>(op.routes * op.I);
   uint8_t* prepared_gated =
       workspace.take<uint8_t>(op.routes * prepared_row_bytes(op.I, op.down_order, rounds));
-  Sums* kept =
-      workspace.take<Sums>(down_panels * lesser(op.routes, kMostKeptRoutes));  // [panel][at]
-  Sums* totals = workspace.take<Sums>(down_panels * op.M);                     // [panel][token]
+  Sums* kept = workspace.take<Sums>(
+      down_panels * lesser(op.routes, cpu_schedule::kMostKeptRoutes));  // [panel][at]
+  Sums* totals = workspace.take<Sums>(down_panels * op.M);              // [panel][token]
 };
 
 // A route is known here by `at`, its place in the sorted list.
@@ -67,7 +64,7 @@ class Layer {
     }
     // Either way a token's routes are added in the order of their experts, so the bits are the
     // same.
-    if (op_.routes <= kMostKeptRoutes) {
+    if (cpu_schedule::keeps_routes(op_.routes)) {
       project_down_and_keep();
     } else {
       project_down_and_add();

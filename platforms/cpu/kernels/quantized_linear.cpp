@@ -13,16 +13,16 @@ struct Scratch {
   uint8_t* prepared = workspace.take<uint8_t>(op.rows * prepared_row_bytes(op.K, op.order, rounds));
 };
 
-// Writes one panel's outputs, for `count` rows from `first` on.
+// Writes `width` outputs of one panel from `start` on, for `count` rows from `first` on.
 template <class T>
 void write_outputs(const QuantizedLinear& op, const Sums* sums, int64_t first, int count,
-                   int64_t panel) {
-  const int64_t start = panel * kPanelWidth, end = lesser(start + kPanelWidth, op.N);
+                   int64_t start, int width) {
+  const int64_t end = lesser(start + width, op.N);
   for (int r = 0; r < count; ++r) {
     T* const out = op.out.as<T>() + (first + r) * op.N;
     for (int64_t n = start; n < end; n += kLanes) {
       const Floats bias = op.bias.present ? load(op.bias.as<T>() + n, end - n) : Floats{};
-      store(out + n, load(sums[r] + n - start) + bias, end - n);
+      store(out + n, load(sums[r] + n % kPanelWidth) + bias, end - n);
     }
   }
 }
@@ -40,9 +40,19 @@ void run_as(const QuantizedLinear& op, const Scratch& scratch, const Context& co
                  [&](int64_t row) { projection.prepare(input(row), 0, prepared(row)); });
   }
 
+  const int threads = threads_for(context, op.N * op.K);
+  if (cpu_schedule::tasks_in_a_panel(op.rows, op.panels, scratch.rounds, threads) > 1) {
+    return parallel_for(threads, ceil_div(op.N, kQuarterWidth), [&](int64_t task) {
+      const int64_t start = task * kQuarterWidth;
+      alignas(64) Sums sums;
+      projection.multiply_quarter(start / kPanelWidth, start % kPanelWidth, prepared(0), &sums);
+      write_outputs<T>(op, &sums, 0, 1, start, kQuarterWidth);
+    });
+  }
+
   // The blocks of rows are about equal, since each costs a pass over the weights.
   const int64_t blocks = ceil_div(op.rows, kMaxRows);
-  parallel_for(threads_for(context, op.N * op.K), blocks * op.panels, [&](int64_t task) {
+  parallel_for(threads, blocks * op.panels, [&](int64_t task) {
     const int64_t block = task / op.panels, panel = task % op.panels;
     const int64_t first = op.rows * block / blocks;
     const int count = op.rows * (block + 1) / blocks - first;
@@ -52,7 +62,7 @@ void run_as(const QuantizedLinear& op, const Scratch& scratch, const Context& co
     }
     alignas(64) Sums sums[kMaxRows];
     projection.multiply(0, panel, rows, count, sums);
-    write_outputs<T>(op, sums, first, count, panel);
+    write_outputs<T>(op, sums, first, count, panel * kPanelWidth, kPanelWidth);
   });
 }
 

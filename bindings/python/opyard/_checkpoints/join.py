@@ -1,7 +1,7 @@
 """Joins a checkpoint's matrices into the tensors of one projection, without changing a weight."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -9,7 +9,16 @@ from torch import Tensor
 from .._nn.quantize import cast_scales
 from .._references.common.wna16 import Weights, pack, unpack
 from .._runtime.errors import ArgumentError, UnsupportedError
-from .methods.base import IntegerMethod, Matrix, Plain, Quantized, Scheme, require_column_multiple
+from .methods.base import (
+    Encoding,
+    IntegerMethod,
+    Matrix,
+    Plain,
+    Quantized,
+    Scheme,
+    is_whole_stack,
+    require_column_multiple,
+)
 from .methods.rounding import Rounding
 from .tensors import check_values
 
@@ -116,6 +125,22 @@ def _repeated(tensor: Tensor, width: int) -> Tensor:
     if tensor.shape[-1] == width:
         return tensor
     return tensor.repeat_interleave(width // tensor.shape[-1], -1)
+
+
+def join_stacks(projection: Projection, encodings: Mapping[str, Encoding]) -> Plain | None:
+    """What `join_plain` gives, if one encoding can read each part for all the experts at once."""
+    parts = list(zip(*projection, strict=True))
+    encoding = encodings[parts[0][0].name]
+    if not all(is_whole_stack(part) and encodings[part[0].name] == encoding for part in parts):
+        return None
+    stacks = []
+    for part in parts:
+        if (stack := encoding.read_stack(part[0], len(part))) is None:
+            return None
+        stacks.append(stack)
+    if len(stacks) == 1:
+        return stacks[0]
+    return {key: torch.cat([stack[key] for stack in stacks], 1) for key in stacks[0]}
 
 
 def join_plain(

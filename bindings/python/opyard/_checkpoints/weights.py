@@ -10,7 +10,15 @@ from .._references.common.formats import dequantize
 from .._runtime.errors import ArgumentError, UnsupportedError
 from .._runtime.rules import integer_format
 from .blocks import Block
-from .join import Projection, channel_order, join_integers, join_plain, same_order, widest_bit
+from .join import (
+    Projection,
+    channel_order,
+    join_integers,
+    join_plain,
+    join_stacks,
+    same_order,
+    widest_bit,
+)
 from .methods import MARKERS
 from .methods.base import Encoding, IntegerMethod, Matrix, Method, Plain, Scheme
 from .methods.mxfp4 import BLOCKS
@@ -215,6 +223,8 @@ class WeightReader:
             if isinstance(encoding := self._encoding(matrix.name), Encoding)
         }
         names = list({encoding.format: name for name, encoding in encodings.items()}.values())
+        if len(names) == 1 and (stacks := join_stacks(projection, encodings)):
+            return encodings[names[0]].format, stacks
 
         def read(matrix: Matrix) -> tuple[str, Plain]:
             if len(names) == 1:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from typing import TypeAlias
 
+from .._runtime.cores import usable_threads
 from .._runtime.defaults import Default
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -90,5 +91,5 @@ def bound_spinning() -> None:
 def set_threads(options: argparse.Namespace) -> None:
     import torch
 
-    if options.threads is not None:
-        torch.set_num_threads(options.threads)
+    # torch's own default is the physical cores, but it does not look at a container's quota.
+    torch.set_num_threads(options.threads or usable_threads(torch.get_num_threads()))

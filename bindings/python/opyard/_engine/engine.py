@@ -11,6 +11,7 @@ from torch import Tensor
 from .._models.decoder import Decoder
 from .._native import with_threads_ready
 from .._nn.devices import platform_of
+from .._runtime.cores import usable_threads
 from .batches import make_batch, table_width, upload_batch
 from .graphs import DecodeGraphs
 from .pages import PAGE_SIZE, PagePool, pages_for
@@ -61,7 +62,8 @@ class Engine:
                     self._take_back_pages()
                     scheduler.restart()
                     self._holder = scheduler
-                return with_threads_ready(self._platform, work)
+                threads = usable_threads(torch.get_num_threads())
+                return with_threads_ready(self._platform, threads, work)
             except BaseException:
                 self._take_back_pages()
                 raise

@@ -1,5 +1,6 @@
 """A GGUF model, in one file or split into several."""
 
+import mmap
 import os
 from pathlib import Path
 
@@ -77,3 +78,12 @@ def read_weights(tensor: StoredTensor, start: int, count: int) -> Tensor:
         if file.readinto(data) != len(data):
             raise EOFError("the file was truncated after it was opened")
     return torch.frombuffer(data, dtype=FLOAT_DTYPES.get(tensor.type.name, torch.uint8))
+
+
+def map_weights(tensor: StoredTensor) -> Tensor:
+    """All of them, as `read_weights` gives them. The file stays mapped while the result lives."""
+    start = tensor.offset - tensor.offset % mmap.ALLOCATIONGRANULARITY
+    with reading(f"{tensor.name} from {tensor.path}"), tensor.path.open("rb") as file:
+        data = mmap.mmap(file.fileno(), tensor.end - start, access=mmap.ACCESS_COPY, offset=start)
+    dtype = FLOAT_DTYPES.get(tensor.type.name, torch.uint8)
+    return torch.frombuffer(data, dtype=dtype, offset=tensor.offset - start)

@@ -35,6 +35,12 @@ class GgufTensors(TensorFiles):
     def _load(self, name: str, row: int | None) -> Tensor:
         return self._views[name].load(row)
 
+    def _map(self, name: str) -> Tensor:
+        view = self._views[name]
+        if isinstance(view, Rows) and len(view.shape) == 3:
+            return view.map_stack()
+        return view.load(None)
+
     def _views_of(self, stored: StoredTensor) -> dict[str, View]:
         if stored.name == DIVISORS:  # the config holds them
             return {}

@@ -10,7 +10,7 @@ from ..._references.common.formats import dequantize
 from ..._runtime.errors import ArgumentError
 from ..tensors import Shape
 from .blocks import format_of, to_plain
-from .container import FLOAT_DTYPES, read_weights
+from .container import FLOAT_DTYPES, map_weights, read_weights
 from .header import StoredTensor
 
 
@@ -37,6 +37,12 @@ class Rows:
         if index is None:
             return torch.stack([self._rows(matrix) for matrix in range(self.shape[0])])
         return self._rows(index)
+
+    def map_stack(self) -> Tensor:
+        """As `load` gives a whole stack, but as a view of the file."""
+        experts, rows, _ = self.stored.shape
+        whole = map_weights(self.stored).view(experts, rows, -1)
+        return whole[:, self.first : self.first + self.shape[1]]
 
     def _rows(self, matrix: int) -> Tensor:
         count, *row_shape = self.shape[1:] if len(self.shape) == 3 else self.shape

@@ -92,6 +92,14 @@ class Matrix(NamedTuple):
         return None
 
 
+def is_whole_stack(matrices: Sequence[Matrix]) -> bool:
+    """Whether these are all the experts of one stored tensor, as it is laid out."""
+    experts, first = len(matrices), matrices[0]
+    places = [(matrix.name, matrix.stack) for matrix in matrices]
+    is_whole = places == [(first.name, (experts, expert)) for expert in range(experts)]
+    return is_whole and not (first.interleaved or first.transposed)
+
+
 class Encoding(ABC):
     """How a matrix is stored, in a format other than int4 and int8.
 
@@ -109,6 +117,10 @@ class Encoding(ABC):
     @abstractmethod
     def read(self, matrix: Matrix) -> Plain:
         """The format's plain tensors, each with a row for each of the matrix's."""
+
+    def read_stack(self, first: Matrix, experts: int) -> Plain | None:
+        """The same for all the experts of the tensor that `first` is in, if that is quicker."""
+        return None
 
 
 class Method(ABC):

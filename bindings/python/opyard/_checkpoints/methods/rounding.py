@@ -11,7 +11,15 @@ from ..._nn.quantize import check_scales, check_scheme, checked_group_size
 from ..._references.common.wna16 import Weights, quantize, unpack
 from ..._runtime.catalog import operators
 from ..tensors import FLOATS, TensorFiles, check_values
-from .base import IntegerMethod, Matrix, Quantized, Scheme, last_two_axes, tensor_name
+from .base import (
+    IntegerMethod,
+    Matrix,
+    Quantized,
+    Scheme,
+    is_whole_stack,
+    last_two_axes,
+    tensor_name,
+)
 
 GROUP_SIZES = 128, 64, 32
 
@@ -66,9 +74,7 @@ class Rounding(IntegerMethod):
         That is twice as fast as one by one. The reference would need float32 copies of them all.
         """
         first = matrices[0]
-        is_whole = [m.stack for m in matrices] == [(len(matrices), e) for e in range(len(matrices))]
-        is_rearranged = first.interleaved or first.transposed
-        if not is_whole or is_rearranged or bit != self._scheme.bit:
+        if not is_whole_stack(matrices) or bit != self._scheme.bit:
             return None
         if not _has_a_kernel(first.device):
             return None
