@@ -110,7 +110,8 @@ def test_each_tensor(operator, spec, device):
     if spec.alignment and spec.strided and good.numel() > good.shape[-1]:
         refuses("its strides must be multiples of", with_odd_strides(good))
     if device.type != "cpu":
-        call.refuses(r"\w+: is on \w+:0, but \w+ is on", **{name: good.cpu()})
+        # A build without the CPU platform calls the host "DLPack device 1".
+        call.refuses(r"\w+: is on [\w ]+:0, but \w+ is on", **{name: good.cpu()})
     if name not in getattr(cases_of(operator), "FREE_SIZES", ()):
         messages = [text for t in SPECS[operator].tensors for text in t.messages.values()]
         causes = "|".join(["expected shape", "needs", *map(re.escape, messages)])
