@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 INT8_BLOCK, INT8_LARGEST = 32, 127
-FP8_BLOCK, FP8_LARGEST = 128, 448
+FP8_BLOCK, FP8_LARGEST, FP8_LEAST_PEAK = 128, 448, 2.0**-100
 
 
 def _round_blocks(x: Tensor, activations: str) -> Tensor:
@@ -15,8 +15,11 @@ def _round_blocks(x: Tensor, activations: str) -> Tensor:
     padded = torch.nn.functional.pad(x.float(), (0, -width % size))
     blocks = padded.unflatten(-1, (padded.shape[-1] // size, size))
     peaks = blocks.abs().amax(-1, keepdim=True)
-    scaled = blocks / peaks.where(peaks != 0, 1) * largest_code
-    codes = scaled.round() if is_int8 else scaled.to(torch.float8_e4m3fn)
+    if is_int8:
+        codes = (blocks / peaks.where(peaks != 0, 1) * largest_code).round()
+    else:
+        peaks = peaks.clamp(min=FP8_LEAST_PEAK)  # or its reciprocal could overflow
+        codes = (blocks * (peaks.reciprocal() * largest_code)).to(torch.float8_e4m3fn)
     scales = peaks.where(peaks.isfinite(), torch.nan) / largest_code
     return (codes.to(x.dtype) * scales.to(x.dtype)).flatten(-2)[..., :width]
 

@@ -26,6 +26,9 @@ if(NOT OPYARD_PORTABLE AND OPYARD_nvidia_KERNELS MATCHES "/quantized_(experts|li
   target_sources(opyard_nvidia PRIVATE ${sources})
   # These run on this one architecture alone.
   opyard_add_for_each_format(hopper_sources nvidia gemm/streamed.cu gemm/wgmma.cu)
+  if(Fp8 IN_LIST OPYARD_nvidia_FORMAT_TYPES)
+    list(APPEND hopper_sources gemm/fp8_wgmma.cu)
+  endif()
   add_cuda_library(opyard_nvidia_hopper OBJECT ${hopper_sources})
   set_target_properties(opyard_nvidia_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
   target_link_libraries(opyard_nvidia PRIVATE opyard_nvidia_hopper)

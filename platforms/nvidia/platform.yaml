@@ -10,6 +10,13 @@ provider_only:
   gptq_marlin_repack: vLLM
   moe_wna16_marlin_gemm: vLLM
 limits:
-  quantized_linear: &activations
-    requires: {activations: [activations is None]}
-  quantized_experts: *activations
+  quantized_linear:
+    requires:
+      activations:
+        - activations != 'int8'
+        - activations != 'fp8' or layout.group_size == 128
+  quantized_experts:
+    requires:
+      activations:
+        - activations != 'int8'
+        - activations != 'fp8' or (gate_up_layout.group_size == 128 and down_layout.group_size == 128)

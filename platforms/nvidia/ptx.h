@@ -72,6 +72,14 @@ __device__ inline uint32_t mask_and_set(uint32_t bits, uint32_t mask, uint32_t s
   return bits;
 }
 
+// Two of a word's bytes, each widened to 16 bits with its sign.
+__device__ inline uint32_t widen_bytes(uint32_t word, int low_byte, int high_byte) {
+  constexpr uint32_t kSignsOnly = 0x8080;
+  const uint32_t choice = (low_byte * 0x11 + high_byte * 0x1100) | kSignsOnly;
+  asm("prmt.b32 %0, %0, 0, %1;" : "+r"(word) : "r"(choice));
+  return word;
+}
+
 // Copies from global to shared memory, past the registers. Only 16 bytes can also go past L1.
 template <int kBytes = 16>
 __device__ void copy_async(void* to, const void* from) {

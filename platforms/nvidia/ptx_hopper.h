@@ -64,6 +64,25 @@ __device__ inline void prefetch_to_l2(const void* from, uint32_t bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
 }
 
+// Four numbers rounded to E4M3, with the first in the lowest byte.
+__device__ inline uint32_t round_to_e4m3(float a, float b, float c, float d) {
+  uint32_t word;
+  asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;\n"
+      "cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; mov.b32 %0, {low, high}; }"
+      : "=r"(word)
+      : "f"(a), "f"(b), "f"(c), "f"(d));
+  return word;
+}
+
+// As `mma`, for 32 channels of E4M3. Each word holds four of them in place of a pair.
+__device__ inline void mma_e4m3(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0,
+                                uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 // True for one lane of the warp.
 __device__ inline bool elect_one() {
   uint32_t elected;
@@ -143,6 +162,26 @@ __device__ void wgmma(float (&d)[kMaxWgmmaN / 2], const uint32_t (&a)[4], uint64
   // clang-format off
   OPYARD_N(16) OPYARD_N(32) OPYARD_N(48) OPYARD_N(64) OPYARD_N(80)
   OPYARD_N(96) OPYARD_N(112) OPYARD_N(128) OPYARD_N(144)
+  // clang-format on
+}
+
+#define OPYARD_WGMMA_E4M3(n)                                                                 \
+  if constexpr (kN == n) {                                                                   \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k32.f32.e4m3.e4m3 {" OPYARD_D##n    \
+                 "}, {%72, %73, %74, %75}, %76, %77, 1, 1;"                                  \
+                 : OPYARD_12(0), OPYARD_12(12), OPYARD_12(24), OPYARD_12(36), OPYARD_12(48), \
+                   OPYARD_12(60)                                                             \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int{kAdds}));     \
+  }
+
+// The same for 32 channels of E4M3. Unless kAdds, the product replaces `d`. Its sums keep only
+// about 14 bits, so they must soon be added to others in float32.
+template <int kN, bool kAdds>
+__device__ void wgmma_e4m3(float (&d)[kMaxWgmmaN / 2], const uint32_t (&a)[4], uint64_t b) {
+  static_assert(0 < kN && kN <= 128 && kN % 16 == 0);
+  // clang-format off
+  OPYARD_WGMMA_E4M3(16) OPYARD_WGMMA_E4M3(32) OPYARD_WGMMA_E4M3(48) OPYARD_WGMMA_E4M3(64)
+  OPYARD_WGMMA_E4M3(80) OPYARD_WGMMA_E4M3(96) OPYARD_WGMMA_E4M3(112) OPYARD_WGMMA_E4M3(128)
   // clang-format on
 }
 

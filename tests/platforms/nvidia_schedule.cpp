@@ -17,6 +17,13 @@ void print(const Schedule& schedule) {
   std::cout << ", \"method\": \"" << method << '"';
   print("tile", schedule.tile);
   print("planned", schedule.planned);
+  print("task_panels", schedule.task_panels);
+}
+
+void print(const DenseSchedule& schedule) {
+  print(static_cast<const Schedule&>(schedule));
+  print("block_rows", schedule.block_rows);
+  print("parts", schedule.parts);
 }
 
 void answer(const std::string& question, const Gpu& gpu, int64_t a, int64_t b, int64_t c) {
@@ -26,10 +33,11 @@ void answer(const std::string& question, const Gpu& gpu, int64_t a, int64_t b, i
     print(schedule);
     print("sums_routes", sums_routes(tokens, routes, kSlab, schedule));
   } else if (question == "dense") {
-    const DenseSchedule schedule = dense_schedule(a, b, c, /*group_size=*/32, gpu);
-    print(schedule);
-    print("block_rows", schedule.block_rows);
-    print("parts", schedule.parts);
+    print(dense_schedule(a, b, c, /*group_size=*/32, gpu));
+  } else if (question == "fp8_experts" || question == "odd_fp8_experts") {
+    print(fp8_experts_schedule(a, a * b, c, question == "fp8_experts", gpu));
+  } else if (question == "fp8_dense" || question == "odd_fp8_dense") {
+    print(fp8_dense_schedule(a, b, c, question == "fp8_dense", gpu));
   } else if (question == "tiled_parts") {
     print("parts", tiled_parts(a, b, c, gpu));
   } else if (question == "warp_split") {
@@ -42,6 +50,7 @@ void answer(const std::string& question, const Gpu& gpu, int64_t a, int64_t b, i
     print("streamed_tile", kStreamedTile);
     print("streamed_warps", kStreamedWarps);
     print("wgmma_tile", kWgmmaTile);
+    print("fp8_wgmma_tile", kFp8WgmmaTile);
     print("wgmma_tile_step", kWgmmaTileStep);
   }
 }

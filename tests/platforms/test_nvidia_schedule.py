@@ -12,7 +12,7 @@ from ..programs import output, tool
 from ..targets import ROOT
 
 COUNTS = [1, 2, 7, 8, 9, 33, 100, 700, 4096, 163840]
-WARP_SIZE, LARGEST_CLUSTER = 32, 8
+WARP_SIZE, LARGEST_CLUSTER, WGMMA_GRAIN = 32, 8, 16
 TILED_TILES = 8, 16, 32, 64  # those that with_tile_tokens knows
 
 
@@ -77,7 +77,7 @@ def test_a_kernel_takes_every_expert_layer(ask, limits, gpu):
 
 def test_only_the_tiled_kernel_gets_layers_that_do_not_fit_slabs(ask, limits):
     experts = ask("odd_experts", H100, COUNTS, [2], [8])
-    dense = ask("dense", H100, COUNTS, [64], [limits.slab + 32])
+    dense = ask("dense", H100, COUNTS, [64], [limits.slab - 32])
     assert {schedule.method for schedule in (experts | dense).values()} == {"tiled"}
 
 
@@ -93,16 +93,41 @@ def test_tiles_grow_with_the_batch(ask, gpu, top_k, experts):
 
 @each_gpu
 def test_a_kernel_takes_every_dense_layer(ask, limits, gpu):
-    found = ask("dense", gpu, COUNTS, [1, 16, 64, 448], [128, 384, 4096, 14336])
+    found = ask("dense", gpu, COUNTS, [1, 16, 64, 448], [128, 384, 2880, 4064, 4096, 14336])
     for (_, _, channels), schedule in found.items():
         assert_a_kernel_takes_it(schedule, gpu, limits)
         if schedule.method == "wgmma":
             assert 0 < schedule.block_rows <= schedule.tile
-            assert channels % (limits.slab * schedule.parts) == 0
+            assert schedule.parts == 1 or channels % (limits.slab * schedule.parts) == 0
         else:
             # These kernels number the rows themselves, and know nothing of parts.
             assert not schedule.planned
             assert (schedule.block_rows, schedule.parts) == (schedule.tile, 1)
+
+
+def assert_an_fp8_kernel_takes_it(schedule, is_aligned, limits):
+    if schedule.method == "streamed":
+        assert is_aligned and schedule.tile == limits.streamed_tile
+    else:
+        assert schedule.method == "wgmma"
+        assert 0 < schedule.tile <= limits.fp8_wgmma_tile and schedule.tile % WGMMA_GRAIN == 0
+
+
+@pytest.mark.parametrize("question", ["fp8_experts", "odd_fp8_experts"])
+def test_an_fp8_kernel_takes_every_expert_layer(ask, limits, question):
+    for schedule in ask(question, H100, [0, *COUNTS], [1, 8], [0, 8, 384]).values():
+        assert_an_fp8_kernel_takes_it(schedule, question == "fp8_experts", limits)
+        assert schedule.planned or schedule.method == "streamed"
+
+
+@pytest.mark.parametrize("gpu", [H100, SLICE_OF_H100], ids=["h100", "mig"])
+@pytest.mark.parametrize("question", ["fp8_dense", "odd_fp8_dense"])
+def test_an_fp8_kernel_takes_every_dense_layer(ask, limits, gpu, question):
+    is_aligned = question == "fp8_dense"
+    for schedule in ask(question, gpu, [0, *COUNTS], [0, 1, 16, 448], [1, 3, 112]).values():
+        assert_an_fp8_kernel_takes_it(schedule, is_aligned, limits)
+        assert (schedule.planned, schedule.block_rows, schedule.parts) == (False, schedule.tile, 1)
+        assert schedule.task_panels in ((1, 2, 4) if is_aligned else (1, 2))
 
 
 def test_split_k_serves_only_layers_that_would_leave_the_gpu_idle(ask):

@@ -20,4 +20,19 @@ struct PairDecoder<Mxfp4, T> : ScalarDecoder<Mxfp4, T> {
   }
 };
 
+// The factor is the scale times 2^126, which overflows for large scales.
+template <>
+struct Factoring<Mxfp4> {
+  static constexpr int kGroupSize = 32;
+
+  __device__ static const uint8_t* bytes(Headers<Mxfp4> headers) { return headers.group->scale; }
+  __device__ static Pair<BFloat16> factors(uint32_t exponents) {
+    return as_pair<BFloat16>((exponents + 126 * kBothHalves) << 7);
+  }
+  __device__ static bool allows(uint32_t exponents, uint32_t) {
+    return (exponents & 0x80808080) == 0;
+  }
+  __device__ static float unit(const ColumnHeader&) { return 1; }
+};
+
 }  // namespace opyard::nvidia

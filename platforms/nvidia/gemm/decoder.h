@@ -17,7 +17,35 @@ namespace opyard::nvidia {
 template <class Format, class T>
 struct PairDecoder;
 
+// A format of E2M1 codes may also give Hopper's kernels a shorter way to bfloat16. Where its
+// headers allow, a weight is `e2m1_bits` times a *factor*, which is exact, times a *unit* that is
+// the same all along the column and so can wait for the sums. It then defines:
+//
+//   kGroupSize                  a group size below a slab's that is worth a variant of its own
+//   static bytes(headers)       the array with each column's byte for this step
+//   static factors(bytes)       the factors for two such bytes, which come as signed halves
+//   static allows(word, first)  whether a word of a header is fit, given the first header's word
+//   static unit(header)
+template <class Format>
+struct Factoring {
+  static constexpr int kGroupSize = 0;
+};
+
 constexpr uint32_t kBothHalves = 0x10001;
+
+// 2^exponent in bfloat16, twice.
+__device__ inline Pair<BFloat16> bfloat16_powers(int exponent) {
+  return as_pair<BFloat16>(((127 + exponent) << 7) * kBothHalves);
+}
+
+// The values times 2^-126, for the E2M1 codes in nibble `field` of each half. One product copies a
+// code to two places, of which the mask keeps the size at one and the sign at the other.
+__device__ inline Pair<BFloat16> e2m1_bits(uint32_t codes, int field) {
+  constexpr uint32_t kToSizeAndSign = 1 << 6 | 1 << 12, kSizeAndSign = 0x81C0 * kBothHalves;
+  const int place = field % 2 * 4;
+  const uint32_t alone = (codes >> (field / 2 * 8)) & (0xF * kBothHalves << place);
+  return as_pair<BFloat16>((alone * (kToSizeAndSign >> place)) & kSizeAndSign);
+}
 
 // The values of this lane's pair number `pair` of a step, given the codes that a piece has for it.
 template <class Format, class T>

@@ -36,6 +36,9 @@ void project(Projection p, const Routes& routes, const Tensor& order, uint16_t* 
       case Method::streamed:
         return project_streamed<decltype(format)>(p, routes, context);
       case Method::wgmma:
+        if constexpr (decltype(format)::kFormat == Format::fp8) {
+          if (p.rounds_to_fp8) return project_fp8_wgmma(p, context);
+        }
         return project_wgmma<decltype(format)>(p, context);
       case Method::tiled:
         return project_tiled<decltype(format)>(p, context);

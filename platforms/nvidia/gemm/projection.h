@@ -1,4 +1,4 @@
-// A GEMM of routes by their experts' packed weights, as its three kernels see it.
+// A GEMM of routes by their experts' packed weights, as its kernels see it.
 #pragma once
 
 #include "core/layout.h"
@@ -17,6 +17,16 @@ struct Rows {
 
   __device__ uint32_t number_of(uint32_t route) const { return route / routes_per_row; }
   __device__ const uint16_t* of(uint32_t route) const { return data + number_of(route) * stride; }
+};
+
+// Room for the rows once they are rounded to FP8, which the FP8 wgmma kernel reads.
+struct Fp8Rows {
+  uint8_t* codes;  // [rows][channels]
+  float* scales;   // [slabs][rows]
+
+  static Fp8Rows take(Workspace& workspace, int64_t elements) {
+    return {workspace.take<uint8_t>(elements), workspace.take<float>(elements / kSlab)};
+  }
 };
 
 // Which expert a route goes to. With no `topk_ids` there is only one.
@@ -39,9 +49,19 @@ struct Results {
   void* data;
   uint32_t width;  // a multiple of 4
 
-  // Four neighbouring results are stored at once. Only the tiled kernel can do without that.
+  // Four neighbouring results are stored at once. Only the tiled kernel and the FP8 wgmma
+  // kernel can do without that.
   OPYARD_HOST_DEVICE bool is_aligned() const {
     return reinterpret_cast<uintptr_t>(data) % (4 * sizeof(uint16_t)) == 0;
+  }
+
+  // Rounds a column's two sums, which are neighbours in the result, and stores them one by one.
+  template <class T>
+  __device__ void write_unaligned(int64_t route, int64_t pair, float2 sums) const {
+    if (2 * pair >= width) return;
+    T* to = static_cast<T*>(data) + route * width + 2 * pair;
+    to[0] = from_float<T>(sums.x);
+    to[1] = from_float<T>(sums.y);
   }
 };
 
@@ -52,6 +72,11 @@ inline bool has_small_slabs(const Layout& layout) {
          kMostSlabBytes;
 }
 
+inline void require_fp8_tensor_cores(const Gpu& gpu) {
+  if (gpu.is_hopper) return;
+  fail(OPYARD_UNSUPPORTED_ERROR, "activations: fp8 needs Hopper, and a build for sm_90");
+}
+
 struct Projection {
   Panels weights;
   Format format;
@@ -60,6 +85,9 @@ struct Projection {
   int parts;       // for split-K: each part of the channels runs as an expert
   int slabs;       // in a panel, or in each of its parts
   int slab_bytes;  // of one panel
+  // If a row is not whole slabs, its last slab starts so much sooner. The channels that it shares
+  // with the slab before it count as zeros there.
+  int overlap, overlap_bytes;
 
   // The caller sets the rest.
   Schedule schedule{};
@@ -67,6 +95,8 @@ struct Projection {
   Plan plan{};         // only `blocks` counts if the schedule is not planned
   Rows rows{};
   Results out{};
+  bool rounds_to_fp8 = false;
+  Fp8Rows fp8_rows{};
   // The kernel before this one wrote only `rows`. So this one can read the plan and the weights
   // while that one still runs.
   bool starts_early = false;
@@ -77,8 +107,10 @@ struct Projection {
         dtype(dtype),
         group_size(layout.group_size),
         parts(parts),
-        slabs(weights.groups * group_size / kSlab / parts),
-        slab_bytes(kSlab / group_size * weights.record_bytes) {}
+        slabs(ceil_div(weights.groups * group_size, kSlab) / parts),
+        slab_bytes(kSlab / group_size * weights.record_bytes),
+        overlap((kSlab - weights.groups * group_size % kSlab) % kSlab),
+        overlap_bytes(overlap / group_size * weights.record_bytes) {}
 
   __device__ void wait_for_plan() const {
     if (!starts_early) begin_kernel();
@@ -130,5 +162,8 @@ template <class Format>
 void project_wgmma(const Projection&, const Context&);
 template <class Format>
 void project_tiled(const Projection&, const Context&);
+
+// For FP8 weights in groups of a slab, and rows that are rounded to FP8.
+void project_fp8_wgmma(const Projection&, const Context&);
 
 }  // namespace opyard::nvidia

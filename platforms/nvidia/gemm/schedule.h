@@ -19,14 +19,16 @@ constexpr int kMostUnplannedRoutes = 32;  // with no plan, each lane of a warp l
 constexpr int kWgmmaTile = 144;     // the most routes in a block
 constexpr int kWgmmaTileStep = 48;  // the room in a block is a multiple of this
 constexpr int kWgmmaGrain = 16;     // the routes that a block is given are a multiple of this
-constexpr int kWgmmaPanels = 4;     // in a task
+constexpr int kWgmmaPanels = 4;     // at most, in a task
+constexpr int kFp8WgmmaTile = 128;  // the most routes in a block, if they are rounded to FP8
 
 enum class Method { streamed, wgmma, tiled };
 
 struct Schedule {
   Method method;
-  int tile;      // room for routes in a block
-  bool planned;  // or else each block finds its own routes, which saves a launch
+  int tile;                        // room for routes in a block
+  bool planned;                    // or else each block finds its own routes, which saves a launch
+  int task_panels = kWgmmaPanels;  // only the FP8 wgmma kernel can take fewer
 };
 
 // The smallest of the tiled kernel's tiles that holds `routes`, or else its largest.
@@ -53,19 +55,23 @@ constexpr int tiled_parts(int64_t tiles, int64_t groups, int64_t group_size, con
   return 1;
 }
 
-// Whether a row is whole slabs, and a slab whole groups.
+// Whether a row has a whole slab, and a slab is whole groups.
 constexpr bool fits_slabs(int64_t channels, int64_t group_size) {
-  return channels % kSlab == 0 && kSlab % group_size == 0;
+  return channels >= kSlab && kSlab % group_size == 0;
+}
+
+// A block should hold all the routes of most experts, since each further block reads the weights
+// again. So it has room for more than the mean.
+constexpr int64_t routes_to_hold(int64_t tokens, int64_t routes, int64_t experts) {
+  constexpr int kMostAboveMean = 24;
+  const int64_t mean = ceil_div(routes, experts > 0 ? experts : 1);
+  return lesser(tokens, mean + lesser(mean, kMostAboveMean));
 }
 
 // For a layer of experts. `in_slabs` says that the rows are aligned and both projections fit slabs.
 constexpr Schedule experts_schedule(int64_t tokens, int64_t routes, int64_t experts, bool in_slabs,
                                     const Gpu& gpu) {
-  // A block should hold all the routes of most experts, since each further block reads the weights
-  // again. So it has room for more than the mean.
-  constexpr int kMostAboveMean = 24;
-  const int64_t mean = ceil_div(routes, experts > 0 ? experts : 1);
-  const int64_t tokens_per_expert = lesser(tokens, mean + lesser(mean, kMostAboveMean));
+  const int64_t tokens_per_expert = routes_to_hold(tokens, routes, experts);
   if (!in_slabs || !gpu.is_hopper) {
     return {Method::tiled, tile_tokens(tokens_per_expert), /*planned=*/true};
   }
@@ -75,6 +81,20 @@ constexpr Schedule experts_schedule(int64_t tokens, int64_t routes, int64_t expe
   // With no plan there is a block for every route, and most of those blocks should have work.
   const bool planned = routes > kMostUnplannedRoutes || routes > experts;
   return {Method::streamed, kStreamedTile, planned};
+}
+
+// The FP8 wgmma kernel's smallest tile that holds `routes`, or else its largest.
+constexpr int fp8_tile(int64_t routes) {
+  return lesser(kFp8WgmmaTile, ceil_div(greater(routes, 1), kWgmmaGrain) * kWgmmaGrain);
+}
+
+// The same with FP8 activations, on Hopper. The wgmma kernel reads a rounded copy of the rows, so
+// it also serves those that are not aligned.
+constexpr Schedule fp8_experts_schedule(int64_t tokens, int64_t routes, int64_t experts,
+                                        bool aligned_rows, const Gpu& gpu) {
+  const Schedule unrounded = experts_schedule(tokens, routes, experts, aligned_rows, gpu);
+  if (unrounded.method == Method::streamed) return unrounded;
+  return {Method::wgmma, fp8_tile(routes_to_hold(tokens, routes, experts)), /*planned=*/true};
 }
 
 // A dense layer may have too few panels to fill the GPU. It then uses split-K: its channels are cut
@@ -113,11 +133,11 @@ constexpr DenseSchedule dense_schedule(int64_t rows, int64_t panels, int64_t cha
   DenseSchedule best{{Method::streamed, kStreamedTile, /*planned=*/false}, kStreamedTile, 1};
   if (rows <= kStreamedTile) return best;
 
-  constexpr int kMostParts = 8;
-  const int64_t slabs = channels / kSlab;
+  const int most_parts = channels % kSlab == 0 ? 8 : 1;
+  const int64_t slabs = ceil_div(channels, kSlab);
   const int most_rows = lesser(kWgmmaTile, ceil_div(rows, kWgmmaGrain) * kWgmmaGrain);
   double least = streamed_cost(rows, panels, slabs, gpu);
-  for (int parts = 1; parts <= kMostParts && slabs % parts == 0; parts *= 2) {
+  for (int parts = 1; parts <= most_parts && slabs % parts == 0; parts *= 2) {
     for (int block_rows = kWgmmaGrain; block_rows <= most_rows; block_rows += kWgmmaGrain) {
       const DenseSchedule candidate{
           {Method::wgmma, wgmma_tile(block_rows), /*planned=*/true}, block_rows, parts};
@@ -129,6 +149,45 @@ constexpr DenseSchedule dense_schedule(int64_t rows, int64_t panels, int64_t cha
     }
   }
   return best;
+}
+
+// With FP8 activations, a dense layer fills the GPU with smaller tasks, and not by split-K.
+constexpr DenseSchedule fp8_wgmma_schedule(int tile, int task_panels) {
+  return {{Method::wgmma, tile, /*planned=*/false, task_panels}, tile, /*parts=*/1};
+}
+
+constexpr double fp8_wgmma_cost(int64_t rows, int64_t panels, int64_t slabs, const DenseSchedule& s,
+                                const Gpu& gpu) {
+  constexpr double kToStart = 3000;
+  const int64_t tasks = s.blocks(rows) * ceil_div(panels, s.task_panels);
+  const double tile = 100 + 1.9 * s.tile;
+  const double bytes = 8448 * s.task_panels + 128 * s.tile;
+  const double per_slab = (s.task_panels == 4 ? 2.1 : 1) * tile;
+  const double loading = bytes * lesser(tasks, gpu.multiprocessors) / 7000;
+  return kToStart + ceil_div(tasks, gpu.multiprocessors) * (slabs + 2) *
+                        (per_slab > loading ? per_slab : loading);
+}
+
+// Results that are not aligned need the wgmma kernel, with tasks of one or two panels.
+constexpr DenseSchedule fp8_dense_schedule(int64_t rows, int64_t panels, int64_t slabs,
+                                           bool aligned_results, const Gpu& gpu) {
+  const DenseSchedule streamed{
+      {Method::streamed, kStreamedTile, /*planned=*/false}, kStreamedTile, 1};
+  if (aligned_results && rows <= kStreamedTile) return streamed;
+  const int most_panels = aligned_results ? kWgmmaPanels : 2;
+  DenseSchedule best = fp8_wgmma_schedule(fp8_tile(rows), most_panels);
+  double least = fp8_wgmma_cost(rows, panels, slabs, best, gpu);
+  for (int task_panels = 1; task_panels <= most_panels; task_panels *= 2) {
+    for (int tile = kWgmmaGrain; tile <= fp8_tile(rows); tile += kWgmmaGrain) {
+      const DenseSchedule candidate = fp8_wgmma_schedule(tile, task_panels);
+      const double cost = fp8_wgmma_cost(rows, panels, slabs, candidate, gpu);
+      if (cost < least) {
+        least = cost;
+        best = candidate;
+      }
+    }
+  }
+  return aligned_results && 1.5 * streamed_cost(rows, panels, slabs, gpu) < least ? streamed : best;
 }
 
 // How the streamed kernel's warps divide the panels. Either several warps split one panel's slabs,

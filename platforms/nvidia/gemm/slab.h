@@ -20,6 +20,12 @@ __device__ inline int lane() { return threadIdx.x % kWarpSize; }
 __device__ inline int first_column(int strip, int quad) { return 16 * strip + 2 * quad; }
 __device__ inline bool swaps(int quad) { return quad >= 4; }
 
+// A lane has four columns of the panel, numbered 2 * tile + the half of the panel.
+__device__ inline int strip_column(int strip, int quad, int lane_column) {
+  const int tile = lane_column / 2, half = lane_column % 2;
+  return half * kGateWidth + first_column(strip, quad) + (swaps(quad) ? 1 - tile : tile);
+}
+
 // Each variant is compiled on its own, so only the formats that are tuned get a second one.
 template <class Format>
 constexpr bool kHasWholeSlabVariant =
@@ -41,7 +47,7 @@ class StripReader {
 
  public:
   // What a lane needs of a quarter of the slab, which is 32 channels. A matrix instruction takes
-  // 16, and `k16` says which. A lane has four columns, numbered 2 * tile + the half of the panel.
+  // 16, and `k16` says which.
   struct Quarter {
     uint32_t codes[kSteps * kStepPieces][4];
     ColumnHeader headers[kHeaders][4];
@@ -103,10 +109,8 @@ class StripReader {
     return group_steps() == 4 ? step / 4 : 0;
   }
 
-  // The panel's column that a quad has as `lane_column`.
   __device__ int column(int quad, int lane_column) const {
-    const int tile = lane_column / 2, half = lane_column % 2;
-    return half * kGateWidth + first_column(strip_, quad) + (swaps(quad) ? 1 - tile : tile);
+    return strip_column(strip_, quad, lane_column);
   }
 
   __device__ void load_codes(const Piece<16>* pieces, uint32_t (&codes)[4]) const {
@@ -121,14 +125,31 @@ class StripReader {
   const int strip_;
 };
 
-// Calls `body(type, whole_slabs)`, with T and kWholeSlabs as the types of its arguments.
+// What a kernel is compiled for. A kGroupSize of 0 stands for any that fits slabs.
+template <class Format_, class T_, int kGroupSize_>
+struct SlabVariant {
+  using Format = Format_;
+  using T = T_;
+  static constexpr int kGroupSize = kGroupSize_;
+  static constexpr bool kIsFactored =
+      std::is_same_v<T, BFloat16> && Factoring<Format>::kGroupSize > 0 && kGroupSize > 0;
+
+  using Reader = StripReader<Format, T, kGroupSize == kSlab>;
+};
+
+// Calls `body` with a value of the projection's SlabVariant.
 template <class Format, class Body>
 void with_slab_variant(const Projection& p, Body body) {
   with_half_type(p.dtype, [&](auto type) {
+    using T = decltype(type);
     if constexpr (kHasWholeSlabVariant<Format>) {
-      if (p.group_size == kSlab) return body(type, std::true_type{});
+      if (p.group_size == kSlab) return body(SlabVariant<Format, T, kSlab>{});
     }
-    body(type, std::false_type{});
+    using Factored = SlabVariant<Format, T, Factoring<Format>::kGroupSize>;
+    if constexpr (Factored::kIsFactored) {
+      if (p.group_size == Factored::kGroupSize) return body(Factored{});
+    }
+    body(SlabVariant<Format, T, 0>{});
   });
 }
 

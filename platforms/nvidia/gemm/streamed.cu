@@ -4,6 +4,7 @@
 // the weights and of the tokens, and fetches into one stage while it multiplies another.
 
 #include "platforms/nvidia/gemm/route_block.h"
+#include "platforms/nvidia/gemm/slab_products.h"
 #include "platforms/nvidia/ptx_hopper.h"
 
 namespace opyard::nvidia {
@@ -27,8 +28,8 @@ __host__ __device__ int ring_bytes(const Projection& p, const WarpSplit& split) 
   return (has_one_slab ? 1 : kStages) * (kTokenBytes + p.slab_bytes);
 }
 
-// One warp's job.
-template <class Format, class T, bool kWholeSlabs>
+// One warp's job. `Product` is one of those in slab_products.h.
+template <class T, class Product>
 class Stream {
  public:
   __device__ Stream(const Projection& p, const WarpSplit& split, Barriers& barriers, int warp)
@@ -59,13 +60,15 @@ class Stream {
 
   __device__ void run(const RouteBlock& block) {
     const uint8_t* weights = weights_of(block.expert);
+    int weights_slab = begin_;
     const auto fetch_weights = [&](int number, int stage) {
       if (number < count_ && elect_one()) {
         full_[stage].arrive_and_expect(p_.slab_bytes);
-        full_[stage].copy_bulk(ring_ + stage * stage_bytes() + kTokenBytes,
-                               weights + int64_t{number} * p_.slab_bytes, p_.slab_bytes,
+        full_[stage].copy_bulk(ring_ + stage * stage_bytes() + kTokenBytes, weights, p_.slab_bytes,
                                /*read_once=*/true);
       }
+      if (++weights_slab == end_) weights_slab = begin_;
+      weights += p_.slab_bytes - (is_last(weights_slab) ? p_.overlap_bytes : 0);
     };
     // A quad copies its route's row, 16 bytes for each lane at each turn.
     const uint16_t* row = p_.rows.of(block.route) + lane() % 4 * 8;
@@ -73,7 +76,11 @@ class Stream {
     const auto fetch_tokens = [&](int number, int stage) {
       char* to = ring_ + stage * stage_bytes() + lane() / 4 * kRowBytes + lane() % 4 * 16;
       if (number < count_ && block.route < p_.routes) {
-        for (int i = 0; i < 4; ++i) copy_async(to + i * 64, row + next_slab * kSlab + i * 32);
+        const int overlap = is_last(next_slab) ? p_.overlap : 0;
+        const uint16_t* from = row + (next_slab * kSlab - overlap);
+        for (int i = 0; i < 4; ++i) {
+          copy_async_or_zero(to + i * 64, from + i * 32, lane() % 4 * 8 + i * 32 >= overlap);
+        }
       }
       commit_copies();
       if (++next_slab == end_) next_slab = begin_;
@@ -82,7 +89,7 @@ class Stream {
     for (int stage = 0; stage < kStages; ++stage) fetch_weights(stage, stage);
     // A cluster's short job is all latency, so the rest of it starts at once.
     if (in_cluster() && count_ <= 2 * kStages && count_ > kStages && elect_one()) {
-      prefetch_to_l2(weights + kStages * p_.slab_bytes, (count_ - kStages) * p_.slab_bytes);
+      prefetch_to_l2(weights, (count_ - kStages) * p_.slab_bytes - p_.overlap_bytes);
     }
     p_.wait_for_rows();
     for (int stage = 0; stage < kStages; ++stage) fetch_tokens(stage, stage);
@@ -107,54 +114,22 @@ class Stream {
   }
 
  private:
-  using Reader = StripReader<Format, T, kWholeSlabs>;
-  using Decoder = PairDecoder<Format, T>;
-
   __device__ bool in_cluster() const { return split_.cluster_blocks > 1; }
+  __device__ bool is_last(int slab) const { return slab == p_.slabs - 1; }
   __device__ int stage_bytes() const { return kTokenBytes + p_.slab_bytes; }
 
   // A panel's records follow those of the one before it, so the stream never jumps.
   __device__ const uint8_t* weights_of(int32_t expert) const {
-    return p_.weights.address(expert, panel_) + int64_t{begin_} * p_.slab_bytes;
+    const int overlap_bytes = is_last(begin_) ? p_.overlap_bytes : 0;
+    return p_.weights.address(expert, panel_) + (int64_t{begin_} * p_.slab_bytes - overlap_bytes);
   }
 
-  // The MMAs multiply by the codes' values, which are exact, and their sums are scaled in float32.
   __device__ void accumulate(char* stage) {
-    uint32_t tokens[4][4];  // of each quarter
+    SlabTokens tokens;
     for (int i = 0; i < 4; ++i) {
       load_matrices(tokens[i], stage + lane() % 8 * kRowBytes + lane() / 8 * 16 + i * 64);
     }
-#pragma unroll
-    for (int strip = 0; strip < 2; ++strip) {
-      const Reader reader(p_, stage + kTokenBytes, strip);
-      typename Reader::Quarter q;
-      float partial[2][4] = {}, token_sums[4] = {};
-#pragma unroll
-      for (int quarter = 0; quarter < 4; ++quarter) {
-        reader.read(quarter, q);
-#pragma unroll
-        for (int k16 = 0; k16 < 2; ++k16) {
-          const uint32_t x0 = tokens[quarter][2 * k16], x1 = tokens[quarter][2 * k16 + 1];
-#pragma unroll
-          for (int tile = 0; tile < 2; ++tile) {
-            uint32_t a[4];
-            q.template decode</*kScaled=*/false>(tile, k16, a);
-            mma<T>(partial[tile], a, x0, x1);
-          }
-          if constexpr (Format::kHasMinimum) sum_channels<T>(token_sums, x0, x1);
-          if (!Reader::may_end_group(quarter, k16)) continue;
-          for (int i = 0; i < 8; ++i) {
-            const ColumnHeader& header = q.header(k16, /*lane_column=*/i / 2);
-            sums_[strip][i] += partial[i / 4][i % 4] * Decoder::scale(header);
-            if constexpr (Format::kHasMinimum) {
-              sums_[strip][i] += token_sums[i % 2] * Decoder::minimum(header);
-            }
-            partial[i / 4][i % 4] = 0;
-          }
-          for (float& sum : token_sums) sum = 0;
-        }
-      }
-    }
+    Product::add(p_, stage + kTokenBytes, tokens, sums_);
   }
 
   // The first of the warps that split a panel adds up their sums, in a fixed order: in each thread
@@ -225,7 +200,7 @@ class Stream {
   int32_t panel_;
   int32_t begin_, end_, count_;  // the slabs that this warp takes of each panel, and of all
   char* ring_;
-  float sums_[2][8] = {};  // of each strip's two tiles
+  PanelSums sums_ = {};
 };
 
 // `across` thread blocks serve a block of routes.
@@ -280,10 +255,20 @@ void project_streamed(const Projection& p, const Routes& routes, const Context& 
   // The next kernel may start at once, unless this is one wave of a few tokens' experts.
   const bool is_one_wave = thread_blocks * warps <= kResidentWarps * gpu.multiprocessors;
   const bool hastens_next = is_dense || p.schedule.planned || !is_one_wave;
-  with_slab_variant<Format>(p, [&](auto type, auto whole_slabs) {
-    launch(streamed<Stream<Format, decltype(type), whole_slabs()>>, thread_blocks,
+  const auto run = [&](auto type, auto product) {
+    launch(streamed<Stream<decltype(type), decltype(product)>>, thread_blocks,
            {warps * kWarpSize, shared_bytes, split.cluster_blocks}, context, p, routes, split,
            across, hastens_next);
+  };
+  if constexpr (Format::kFormat == opyard::Format::fp8) {
+    if (p.rounds_to_fp8) {
+      return with_half_type(p.dtype,
+                            [&](auto type) { run(type, Fp8Product<Format, decltype(type)>{}); });
+    }
+  }
+  with_slab_variant<Format>(p, [&](auto variant) {
+    using Variant = decltype(variant);
+    run(typename Variant::T{}, DecodedProduct<Variant>{});
   });
 }
 

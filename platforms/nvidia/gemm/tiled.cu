@@ -32,15 +32,6 @@ struct PackedPanel {
   __device__ static ColumnHeader header(ColumnHeader loaded, int) { return loaded; }
 };
 
-// Rounds a column's two sums, which are neighbours in the result, and stores them one by one.
-template <class T>
-__device__ void write_unaligned(const Results& out, int64_t route, int64_t pair, float2 sums) {
-  if (2 * pair >= out.width) return;
-  T* to = static_cast<T*>(out.data) + route * out.width + 2 * pair;
-  to[0] = from_float<T>(sums.x);
-  to[1] = from_float<T>(sums.y);
-}
-
 // With no plan, the layer is dense and the routes are in order.
 template <class Format, class T, int kTokens>
 __global__ __launch_bounds__(kGemmThreads, 2) void tiled(const Projection p) {
@@ -59,7 +50,7 @@ __global__ __launch_bounds__(kGemmThreads, 2) void tiled(const Projection p) {
                                       int(p.weights.groups), p.group_size};
     TileGemm<Format, T, kTokens>::run(weights, row, [&](int token, int column, float a, float b) {
       if (!p.out.is_aligned()) {
-        return write_unaligned<T>(p.out, route_of(token), panel * kGateWidth + column, {a, b});
+        return p.out.write_unaligned<T>(route_of(token), panel * kGateWidth + column, {a, b});
       }
       p.with_writer<T, 1>(panel, column, /*swapped=*/false,
                           [&](auto write) { write(route_of(token), {{a, b}}); });

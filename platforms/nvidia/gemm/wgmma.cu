@@ -5,18 +5,13 @@
 // bits, are wgmma's register operand. The tokens lie along N, which each task sizes to the routes
 // that it really has.
 
-#include "platforms/nvidia/gemm/slab.h"
+#include "platforms/nvidia/gemm/factored_slab.h"
 #include "platforms/nvidia/gemm/wgmma_producer.h"
 
 namespace opyard::nvidia {
 namespace {
 
-constexpr int kProducerThreads = 128, kConsumerWarps = 8;
-constexpr int kBlockThreads = kProducerThreads + kConsumerWarps * kWarpSize;
-constexpr int kProducerRegisters = 56, kConsumerRegisters = 224;
-constexpr int kSharedBytes = 226 << 10;
-
-template <class Format, class T, bool kWholeSlabs>
+template <class Variant>
 class Consumer {
  public:
   __device__ Consumer(const Projection& p, const WgmmaRing& ring, char* memory,
@@ -24,26 +19,28 @@ class Consumer {
       : p_(p), ring_(ring), memory_(memory), barriers_(barriers) {}
 
   __device__ __forceinline__ void run() {
-    WgmmaTasks tasks(p_);
+    WgmmaTasks tasks(p_, kWgmmaPanels);
     for (WgmmaTask task = tasks.next(); task.block >= 0; task = tasks.next()) {
       barriers_.full[at_.stage].wait(at_.parity);
       // Each lane looks at every eighth route, which counts them to within 8.
-      const auto* routes = reinterpret_cast<const int32_t*>(stage() + ring_.routes_at());
+      const auto* routes = reinterpret_cast<const int32_t*>(stage() + ring_.routes_at);
       const bool has_route = 8 * lane() < p_.schedule.tile && routes[8 * lane()] < p_.routes;
-      work<kGrain>(task.first_panel + warp() / 2, 8 * __popc(__ballot_sync(~0u, has_route)));
+      work<kGrain>(task.first_panel + consumer_warp() / 2,
+                   8 * __popc(__ballot_sync(~0u, has_route)));
     }
   }
 
  private:
-  // Each size of N is a loop of its own, so only the commonest weights get all the sizes.
-  static constexpr bool kIsCommonest = Format::kFormat == opyard::Format::int4 && kWholeSlabs;
-  static constexpr int kGrain = kIsCommonest ? kWgmmaGrain : kWgmmaTileStep;
-
-  using Reader = StripReader<Format, T, kWholeSlabs>;
-  using Quarter = typename Reader::Quarter;
+  using Format = typename Variant::Format;
+  using T = typename Variant::T;
   using Sums = float[2][kMaxWgmmaN / 2];  // of two tiles
 
-  __device__ static int warp() { return (threadIdx.x - kProducerThreads) / kWarpSize; }
+  // Each size of N is a loop of its own, so only the commonest weights get all the sizes.
+  static constexpr bool kIsCommon =
+      Format::kFormat == opyard::Format::int4 ||
+      (Format::kFormat == opyard::Format::fp8 && std::is_same_v<T, BFloat16>);
+  static constexpr int kGrain =
+      kIsCommon && Variant::kGroupSize == kSlab ? kWgmmaGrain : kWgmmaTileStep;
 
   __device__ char* stage() const { return memory_ + at_.stage * ring_.stage_bytes; }
 
@@ -51,8 +48,17 @@ class Consumer {
   // registers, and 5% of the speed.
   __device__ void release(int stage) { barriers_.empty[stage].arrive(); }
 
-  __device__ __forceinline__ void read(int quarter, Quarter& q) const {
-    Reader(p_, stage() + ring_.panel_at(warp() / 2), warp() % 2).read(quarter, q);
+  template <class Reader>
+  __device__ Reader reader_of(char* stage) const {
+    return Reader(p_, stage + ring_.panel_at(consumer_warp() / 2), consumer_warp() % 2);
+  }
+
+  // Whether the factors of `stage` go with the units of `other`. A warpgroup's warps must run the
+  // same wgmma, so each of them looks at both of its panels.
+  __device__ bool fits_units(const char* stage, const char* other) const {
+    const int first_panel = ring_.panel_at(consumer_warp() / 4 * 2);
+    return FactoredReader<Variant>::template allows</*kPanels=*/2>(stage + first_panel,
+                                                                   other + first_panel);
   }
 
   // How far into a stage's tokens these 16 channels start, in wgmma's units of 16 bytes.
@@ -63,9 +69,15 @@ class Consumer {
 
   // Each quarter of a slab is decoded while the tensor cores work on the one before it. Nothing is
   // in flight from one slab to the next, or ptxas would serialise every wgmma.
-  // It ends on the task's last stage, which the caller must release.
-  template <int kN>
-  __device__ __forceinline__ void multiply(Sums& sums) {
+  //
+  // It takes the slabs that are `left`, and ends on the task's last stage, which the caller must
+  // release. If kFactored, it must be the first to add to `sums`, and it stops at a stage that does
+  // not fit their units. It returns how many slabs are then left.
+  template <int kN, bool kFactored>
+  __device__ __forceinline__ int multiply(Sums& sums, int left) {
+    using Reader = std::conditional_t<kFactored, FactoredReader<Variant>, typename Variant::Reader>;
+    using Quarter = typename Reader::Quarter;
+    const auto read = [&](int quarter, Quarter& q) { reader_of<Reader>(stage()).read(quarter, q); };
     uint32_t operands[2][4][4];  // of two quarters; operand i is for tile i % 2 and k16 = i / 2
     Quarter next;
     read(0, next);
@@ -80,9 +92,12 @@ class Consumer {
       for (int i = 0; i < 16; ++i) pin(operands[quarter % 2][i / 4][i % 4]);
     };
     prepare(0);
+    int finished;
+    bool goes_on;
 #pragma unroll 1
-    for (int left = p_.slabs; left--;) {
-      const uint64_t tokens = swizzled_rows(stage());
+    do {
+      char* const current = stage();
+      const uint64_t tokens = swizzled_rows(current);
 #pragma unroll
       for (int i = 0; i < kN; ++i) pin(sums[i % 2][i / 2]);
 #pragma unroll
@@ -97,19 +112,37 @@ class Consumer {
         if (quarter > 0) wgmma_wait<1>();
         if (quarter < 3) prepare(quarter + 1);
       }
-      const int finished = at_.stage;
-      const bool has_more = left != 0;
-      if (has_more) {
+      finished = at_.stage;
+      goes_on = --left != 0;
+      if (goes_on) {
         at_.advance(ring_);
         barriers_.full[at_.stage].wait(at_.parity);
         read(0, next);
+        if constexpr (kFactored) goes_on = fits_units(stage(), current);
         prepare(0);
       }
       wgmma_wait<0>();
 #pragma unroll
       for (int i = 0; i < kN; ++i) pin(sums[i % 2][i / 2]);
-      if (has_more) release(finished);
+      if (goes_on) release(finished);
+    } while (goes_on);
+
+    if constexpr (kFactored) {
+      const Reader reader = reader_of<Reader>(memory_ + finished * ring_.stage_bytes);
+#pragma unroll
+      for (int i = 0; i < kN; ++i) sums[i % 2][i / 2] *= reader.unit(i % 2 * 2 + i / 4 % 2);
+      if (left > 0) release(finished);
     }
+    return left;
+  }
+
+  // The factored loop comes in all the sizes. It takes the smallest from kN to kMost that will do.
+  template <int kN, int kMost>
+  __device__ __forceinline__ int multiply_factored(Sums& sums, int rows) {
+    if constexpr (kN < kMost) {
+      if (rows > kN) return multiply_factored<kN + kWgmmaGrain, kMost>(sums, rows);
+    }
+    return multiply<kN, /*kFactored=*/true>(sums, p_.slabs);
   }
 
   // Runs a task with the smallest N, from kN up, that holds its rows.
@@ -119,10 +152,16 @@ class Consumer {
       if (rows > kN) return work<kN + kGrain>(panel, rows);
     }
     Sums sums = {};
-    multiply<kN>(sums);
+    int left = p_.slabs;
+    if constexpr (Variant::kIsFactored) {
+      if (fits_units(stage(), stage())) {
+        left = multiply_factored<kN - kGrain + kWgmmaGrain, kN>(sums, rows);
+      }
+    }
+    if (!Variant::kIsFactored || left > 0) multiply<kN, /*kFactored=*/false>(sums, left);
 
     // Of every eight routes, lane t of a quad has the sums of routes 2t and 2t + 1.
-    const auto* listed = reinterpret_cast<const int2*>(stage() + ring_.routes_at()) + lane() % 4;
+    const auto* listed = reinterpret_cast<const int2*>(stage() + ring_.routes_at) + lane() % 4;
     int2 routes[kN / 8];
 #pragma unroll
     for (int i = 0; i < kN / 8; ++i) routes[i] = listed[4 * i];
@@ -130,13 +169,14 @@ class Consumer {
     at_.advance(ring_);
     if (panel >= p_.weights.count) return;
 
-    const int quad = lane() / 4;
-    p_.with_writer<T, 2>(panel, first_column(warp() % 2, quad), swaps(quad), [&](auto write) {
+    const int quad = lane() / 4, strip = consumer_warp() % 2;
+    p_.with_writer<T, 2>(panel, first_column(strip, quad), swaps(quad), [&](auto write) {
       const auto write_route = [&](int32_t route, int at) {
         write(route, {{sums[0][at], sums[0][at + 2]}, {sums[1][at], sums[1][at + 2]}});
       };
 #pragma unroll
       for (int i = 0; i < kN / 8; ++i) {
+        if (8 * i > kN - kGrain && 8 * i % kWgmmaGrain == 0 && 8 * i >= rows) break;
         write_route(routes[i].x, 4 * i);
         write_route(routes[i].y, 4 * i + 1);
       }
@@ -151,18 +191,12 @@ class Consumer {
 };
 
 template <class Consumer>
-__global__ __launch_bounds__(kBlockThreads,
+__global__ __launch_bounds__(kWgmmaThreads,
                              1) void multiply_tasks(const __grid_constant__ Projection p,
                                                     const __grid_constant__ WgmmaRing ring) {
-  extern __shared__ char unaligned[];
   __shared__ WgmmaRing::Barriers barriers;
-  char* memory = unaligned + (-shared_address(unaligned) & (WgmmaRing::kAlignment - 1));
-  if (threadIdx.x < WgmmaRing::kMaxStages) {
-    barriers.full[threadIdx.x].init(kProducerThreads + kWgmmaPanels);
-    barriers.empty[threadIdx.x].init(kConsumerWarps * kWarpSize);
-    fence_async();
-  }
-  __syncthreads();
+  char* memory = WgmmaRing::memory();
+  barriers.init(kWgmmaPanels, kConsumerWarps);
   p.wait_for_plan();
   if (threadIdx.x < kProducerThreads) {
     release_registers<kProducerRegisters>();
@@ -178,11 +212,10 @@ __global__ __launch_bounds__(kBlockThreads,
 
 template <class Format>
 void project_wgmma(const Projection& p, const Context& context) {
-  const WgmmaRing ring(p, kSharedBytes - WgmmaRing::kAlignment);
-  with_slab_variant<Format>(p, [&](auto type, auto whole_slabs) {
-    launch(multiply_tasks<Consumer<Format, decltype(type), whole_slabs()>>,
-           gpu_at(context.device.index).multiprocessors, {kBlockThreads, kSharedBytes}, context, p,
-           ring);
+  with_slab_variant<Format>(p, [&](auto variant) {
+    launch(multiply_tasks<Consumer<decltype(variant)>>,
+           gpu_at(context.device.index).multiprocessors, {kWgmmaThreads, kWgmmaSharedBytes},
+           context, p, WgmmaRing(p));
   });
 }
 

@@ -1,78 +1,9 @@
-// The wgmma kernel's tasks, its ring of stages, and the producer warpgroup that fills the ring.
-//
-// A task is a block of routes times four panels. A stage holds one slab of a task:
-//
-//   | tokens, channels 0..63 | tokens, channels 64..127 | records of panels 0..3 | routes |
+// The producer warpgroup of the wgmma kernel for 16-bit rows.
 #pragma once
 
-#include "platforms/nvidia/gemm/projection.h"
-#include "platforms/nvidia/ptx_hopper.h"
+#include "platforms/nvidia/gemm/wgmma_ring.h"
 
 namespace opyard::nvidia {
-
-// Where things are in the ring.
-struct WgmmaRing {
-  static constexpr int kMaxStages = 12;
-  static constexpr int kRowBytes = 128;    // of a token, in each half of a slab
-  static constexpr int kAlignment = 1024;  // of a stage, for the swizzle
-
-  int stages, stage_bytes, token_bytes, panel_bytes;
-
-  WgmmaRing(const Projection& p, int bytes)
-      : token_bytes(2 * p.schedule.tile * kRowBytes), panel_bytes(p.slab_bytes) {
-    const int used = routes_at() + p.schedule.tile * sizeof(int32_t);
-    stage_bytes = ceil_div(used, kAlignment) * kAlignment;
-    stages = lesser(kMaxStages, bytes / stage_bytes);
-  }
-
-  __host__ __device__ int panel_at(int panel) const { return token_bytes + panel * panel_bytes; }
-  __host__ __device__ int routes_at() const { return panel_at(kWgmmaPanels); }
-
-  struct Barriers {
-    Barrier full[kMaxStages], empty[kMaxStages];
-  };
-
-  // A thread's place in the ring.
-  struct Cursor {
-    int stage = 0;
-    uint32_t parity = 0;
-
-    __device__ void advance(const WgmmaRing& ring) {
-      if (++stage == ring.stages) {
-        stage = 0;
-        parity ^= 1;
-      }
-    }
-  };
-};
-
-struct WgmmaTask {
-  int block, first_panel;  // block is -1 past the last task
-};
-
-// This thread block's tasks. Tasks are numbered band by band, and in a band the blocks of routes
-// change fastest. So those that run together find both their tokens and their weights in L2.
-class WgmmaTasks {
- public:
-  __device__ explicit WgmmaTasks(const Projection& p)
-      : blocks_(*p.plan.total / p.schedule.tile),
-        across_(ceil_div(p.weights.count, kWgmmaPanels)) {}
-
-  __device__ WgmmaTask next() {
-    const uint32_t first_block = number_ / (kBandBlocks * across_) * kBandBlocks;
-    const uint32_t within_band = number_ - first_block * across_;
-    if (number_ >= blocks_ * across_) return {-1, 0};
-    number_ += gridDim.x;
-    const uint32_t band_blocks = min(kBandBlocks, blocks_ - first_block);
-    return {int(first_block + within_band % band_blocks),
-            int(within_band / band_blocks * kWgmmaPanels)};
-  }
-
- private:
-  static constexpr uint32_t kBandBlocks = 8;
-
-  uint32_t blocks_, across_, number_ = blockIdx.x;
-};
 
 // Each warp copies one panel's slab. Eight threads copy a token's, so the warpgroup takes 16 rows
 // at a turn.
@@ -83,7 +14,7 @@ __device__ inline void produce_stages(const Projection& p, const WgmmaRing& ring
   const int swizzled_place = first_row * WgmmaRing::kRowBytes + (chunk ^ (first_row % 8)) * 16;
 
   // A task's part of the plan is loaded one task ahead, to hide its latency.
-  WgmmaTasks tasks(p);
+  WgmmaTasks tasks(p, kWgmmaPanels);
   WgmmaTask task;
   int32_t expert, routes[kTurns];
   const auto look_ahead = [&] {
@@ -118,6 +49,9 @@ __device__ inline void produce_stages(const Projection& p, const WgmmaRing& ring
     for (int left = p.slabs; left--; at.advance(ring)) {
       char* stage = memory + at.stage * ring.stage_bytes;
       Barrier& full = barriers.full[at.stage];
+      const int overlap = left == 0 ? p.overlap : 0;
+      if (left == 0) weights -= p.overlap_bytes;
+      tokens -= overlap;
       barriers.empty[at.stage].wait(at.parity ^ 1);
       if (elect_one()) {
         const uint32_t route_bytes = warp == 0 ? p.schedule.tile * sizeof(int32_t) : 0;
@@ -126,7 +60,7 @@ __device__ inline void produce_stages(const Projection& p, const WgmmaRing& ring
         full.copy_bulk(stage + ring.panel_at(warp), weights, ring.panel_bytes,
                        /*read_once=*/p.schedule.tile < kWgmmaTile);
         if (route_bytes > 0) {
-          full.copy_bulk(stage + ring.routes_at(), p.plan.sorted + block * p.schedule.tile,
+          full.copy_bulk(stage + ring.routes_at, p.plan.sorted + block * p.schedule.tile,
                          route_bytes);
         }
       }
@@ -138,8 +72,9 @@ __device__ inline void produce_stages(const Projection& p, const WgmmaRing& ring
         pin(row);  // or the compiler keeps every address, and runs out of registers
         const uint16_t* from = tokens + uint64_t{row} * uint32_t(p.rows.stride);
         char* to = stage + swizzled_place + turn * kTurnRows * WgmmaRing::kRowBytes;
-        copy_async(to, from);
-        copy_async(to + ring.token_bytes / 2, from + kSlab / 2);
+        copy_async_or_zero(to, from, chunk * 8 >= overlap);
+        copy_async_or_zero(to + ring.token_bytes / 2, from + kSlab / 2,
+                           kSlab / 2 + chunk * 8 >= overlap);
       }
       // As in CUTLASS, this arrival is all that orders the copies before wgmma: no proxy fence.
       full.arrive_after_copies();

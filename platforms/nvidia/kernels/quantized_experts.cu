@@ -20,11 +20,20 @@ bool has_aligned_rows(const Tensor& input) {
          stride <= UINT32_MAX;
 }
 
+bool rounds_to_fp8(const QuantizedExperts& op) {
+  return op.activations == QuantizedExperts::Activations::fp8;
+}
+
 Schedule schedule_of(const QuantizedExperts& op, bool aligned_rows) {
+  const Gpu gpu = gpu_at(op.input.device.index);
+  if (rounds_to_fp8(op)) {
+    require_fp8_tensor_cores(gpu);
+    return fp8_experts_schedule(op.M, op.routes, op.E, aligned_rows, gpu);
+  }
   const bool in_slabs = aligned_rows && fits_slabs(op.H, op.gate_up_layout.group_size) &&
                         fits_slabs(op.I, op.down_layout.group_size) &&
                         has_small_slabs(op.gate_up_layout) && has_small_slabs(op.down_layout);
-  return experts_schedule(op.M, op.routes, op.E, in_slabs, gpu_at(op.input.device.index));
+  return experts_schedule(op.M, op.routes, op.E, in_slabs, gpu);
 }
 
 int64_t blocks_of(const QuantizedExperts& op, const Schedule& schedule) {
@@ -59,6 +68,10 @@ struct Scratch {
       workspace.take<uint16_t>(op.gate_up_order.present ? op.routes * op.H : 0);
   uint16_t* reordered_gated =
       workspace.take<uint16_t>(op.down_order.present ? op.routes * op.I : 0);
+  // The two projections use it in turn.
+  int64_t input_rows = op.gate_up_order.present ? op.routes : op.M;
+  Fp8Rows fp8_rows = Fp8Rows::take(
+      workspace, rounds_to_fp8(op) ? std::max(input_rows * op.H, op.routes* op.I) : 0);
   // The GEMM's last step knows only SwiGLU with no bias. For anything else it leaves its sums here.
   bool activates_apart =
       op.hidden_act != QuantizedExperts::HiddenAct::silu || op.gate_up_bias.present;
@@ -126,6 +139,8 @@ Projection projection_of(const Tensor& packed, const Layout& layout, const Scrat
   p.schedule = scratch.schedule;
   p.routes = scratch.op.routes;
   p.plan = scratch.plan;
+  p.rounds_to_fp8 = rounds_to_fp8(scratch.op);
+  p.fp8_rows = scratch.fp8_rows;
   return p;
 }
 

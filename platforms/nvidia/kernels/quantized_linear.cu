@@ -6,16 +6,30 @@
 namespace opyard::nvidia {
 namespace {
 
+bool rounds_to_fp8(const QuantizedLinear& op) {
+  return op.activations == QuantizedLinear::Activations::fp8;
+}
+
+// The choice for results that are not aligned needs no more workspace, whose size so does not
+// depend on the address of `out`.
+DenseSchedule schedule_of(const QuantizedLinear& op, bool aligned_results) {
+  const Gpu gpu = gpu_at(op.input.device.index);
+  if (rounds_to_fp8(op)) {
+    require_fp8_tensor_cores(gpu);
+    return fp8_dense_schedule(op.rows, op.panels, op.K / kSlab, aligned_results, gpu);
+  }
+  if (!aligned_results || !has_small_slabs(op.layout)) return tiled_dense_schedule(op.rows);
+  return dense_schedule(op.rows, op.panels, op.K, op.layout.group_size, gpu);
+}
+
 struct Scratch {
   const QuantizedLinear& op;
   Workspace& workspace;
-  DenseSchedule schedule = has_small_slabs(op.layout)
-                               ? dense_schedule(op.rows, op.panels, op.K, op.layout.group_size,
-                                                gpu_at(op.input.device.index))
-                               : tiled_dense_schedule(op.rows);
+  DenseSchedule schedule = schedule_of(op, /*aligned_results=*/true);
   Plan plan =
       schedule.planned ? Plan::take(workspace, schedule.blocks(op.rows), schedule.tile) : Plan{};
   uint16_t* reordered = workspace.take<uint16_t>(op.order.present ? op.rows * op.K : 0);
+  Fp8Rows fp8_rows = Fp8Rows::take(workspace, rounds_to_fp8(op) ? op.rows * op.K : 0);
   // Whether the GEMM can write the result itself, or leaves float32 sums for `sum_parts`.
   bool writes_out = schedule.parts == 1 && !op.bias.present && op.N % 4 == 0;
   uint32_t width = op.panels * kPanelWidth;
@@ -40,9 +54,8 @@ void run(const QuantizedLinear& op, const Scratch& scratch, const Context& conte
   if (op.out.count() == 0) return;
   const Results out = scratch.writes_out ? Results{Results::rounded, op.out.data, uint32_t(op.N)}
                                          : Results{Results::float32, scratch.sums, scratch.width};
-  // This choice needs no workspace, whose size so does not depend on the address of `out`.
   const DenseSchedule schedule =
-      out.is_aligned() ? scratch.schedule : tiled_dense_schedule(op.rows);
+      out.is_aligned() ? scratch.schedule : schedule_of(op, /*aligned_results=*/false);
   if (schedule.planned) {
     launch(fill_plan, ceil_div(scratch.plan.sorted_size, kThreads), kThreads, context, scratch.plan,
            schedule, int32_t(op.rows));
@@ -55,6 +68,8 @@ void run(const QuantizedLinear& op, const Scratch& scratch, const Context& conte
   p.plan.blocks = schedule.blocks(op.rows);
   p.rows = {op.input.as<uint16_t>(), /*stride=*/op.K, /*routes_per_row=*/uint32_t(schedule.parts)};
   p.out = out;
+  p.rounds_to_fp8 = rounds_to_fp8(op);
+  p.fp8_rows = scratch.fp8_rows;
   project(p, Routes{}, op.order, scratch.reordered, context);
   if (!scratch.writes_out) {
     sum_parts({scratch.sums, schedule.parts, scratch.width}, op.bias, op.out, op.N, context);
