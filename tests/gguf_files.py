@@ -66,7 +66,9 @@ def write(path, keys=KEYS, tensors=TENSORS, architecture="llama", alignment=None
     if alignment is not None:
         writer.add_custom_alignment(alignment)
     for key, value in keys.items():
-        if value is not None:
+        if type(value) is int and 0 <= value < 2**32:  # llama.cpp takes no other kind of count
+            writer.add_uint32(key, value)
+        elif value is not None:
             writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     for name, (type_name, data) in tensors.items():
         writer.add_tensor(name, data, raw_dtype=GGMLQuantizationType[type_name])

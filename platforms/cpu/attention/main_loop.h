@@ -2,21 +2,22 @@
 #pragma once
 
 #include "platforms/cpu/activations.h"
+#include "platforms/cpu/attention/few_rows.h"
+#include "platforms/cpu/attention/operand.h"
 #include "platforms/cpu/attention/softmax.h"
-#include "platforms/cpu/attention/strip.h"
 #include "platforms/cpu/attention/tile.h"
 #include "platforms/cpu/heads.h"
 
 namespace opyard::OPYARD_TARGET::attention {
 
-static_assert(kBlockKeys % kStripWidth == 0 && kBlockKeys <= kStripDepth);
+static_assert(kBlockKeys % kOperandWidth == 0 && kBlockKeys <= kOperandDepth);
 
-// More rows share the cost of staging a strip. Each array of them takes 54 KiB of stack.
+// More rows share the cost of staging an operand. Each array of them takes 54 KiB of stack.
 constexpr int kMaxTileRows = 96, kTileFloats = kMaxTileRows * (128 + 16);
 
-// The floats of a row's Softmax. The values are padded to whole strips.
+// The floats of a row's Softmax. The values are padded to whole operands.
 inline int padded_value_width(const Problem& problem) {
-  return ceil_div(problem.value_width(), kStripWidth) * kStripWidth;
+  return ceil_div(problem.value_width(), kOperandWidth) * kOperandWidth;
 }
 inline int softmax_stride(const Problem& problem) { return padded_value_width(problem) + kLanes; }
 
@@ -49,9 +50,9 @@ class MainLoop {
     tile_.locate(first, wanted, *block);
     for (int64_t start = first; start < end; start += kBlockKeys) {
       tile_.locate(start + kBlockKeys, wanted, *next);
-      score(*block);
+      score(*block, *next);
       for (int row = 0; row < tile_.rows; ++row) weigh(*block, row);
-      add_values(*block, *next);
+      sum_values(*block, *next);
       std::swap(block, next);
     }
   }
@@ -67,24 +68,15 @@ class MainLoop {
     return to + width;
   }
 
-  // The processor cannot foresee a page table, so each product asks for the other one's next rows.
-  static void prefetch(const T* const* rows, int count, int first, int channels) {
-    constexpr int kLineChannels = 64 / sizeof(T);
-    for (int i = 0; i < count; ++i) {
-      for (int c = 0; c < channels; c += kLineChannels)
-        __builtin_prefetch(rows[i] + first + c, 0, 2);
-    }
-  }
-
-  void score(const Block<T>& block) {
+  void score(const Block<T>& block, const Block<T>& next) {
+    const int width = problem_.key_width;
+    Lookahead<T> ahead(next.keys, width);
     std::fill_n(score_memory_, tile_.rows * kBlockKeys, 0.f);
-    for (int key = 0; key < block.count; key += kStripWidth) {
-      for (int channel = 0; channel < problem_.key_width; channel += kStripDepth) {
-        const int depth = lesser(kStripDepth, problem_.key_width - channel);
-        strip_.stage_keys(block.keys + key, channel, depth);
-        const int value_channels = lesser(depth, problem_.value_width() - channel);
-        prefetch(block.values + key, kStripWidth, channel, value_channels);
-        strip_.multiply(queries_.from(0, channel), tile_.rows, scores_.from(0, key));
+    for (int key = 0; key < block.count; key += kOperandWidth) {
+      for (int channel = 0; channel < width; channel += kOperandDepth) {
+        operand_.stage_keys(block.keys + key, channel, lesser(kOperandDepth, width - channel),
+                            ahead);
+        operand_.multiply(queries_.from(0, channel), tile_.rows, scores_.from(0, key));
       }
     }
   }
@@ -102,18 +94,23 @@ class MainLoop {
     result(row).weigh(scores, kBlockKeys);
   }
 
-  void add_values(const Block<T>& block, const Block<T>& next) {
-    for (int channel = 0; channel < problem_.value_width(); channel += kStripWidth) {
-      strip_.stage_values(block.values, block.count, channel, problem_.value_width());
-      prefetch(next.keys, next.count, channel, lesser(kStripWidth, problem_.key_width - channel));
-      strip_.multiply(scores_, tile_.rows, sums_.from(0, channel));
+  void sum_values(const Block<T>& block, const Block<T>& next) {
+    const int width = problem_.value_width();
+    Lookahead<T> ahead(next.values, width);
+    if (tile_.rows <= kFewRows) {
+      return with_constant<kFewRows>(
+          tile_.rows, [&](auto rows) { add_values<rows()>(scores_, block, width, ahead, sums_); });
+    }
+    for (int channel = 0; channel < width; channel += kOperandWidth) {
+      operand_.stage_values(block.values, block.count, channel, width, ahead);
+      operand_.multiply(scores_, tile_.rows, sums_.from(0, channel));
     }
   }
 
   alignas(64) float query_memory_[kTileFloats];
   alignas(64) float sum_memory_[kTileFloats];
   alignas(64) float score_memory_[kMaxTileRows * kBlockKeys];
-  Strip strip_;
+  Operand operand_;
   Range seen_[kMaxTileRows];
 
   const Problem& problem_;
