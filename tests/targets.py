@@ -63,6 +63,9 @@ class Target(NamedTuple):
         """Adds the platform's limits, or the contract's for the schema that is installed."""
         if self.slot == 0 and (limits := PLATFORMS[self.platform].limits.get(self.operator)):
             declared = self._declaring(limits.tolerance, limits.deviations, limits.requires)
+            if self.platform == "nvidia" and "activations" in limits.requires:
+                # Drawn bytes hold NaN codes, and sm_80 refuses fp8. test_fp8_activations.py has it.
+                declared = declared._replace(limits=(("activations", "activations is None"),))
             # Our own kernels refuse only roundings of the input, which a case asks for knowingly.
             return declared._replace(may_refuse=list(limits.requires) != ["activations"])
         for contract in build.CONTRACTS:

@@ -21,7 +21,8 @@ HOLDS_NAN = {"subscales": holds_e4m3_nan}
 def quantize(groups: Tensor, dtype: torch.dtype) -> dict[str, Tensor]:
     subgroups = groups.unflatten(-1, (-1, 16))
     steps = subgroups.abs().amax(-1, keepdim=True) / E2M1_MAX
-    scales = steps.amax(-2, keepdim=True) / E4M3_MAX
+    # A row has one scale, as in checkpoints, which lets NVIDIA's kernels take a quicker path.
+    scales = (steps.amax((1, 2), keepdim=True) / E4M3_MAX).expand(-1, groups.shape[1], -1, -1)
     subscales = to_e4m3(divide(steps, scales))
     codes = nearest_codes(E2M1, divide(subgroups, look_up(E4M3, subscales) * scales))
     return {"codes": codes, "scales": scales, "subscales": subscales}

@@ -39,7 +39,7 @@ class Engine:
         self.pool = PagePool(pages, pages_for(CPU_RETAINED_TOKENS) if is_cpu else None)
         self.forward = partial(
             decoder.hidden_states,
-            caches=decoder.new_caches(pages, PAGE_SIZE, self.device),
+            caches=decoder.new_caches(pages, PAGE_SIZE),
             cos_sin=decoder.architecture.attention.rotary.table(max_context, self.device),
         )
         self._platform = platform_of(self.device)

@@ -15,6 +15,7 @@ from .._models.decoder import Decoder
 from .._models.families import describe
 from .._models.loader import Loader
 from .._nn.devices import resolve
+from .._nn.huge_pages import sharing_huge_pages
 from .._nn.quantize import check_scheme
 from .._runtime.defaults import Default, plain, was_passed
 from .._runtime.errors import ArgumentError, UnsupportedError, speaking_as
@@ -84,7 +85,8 @@ class LLM:
                 self._why_no_tokenizer = str(error)
 
             loader = Loader(checkpoint, plain(bit), group_size, rounding)
-            decoder = Decoder(loader, architecture)
+            with sharing_huge_pages():
+                decoder = Decoder(loader, architecture)
             pages, self.max_context = plan_cache(decoder, max_context, cache_tokens)
             self._engine = Engine(decoder, pages, self.max_context)
         self.vocab_size = architecture.vocab_size

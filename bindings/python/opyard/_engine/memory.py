@@ -21,17 +21,12 @@ def _spare_bytes(decoder: Decoder) -> int:
     return int(runtime.mem_get_info(device)[0])
 
 
-def _page_bytes(decoder: Decoder) -> int:
-    caches = decoder.new_caches(1, PAGE_SIZE, torch.device("meta"))
-    return sum(tensor.nbytes for cache in caches for tensor in cache)
-
-
 def plan_cache(
     decoder: Decoder, max_context: int | None, cache_tokens: int | None
 ) -> tuple[int, int]:
     """The number of pages, and the longest context, which always fits in them."""
     context = max_context or min(decoder.architecture.max_context, LONGEST_CONTEXT)
-    affordable = max(_spare_bytes(decoder), 0) // _page_bytes(decoder)
+    affordable = max(_spare_bytes(decoder), 0) // decoder.page_bytes(PAGE_SIZE)
     if cache_tokens is None:
         wanted = pages_for(max(context, USUAL_CACHE_TOKENS))
         pages = max(min(wanted, affordable // 2), pages_for(max_context or 1))

@@ -50,12 +50,14 @@ class Attention:
                 loader.vector(f"{name}.k_norm.weight", key_size),
             )
 
-    def new_cache(
-        self, pages: int, page_size: int, dtype: torch.dtype, device: torch.device
-    ) -> LayerCache:
-        # In memory, a page's tokens lie together for each head, as attention reads them.
-        shape = 2, pages, self._spec.kv_heads, page_size, self._spec.head_size
-        return torch.empty(shape, dtype=dtype, device=device).transpose(2, 3).unbind()
+    def page_elements(self, page_size: int) -> int:
+        return 2 * self._spec.kv_heads * page_size * self._spec.head_size
+
+    def cache_in(self, memory: Tensor) -> LayerCache:
+        """`memory` is `[pages, page_elements]`."""
+        # A page's tokens lie together for each head, as attention reads them.
+        heads = memory.unflatten(1, (2, self._spec.kv_heads, -1, self._spec.head_size))
+        return heads.transpose(2, 3).unbind(1)
 
     def _allocate(self, step: Step) -> Buffers:
         spec = self._spec

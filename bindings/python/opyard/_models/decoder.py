@@ -1,5 +1,6 @@
 """The decoder that every family shares. All of its arithmetic is Opyard's operators."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from .. import _operators as ops
 from .._checkpoints.progress import progress
+from .._nn.huge_pages import huge_bytes
 from .._nn.linear import Linear
 from .architecture import Architecture, LatentAttentionSpec
 from .attention import Attention
@@ -68,10 +70,24 @@ class Decoder:
         loader.checkpoint.require_all_read()
         self.weight_bytes = loader.weight_bytes
 
-    def new_caches(self, pages: int, page_size: int, device: torch.device) -> list[LayerCache]:
+    def page_bytes(self, page_size: int) -> int:
+        """Of all the layers together."""
+        elements = sum(layer.attention.page_elements(page_size) for layer in self._layers)
+        return elements * self.dtype.itemsize
+
+    def new_caches(self, pages: int, page_size: int) -> list[LayerCache]:
+        widths = [layer.attention.page_elements(page_size) for layer in self._layers]
+        parts: Sequence[Tensor]
+        if self.device.type == "cpu":
+            # A page's layers lie together, so that the pages in use fill their huge pages.
+            memory = huge_bytes(pages * self.page_bytes(page_size)).view(self.dtype)
+            parts = memory.view(pages, -1).split_with_sizes(widths, 1)
+        else:
+            parts = [
+                torch.empty(pages, width, dtype=self.dtype, device=self.device) for width in widths
+            ]
         return [
-            layer.attention.new_cache(pages, page_size, self.dtype, device)
-            for layer in self._layers
+            layer.attention.cache_in(part) for layer, part in zip(self._layers, parts, strict=True)
         ]
 
     def hidden_states(self, batch: Batch, caches: list[LayerCache], cos_sin: Tensor) -> Tensor:

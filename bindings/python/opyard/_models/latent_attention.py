@@ -6,7 +6,6 @@ computed: the keys' projection is applied to the query, and the values' to atten
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from .. import _operators as ops
@@ -62,11 +61,12 @@ class LatentAttention:
             {f"{name}.o_proj": hidden}, spec.heads * spec.value_size, spec.bias
         )
 
-    def new_cache(
-        self, pages: int, page_size: int, dtype: torch.dtype, device: torch.device
-    ) -> LayerCache:
-        width = self._spec.latent_size + self._spec.rotary_size
-        return (torch.empty(pages, page_size, width, dtype=dtype, device=device),)
+    def page_elements(self, page_size: int) -> int:
+        return page_size * (self._spec.latent_size + self._spec.rotary_size)
+
+    def cache_in(self, memory: Tensor) -> LayerCache:
+        """`memory` is `[pages, page_elements]`."""
+        return (memory.unflatten(1, (-1, self._spec.latent_size + self._spec.rotary_size)),)
 
     def _allocate(self, step: Step) -> Buffers:
         spec = self._spec

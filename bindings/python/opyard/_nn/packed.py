@@ -11,6 +11,7 @@ from .._operators import pack_weights, pack_weights_shape, unpack_weights
 from .._runtime import rules
 from .._runtime.errors import ArgumentError
 from . import plain
+from .huge_pages import bytes_for_weights
 from .plain import State, Weights
 from .quantize import cast_scales, check_dtype, choose_format
 
@@ -105,7 +106,7 @@ class Packed(torch.nn.Module):
             experts, rows, groups = scales.shape
             bias_shape = [experts, rows] if self.stacked else [rows]
             bias = plain.copy_of_bias(state.get("bias"), bias_shape, scales.device, dtype)
-            packed = scales.new_empty(shape, dtype=torch.uint8)
+            packed = bytes_for_weights(shape, scales.device)
             self.layout = pack_weights(**stacks, packed=packed, slot=self.slot, **how)
         except ArgumentError as error:
             cause = str(error).removeprefix("pack_weights: ")
