@@ -20,13 +20,14 @@ from ..timing import Timer, interleaved_medians
 TASKS = {
     task.name: task
     for task in [
-        Task("decode", sequences=1, prompt_tokens=8, new_tokens=128),
+        Task("decode", sequences=1, prompt_tokens=8, new_tokens=64),
         Task("long-context", sequences=1, prompt_tokens=2048, new_tokens=64),
         Task("prompt", sequences=1, prompt_tokens=512, new_tokens=0),
         Task("batch", sequences=8, prompt_tokens=8, new_tokens=32),
     ]
 }
-ROUNDS = 3
+ROUNDS = 5
+CLOSE_ENOUGH = 0.7  # a peer with less of the other's speed is not timed again, since that is slow
 SEED = 0
 MOST_DIVERGENCE = 0.05  # int8 activations stay under it; a wrong weight or route does not
 CHECKED_TOKENS = 256
@@ -71,16 +72,23 @@ class _Runner:
 
 
 def _measure(task: Task, runner: _Runner, peers: dict[str, LlamaCpp]) -> Figures:
-    timers: dict[str, Timer] = {OURS: partial(runner.tokens_per_second, task)}
-    settings = {}
+    """Each peer tries each of its settings once. The best ones then take turns with Opyard."""
+    speeds: dict[str, float] = {}
+    flags = {}
     for name, peer in peers.items():
-        settings[name] = max(peer.settings(task), key=partial(peer.tokens_per_second, task))
-        timers[name] = partial(peer.tokens_per_second, task, settings[name])
-    speeds = interleaved_medians(timers, ROUNDS)
-    row: Figures = {"task": task.name, **{f"{name}_tokens_per_s": speeds[name] for name in timers}}
+        trials = {setting: peer.tokens_per_second(task, setting) for setting in peer.settings(task)}
+        flags[name], speeds[name] = max(trials.items(), key=lambda trial: trial[1])
+    timers: dict[str, Timer] = {OURS: partial(runner.tokens_per_second, task)}
+    for name, peer in peers.items():
+        if speeds[name] >= CLOSE_ENOUGH * max(speeds.values()):
+            timers[name] = partial(peer.tokens_per_second, task, flags[name])
+    speeds |= interleaved_medians(timers, ROUNDS)
+
+    row: Figures = {"task": task.name}
+    row |= {f"{name}_tokens_per_s": speeds[name] for name in (OURS, *peers)}
     if peers:
         row["vs_faster_peer"] = speeds[OURS] / max(speeds[name] for name in peers)
-    return row | {f"{name}_flags": " ".join(flags) for name, flags in settings.items()}
+    return row | {f"{name}_flags": " ".join(flags[name]) for name in peers}
 
 
 def run(
