@@ -21,7 +21,8 @@ def _round_blocks(x: Tensor, activations: str) -> Tensor:
         peaks = peaks.clamp(min=FP8_LEAST_PEAK)  # or its reciprocal could overflow
         codes = (blocks * (peaks.reciprocal() * largest_code)).to(torch.float8_e4m3fn)
     scales = peaks.where(peaks.isfinite(), torch.nan) / largest_code
-    return (codes.to(x.dtype) * scales.to(x.dtype)).flatten(-2)[..., :width]
+    values: Tensor = codes.to(x.dtype) * scales.to(x.dtype)
+    return values.flatten(-2)[..., :width]
 
 
 def round_activations(

@@ -86,7 +86,7 @@ def dequantize_fields(format: str, fields: Tensors, order: Tensor | None) -> Ten
     def by_subgroup(field: Tensor) -> Tensor:
         count = field.shape[1] // groups  # in a group
         across = min(count, subgroups)
-        return field.unflatten(1, (groups, across, count // across))
+        return field.reshape(len(field), groups, across, count // across)
 
     shaped = {name: by_subgroup(field) for name, field in fields.items()}
     weights: Tensor = format_named(format).dequantize(**shaped).flatten(1)

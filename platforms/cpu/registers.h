@@ -22,10 +22,11 @@ void with_constant(int count, Body body) {
 
 // GCC regroups a chain of integer additions into a tree, whose terms then spill. This stops it.
 template <class Vector>
-void keep_in_register([[maybe_unused]] Vector& sum) {
+Vector in_order(Vector sum) {
 #ifdef __AVX2__
   asm volatile("" : "+v"(sum));
 #endif
+  return sum;
 }
 
 }  // namespace opyard::OPYARD_TARGET

@@ -14,4 +14,7 @@ def quantize(groups: Tensor, dtype: torch.dtype) -> dict[str, Tensor]:
 def dequantize(
     codes: Tensor, scales: Tensor, minimums: Tensor, subscales: Tensor, subminimums: Tensor
 ) -> Tensor:
-    return (codes % 2**BITS) * (subscales * scales.float()) + subminimums * minimums.float()
+    weights: Tensor = (codes % 2**BITS) * (
+        subscales * scales.float()
+    ) + subminimums * minimums.float()
+    return weights

@@ -16,4 +16,5 @@ def quantize(groups: Tensor, dtype: torch.dtype) -> dict[str, Tensor]:
 
 
 def dequantize(codes: Tensor, scales: Tensor, subscales: Tensor) -> Tensor:
-    return ((codes % 2**BITS).float() - ZERO) * (signed(subscales) * scales.float())
+    weights: Tensor = ((codes % 2**BITS).float() - ZERO) * (signed(subscales) * scales.float())
+    return weights

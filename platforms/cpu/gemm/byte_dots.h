@@ -15,6 +15,12 @@ namespace opyard::OPYARD_TARGET {
 
 constexpr int kQuadChannels = 4, kBlockQuads = 8;
 
+#if defined(__AVX2__) || defined(__ARM_FEATURE_DOTPROD)
+constexpr bool kHasByteDots = true;
+#else
+constexpr bool kHasByteDots = false;
+#endif
+
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 
 struct VnniDot {

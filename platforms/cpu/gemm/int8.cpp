@@ -6,6 +6,7 @@
 // same both ways.
 
 #include <algorithm>
+#include <utility>
 
 #include "generated/decoders/cpu.h"
 #include "platforms/cpu/gemm/byte_dots.h"
@@ -17,16 +18,22 @@ namespace opyard::OPYARD_TARGET {
 namespace {
 
 constexpr int kPanelVectors = kPanelWidth / kLanes;
-constexpr int kMostDirectRows = 2, kDirectVectors = 4;
-constexpr int kBufferedRows = 4, kBufferedVectors = kRegisters == 32 ? 4 : 2;
-constexpr int kBufferChannels = 128;  // few enough to stay in L1 beside the sums
+// A tile has two registers for each row and vector: its integer sums, and its float sums.
+constexpr int kBufferedRows = 3, kBufferedVectors = kRegisters == 32 ? 4 : 2;
+constexpr int direct_vectors(int rows) {
+  return rows <= 2 ? kBufferedVectors : kBufferedVectors / 2;
+}
+// Without dot products of bytes, decoding is a small part of the work.
+constexpr int kMostDirectRows = kHasByteDots ? 4 : 1;
+// A tile takes so many channels before it stores its sums. The buffer for them stays in L1.
+constexpr int kDirectChannels = 128, kBufferChannels = 256;
 constexpr int kLineBytes = 64, kPrefetchBytes = 2048;
 
 // The part of a block that lies under one step of the weights.
 template <int kQuads>
 struct RowStep {
-  RowStep(const void* row, int64_t step) {
-    constexpr int kStepsInBlock = kBlockQuads / kQuads;
+  RowStep(const void* row, uint64_t step) {
+    constexpr unsigned kStepsInBlock = kBlockQuads / kQuads;
     const Int8Block& block = static_cast<const Int8Block*>(row)[step / kStepsInBlock];
     const int half = step % kStepsInBlock;
     codes = block.codes + half * kQuads * kQuadChannels;
@@ -38,42 +45,54 @@ struct RowStep {
   const float *scale, *sum;
 };
 
-// Adds one step to a tile of the sums. `weights` has `bytes(quad, v)`, `scale(v)` and `offset(v)`
-// for the tile's vectors of columns.
-template <class Dot, int kQuads, int kRows, int kVectors, class Weights>
-__attribute__((always_inline)) inline void add_step(const Weights& weights, const void* const* rows,
-                                                    int64_t step, Sums* sums, int column) {
+// Adds `count` steps from `first` on to the sums of some rows, for some vectors of columns.
+// `next_weights()` gives each step's, with `bytes(quad, v)`, `scale(v)` and `offset(v)`.
+template <class Dot, int kQuads, int kRows, int kVectors, class NextWeights>
+__attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights,
+                                                       const void* const* rows, int64_t first,
+                                                       int64_t count, Sums* sums, int column) {
   constexpr int kRun = std::min(Dot::kRun, kQuads);
-  Ints dots[kRows][kVectors] = {}, run[kRows][kVectors] = {};
+  Floats tile[kRows][kVectors];
 #pragma GCC unroll 8
-  for (int quad = 0; quad < kQuads; ++quad) {
-    Words bytes[kVectors];
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) bytes[v] = weights.bytes(quad, v);
-#pragma GCC unroll 4
-    for (int r = 0; r < kRows; ++r) {
-      const int8_t* codes = RowStep<kQuads>(rows[r], step).codes + quad * kQuadChannels;
-      const Words x = Words{} + read<uint32_t>(codes);
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        run[r][v] = Dot::add(run[r][v], bytes[v], x);
-        keep_in_register(run[r][v]);
-        if ((quad + 1) % kRun != 0 && quad + 1 < kQuads) continue;
-        dots[r][v] += Dot::finish(run[r][v]);
-        run[r][v] = Ints{};
+  for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) tile[r][v] = load(sums[r] + column + v * kLanes);
+  }
+  for (int64_t step = first; step < first + count; ++step) {
+    const auto& weights = next_weights();
+    Ints dots[kRows][kVectors], run[kRows][kVectors];
+#pragma GCC unroll 8
+    for (int quad = 0; quad < kQuads; ++quad) {
+      Words bytes[kVectors];
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) bytes[v] = weights.bytes(quad, v);
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) {
+        const int8_t* codes = RowStep<kQuads>(rows[r], step).codes + quad * kQuadChannels;
+        const Words x = Words{} + read<uint32_t>(codes);
+#pragma GCC unroll 8
+        for (int v = 0; v < kVectors; ++v) {
+          run[r][v] = in_order(Dot::add(quad % kRun == 0 ? Ints{} : run[r][v], bytes[v], x));
+          if ((quad + 1) % kRun != 0 && quad + 1 < kQuads) continue;
+          dots[r][v] = (quad < kRun ? Ints{} : dots[r][v]) + Dot::finish(run[r][v]);
+        }
+      }
+    }
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) {
+      const Floats scale = weights.scale(v), offset = weights.offset(v);
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) {
+        const RowStep<kQuads> row(rows[r], step);
+        const Floats with_offset = multiply_add(offset, splat(*row.sum), tile[r][v]);
+        tile[r][v] = multiply_add(to_floats(dots[r][v]), scale * *row.scale, with_offset);
       }
     }
   }
-#pragma GCC unroll 4
-  for (int v = 0; v < kVectors; ++v) {
-    const Floats scale = weights.scale(v), offset = weights.offset(v);
-#pragma GCC unroll 4
-    for (int r = 0; r < kRows; ++r) {
-      const RowStep<kQuads> row(rows[r], step);
-      float* const sum = sums[r] + column + v * kLanes;
-      const Floats with_offset = multiply_add(offset, splat(*row.sum), load(sum));
-      store(sum, multiply_add(to_floats(dots[r][v]), scale * *row.scale, with_offset));
-    }
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) store(sums[r] + column + v * kLanes, tile[r][v]);
   }
 }
 
@@ -87,10 +106,14 @@ class Steps {
   Headers<Format> headers() const { return record_->headers(step_); }
   const typename CpuRecord<Format>::Piece* pieces() const { return record_->step_pieces(step_); }
 
-  void advance() {
-    if (++step_ < count_) return;
-    record_ = reinterpret_cast<Record*>(record_->subheader(step_));
-    step_ = 0;
+  // Moves on, and returns the place that it left.
+  Steps take() {
+    const Steps taken = *this;
+    if (++step_ == count_) {
+      record_ = reinterpret_cast<Record*>(record_->subheader(step_));
+      step_ = 0;
+    }
+    return taken;
   }
 
  private:
@@ -98,7 +121,7 @@ class Steps {
 
   Record* record_;
   int64_t step_ = 0;
-  const int64_t count_;  // in a record
+  int64_t count_;  // in a record
 };
 
 // One step's weights from `column` on, decoded when they are asked for.
@@ -110,12 +133,12 @@ class PackedStep {
   static constexpr int kQuads = kStepChannels<Format> / kQuadChannels;
 
   PackedStep(const Steps<Format>& steps, int column)
-      : headers_(steps.headers()), pieces_(steps.pieces()), column_(column) {}
+      : headers_(steps.headers()), pieces_(steps.pieces() + column), column_(column) {}
 
   __attribute__((always_inline)) Words bytes(int quad, int v) const {
     constexpr int kQuadsInPiece = 8 / Format::kBits;
     const int piece = quad / kQuadsInPiece, column = column_ + v * kLanes;
-    const Words words = read<Words>(pieces_ + piece * kPanelWidth + column);
+    const Words words = read<Words>(pieces_ + piece * kPanelWidth + v * kLanes);
     const Words bytes = Decoder(headers_, column).bytes({words, piece, quad % kQuadsInPiece});
     return Dot::kIsSigned ? bytes ^ kSignsOfBytes : bytes;
   }
@@ -146,15 +169,21 @@ inline void prefetch(const uint8_t* from, int bytes) {
 template <class Format, class T, int kRows>
 void multiply_directly(Steps<Format> steps, int64_t count, const void* const* rows, Sums* sums) {
   using Step = PackedStep<Format, T>;
-  constexpr int kTiles = kPanelVectors / kDirectVectors;
+  constexpr int kVectors = direct_vectors(kRows), kTiles = kPanelVectors / kVectors;
+  constexpr int kChunkSteps = kDirectChannels / kStepChannels<Format>;
   // With the header, which a step has to itself if the groups are small.
   constexpr int kTileBytes = (header_bytes(Format::kFormat) + step_bytes(Format::kFormat)) / kTiles;
-  for (int64_t step = 0; step < count; ++step, steps.advance()) {
-    for (int tile = 0; tile < kTiles; ++tile) {
-      prefetch(steps.pieces()->bytes + kPrefetchBytes + tile * kTileBytes, kTileBytes);
-      const int column = tile * kDirectVectors * kLanes;
-      add_step<typename Step::Dot, Step::kQuads, kRows, kDirectVectors>(Step(steps, column), rows,
-                                                                        step, sums, column);
+  for (int64_t first = 0; first < count; first += kChunkSteps) {
+    const Steps<Format> chunk = steps;
+    const uint8_t* ahead = steps.pieces()->bytes + kPrefetchBytes;
+    for (int column = 0; column < kPanelWidth; column += kVectors * kLanes) {
+      steps = chunk;
+      const auto next_weights = [&]() __attribute__((always_inline)) {
+        prefetch(std::exchange(ahead, ahead + kTileBytes), kTileBytes);
+        return Step(steps.take(), column);
+      };
+      add_to_tile<typename Step::Dot, Step::kQuads, kRows, kVectors>(
+          next_weights, rows, first, lesser(kChunkSteps, count - first), sums, column);
     }
   }
 }
@@ -193,12 +222,15 @@ __attribute__((noinline)) void multiply_buffer(const Buffer<kQuads>& buffer,
   for (int first = 0, tiles_left = row_tiles; tiles_left > 0; --tiles_left) {
     with_constant<kBufferedRows>((count - first) / tiles_left, [&](auto tile_rows) {
       for (int tile = 0; tile < buffer.kTiles; ++tile) {
-        for (int step = 0; step < buffer.count; ++step, ahead += share) {
+        const BufferedStep<kQuads>* step = buffer.steps[tile];
+        const auto next_weights = [&]() -> const BufferedStep<kQuads>& {
           for (int at = 0; at < share; at += kLineBytes) __builtin_prefetch(ahead + at, 0, 2);
-          add_step<Dot, kQuads, tile_rows(), kBufferedVectors>(
-              buffer.steps[tile][step], rows + first, buffer.first_step + step, sums + first,
-              tile * kBufferedVectors * kLanes);
-        }
+          ahead += share;
+          return *step++;
+        };
+        add_to_tile<Dot, kQuads, tile_rows(), kBufferedVectors>(
+            next_weights, rows + first, buffer.first_step, buffer.count, sums + first,
+            tile * kBufferedVectors * kLanes);
       }
       first += tile_rows();
     });
@@ -213,9 +245,10 @@ void multiply_through_buffer(Steps<Format> steps, int64_t step_count, const void
   for (buffer.first_step = 0; buffer.first_step < step_count; buffer.first_step += buffer.kSteps) {
     buffer.count = lesser(buffer.kSteps, step_count - buffer.first_step);
     const uint8_t* const start = steps.pieces()->bytes;
-    for (int step = 0; step < buffer.count; ++step, steps.advance()) {
+    for (int step = 0; step < buffer.count; ++step) {
+      const Steps<Format> taken = steps.take();
       for (int tile = 0; tile < buffer.kTiles; ++tile) {
-        const Step packed(steps, tile * kBufferedVectors * kLanes);
+        const Step packed(taken, tile * kBufferedVectors * kLanes);
         auto& decoded = buffer.steps[tile][step];
 #pragma GCC unroll 4
         for (int v = 0; v < kBufferedVectors; ++v) {
@@ -255,10 +288,8 @@ void multiply_quarter(const Panels& weights, int64_t panel, int column, int64_t 
   std::fill_n(*sums + column, kQuarterWidth, 0.f);
   Steps<Format> steps(weights.address(0, panel), group_size);
   const int64_t step_count = weights.groups * (group_size / kStepChannels<Format>);
-  for (int64_t step = 0; step < step_count; ++step, steps.advance()) {
-    add_step<typename Step::Dot, Step::kQuads, 1, kQuarterWidth / kLanes>(Step(steps, column), &row,
-                                                                          step, sums, column);
-  }
+  add_to_tile<typename Step::Dot, Step::kQuads, 1, kQuarterWidth / kLanes>(
+      [&] { return Step(steps.take(), column); }, &row, 0, step_count, sums, column);
 }
 
 template <class Format, class T>

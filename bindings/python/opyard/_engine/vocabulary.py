@@ -129,7 +129,7 @@ class Vocabulary:
         backend = Tokenizer(
             BPE(self._ids, self._merges_by_score(), unk_token=unknown, byte_fallback=True)
         )
-        before = [normalizers.Replace(" ", SPACE)]
+        before: list[normalizers.Normalizer] = [normalizers.Replace(" ", SPACE)]
         after = [decoders.Replace(SPACE, " "), decoders.ByteFallback(), decoders.Fuse()]
         if self._keys.flag("add_space_prefix", True):
             before.append(normalizers.Prepend(SPACE))

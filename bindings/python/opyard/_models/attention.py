@@ -56,7 +56,7 @@ class Attention:
     def cache_in(self, memory: Tensor) -> LayerCache:
         """`memory` is `[pages, page_elements]`."""
         # A page's tokens lie together for each head, as attention reads them.
-        heads = memory.unflatten(1, (2, self._spec.kv_heads, -1, self._spec.head_size))
+        heads: Tensor = memory.unflatten(1, (2, self._spec.kv_heads, -1, self._spec.head_size))
         return heads.transpose(2, 3).unbind(1)
 
     def _allocate(self, step: Step) -> Buffers:

@@ -117,7 +117,7 @@ def _deepseek(model: Model) -> Config:
         return config | {"model_type": "deepseek_v3"}
     model.require("expert_gating_func", SOFTMAX, 0)
     model.require("expert_weights_norm", False)
-    return config | {"topk_method": "group_limited_greedy" if config["n_group"] > 1 else "greedy"}
+    return config | {"topk_method": "group_limited_greedy" if config["n_group"] != 1 else "greedy"}
 
 
 def _glm(model: Model) -> Config:
