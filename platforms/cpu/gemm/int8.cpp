@@ -26,8 +26,8 @@ constexpr int direct_vectors(int rows) {
 // Without dot products of bytes, decoding is a small part of the work.
 constexpr int kMostDirectRows = kHasByteDots ? 4 : 1;
 // A tile takes so many channels before it stores its sums. The buffer for them stays in L1.
-constexpr int kDirectChannels = 128, kBufferChannels = 256;
-constexpr int kLineBytes = 64, kPrefetchBytes = 2048;
+constexpr int kDirectChannels = 64, kBufferChannels = 256;
+constexpr int kLineBytes = 64, kPrefetchBytes = 3072;
 
 // The part of a block that lies under one step of the weights.
 template <int kQuads>
@@ -224,7 +224,7 @@ __attribute__((noinline)) void multiply_buffer(const Buffer<kQuads>& buffer,
       for (int tile = 0; tile < buffer.kTiles; ++tile) {
         const BufferedStep<kQuads>* step = buffer.steps[tile];
         const auto next_weights = [&]() -> const BufferedStep<kQuads>& {
-          for (int at = 0; at < share; at += kLineBytes) __builtin_prefetch(ahead + at, 0, 2);
+          for (int at = 0; at < share; at += kLineBytes) __builtin_prefetch(ahead + at);
           ahead += share;
           return *step++;
         };
