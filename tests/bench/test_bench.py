@@ -6,7 +6,9 @@ import re
 import pytest
 import torch
 
+import opyard
 from opyard._bench import race, workload
+from opyard._bench.float_weights import FloatWeights
 from opyard._bench.models import decode, model
 from opyard._bench.operators import call, elementwise, experts, gemm, linear, routing
 from opyard._bench.report import Report
@@ -73,6 +75,33 @@ def test_bench_refuses_a_wrong_result(small_bench, monkeypatch):
         main(["bench"])
 
 
+@pytest.mark.parametrize("format", ["fp8", "mxfp4", "nvfp4"])
+@pytest.mark.parametrize("bench", [experts, linear], ids=["experts", "linear"])
+def test_bench_of_a_float_format(small_bench, bench, format, device, monkeypatch, capsys):
+    if format not in opyard.formats():
+        pytest.skip(f"OPYARD_FORMATS left out {format}")
+    monkeypatch.setattr(experts, "GPT_OSS", workload.Model("odd", 4, 2, 192, 192))
+    for grid in "CPU_GRID", "GPU_GRID":
+        monkeypatch.setattr(linear, grid, ([(256, 192)], [1, 9]))
+    monkeypatch.setattr(linear, "BYTES_PAST_CACHES", 1)
+    monkeypatch.setattr(bench, "find_spec", lambda _: None)  # Humming compiles for minutes
+    command = ["bench", bench.__name__.rpartition(".")[2], "--format", format, "--tokens", "9"]
+    command += ["--device", str(device)]
+    main([*command, "--json"])
+    report = json.loads(capsys.readouterr().out)
+    assert report["setting"]["format"] == format and report["rows"][0]["opyard_us"] > 0
+    real = FloatWeights.dequantize
+    monkeypatch.setattr(FloatWeights, "dequantize", lambda *both: 1.1 * real(*both))
+    with pytest.raises(SystemExit, match="opyard's result is off"):
+        main(command)
+
+
+@pytest.mark.parametrize("what", ["experts", "linear"])
+def test_bench_refuses_activations_that_do_not_suit_the_format(what):
+    with pytest.raises(SystemExit, match=r"^opyard: bench: activations: fp8 does not suit mxfp4"):
+        main(["bench", what, "--format", "mxfp4", "--activations", "fp8"])
+
+
 def test_bench_off_the_grid_takes_every_format(small_bench, device, monkeypatch, capsys):
     models = [m._replace(experts=8, hidden=128, inner=128) for m in workload.OFF_GRID[0]]
     monkeypatch.setattr(experts, "OFF_GRID", (models, [33]))
@@ -127,7 +156,7 @@ def test_bench_of_a_dense_layer(take_times, device, monkeypatch, capsys):
     assert [(row["outputs"], row["rows"]) for row in rows] == [(256, 1), (256, 9)]
     if device.type == "cpu":
         assert rows[1]["vs_torch"] == 2.5
-    monkeypatch.setattr(linear, "_opyard", lambda _: lambda x: x[:, :256])
+    monkeypatch.setattr(linear, "_opyard", lambda *_: lambda x: x[:, :256])
     with pytest.raises(SystemExit, match="opyard's result is off"):
         main(["bench", "linear", "--device", str(device)])
 

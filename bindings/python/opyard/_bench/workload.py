@@ -1,15 +1,19 @@
 """The grids of expert layers, and random data for them."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
+from .._nn.experts import Experts
 from .._references.common.maths import swiglu
 from .._references.common.wna16 import Weights
+from .float_weights import BITS_PER_WEIGHT, FloatWeights
 
 BIT, GROUP_SIZE = 4, 128
 
@@ -25,6 +29,8 @@ class Model(NamedTuple):
     group_size: int = GROUP_SIZE
     has_zeros: bool = True
     skewed: bool = False  # every other route goes to expert 0
+    float_format: str | None = None  # in place of `bit`, `group_size` and `has_zeros`
+    activations: str | None = None
 
     @property
     def expert_weights(self) -> int:
@@ -32,6 +38,8 @@ class Model(NamedTuple):
 
     @property
     def expert_bytes(self) -> float:
+        if self.float_format:
+            return self.expert_weights * BITS_PER_WEIGHT[self.float_format] / 8
         header_bits = 16  # the scale
         if self.has_zeros:
             header_bits += self.bit
@@ -47,6 +55,7 @@ GPU_GRID: Grid = (
     [QWEN, Model("Mixtral-8x7B", 8, 2, 4096, 14336), Model("DeepSeek-V3/TP8", 256, 8, 7168, 256)],
     [1, 4, 16, 64, 256, 1024, 4096],
 )
+GPT_OSS = Model("gpt-oss-20b", 32, 4, 2880, 2880)  # its shape, with plain SwiGLU and no biases
 OFF_GRID: Grid = (
     [
         GRANITE,
@@ -106,8 +115,34 @@ def draw_all(batches: Sequence[Batch]) -> None:
         batch.draw()
 
 
+class AnyLayer(ABC):
+    """A layer's weights, as a checkpoint has them."""
+
+    @abstractmethod
+    def module(self, activations: str | None) -> Experts: ...
+
+    @abstractmethod
+    def matrices(self, expert: int) -> tuple[Tensor, Tensor]:
+        """Its gate-up and down projections in float32."""
+
+    def per_route(self, batches: Sequence[Batch], whole: bool = True) -> Tensor:
+        """Each route's result in float32, of both projections or only the first."""
+        x, ids = (torch.cat([getattr(b, name) for b in batches]) for name in ("x", "topk_ids"))
+        model = batches[0].model
+        width = model.hidden if whole else 2 * model.inner
+        results = x.new_empty(*ids.shape, width, dtype=torch.float32)
+        for expert in ids.unique().tolist():
+            token, rank = torch.where(ids == expert)
+            gate_up, down = self.matrices(expert)
+            y = x[token].float() @ gate_up.T
+            results[token, rank] = swiglu(y) @ down.T if whole else y
+        return torch.unflatten(results, 0, (len(batches), -1))
+
+
 @dataclass(frozen=True)
-class Layer:
+class Layer(AnyLayer):
+    """In int4 or int8."""
+
     gate_up: Weights
     down: Weights
     bit: int = BIT
@@ -127,25 +162,42 @@ class Layer:
         hidden, inner = model.hidden, model.inner
         return cls(projection(2 * inner, hidden), projection(hidden, inner), model.bit)
 
-    def per_route(self, batches: Sequence[Batch], whole: bool = True) -> Tensor:
-        """Each route's result in float32, of both projections or only the first."""
-        x, ids = (torch.cat([getattr(b, name) for b in batches]) for name in ("x", "topk_ids"))
-        width = (self.down if whole else self.gate_up).qweight.shape[1]
-        results = x.new_empty(*ids.shape, width, dtype=torch.float32)
-        for expert in ids.unique().tolist():
-            token, rank = torch.where(ids == expert)
-            y = x[token].float() @ self.gate_up.dequantize(expert, self.bit, torch.float32).T
-            if whole:
-                y = swiglu(y) @ self.down.dequantize(expert, self.bit, torch.float32).T
-            results[token, rank] = y
-        return torch.unflatten(results, 0, (len(batches), -1))
+    def module(self, activations: str | None) -> Experts:
+        return Experts(self.gate_up, self.down, self.bit, activations=activations)
+
+    def matrices(self, expert: int) -> tuple[Tensor, Tensor]:
+        gate_up = self.gate_up.dequantize(expert, self.bit, torch.float32)
+        return gate_up, self.down.dequantize(expert, self.bit, torch.float32)
+
+
+@dataclass(frozen=True)
+class FloatLayer(AnyLayer):
+    gate_up: FloatWeights
+    down: FloatWeights
+
+    def module(self, activations: str | None) -> Experts:
+        gate_up, down = self.gate_up, self.down
+        return Experts(gate_up.plain, down.plain, format=down.format, activations=activations)
+
+    def matrices(self, expert: int) -> tuple[Tensor, Tensor]:
+        return self.gate_up.dequantize(expert), self.down.dequantize(expert)
+
+
+def random_layer(model: Model, device: torch.device) -> AnyLayer:
+    if not model.float_format:
+        return Layer.random(model, device)
+    random = partial(FloatWeights.random, model.float_format, model.experts, device=device)
+    return FloatLayer(random(2 * model.inner, model.hidden), random(model.hidden, model.inner))
 
 
 class Contender(Protocol):
     """One implementation, holding its own copy of a layer's weights."""
 
-    layer: Layer  # what it should compute
     weighted: bool  # whether it applies the routing weights
+
+    @property
+    def layer(self) -> AnyLayer:
+        """What it should compute."""
 
     def bind(self, batch: Batch) -> Callable[[], Tensor]:
         """A call that computes the layer on whatever the batch then holds."""

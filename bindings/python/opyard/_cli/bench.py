@@ -10,6 +10,7 @@ from . import options as shared
 from .output import note, write
 
 MAX_TOKENS = 1 << 24
+FORMATS = "int4", "fp8", "mxfp4", "nvfp4"
 TASKS = "decode", "long-context", "prompt", "batch"
 
 
@@ -20,16 +21,17 @@ class Benchmark(NamedTuple):
 
 
 _MODEL = "model", "bit", "group_size"
+_LAYER = "tokens", "format", "activations"
 BENCHMARKS = {
     "experts": Benchmark(
-        "operators.experts.run", ("tokens", "ggml"), "the expert layer, against ggml or vLLM"
+        "operators.experts.run", (*_LAYER, "ggml"), "the expert layer, against ggml or vLLM"
     ),
     "off-grid": Benchmark(
         "operators.experts.run_off_grid", ("tokens",), "the same, on other shapes and formats"
     ),
     "gemm": Benchmark("operators.gemm.run", ("tokens",), "moe_wna16_gemm, against vLLM's"),
     "linear": Benchmark(
-        "operators.linear.run", ("tokens",), "the dense 4-bit layer, against torch or Humming"
+        "operators.linear.run", _LAYER, "the dense layer, against torch or Humming"
     ),
     "routing": Benchmark(
         "operators.routing.run", ("tokens",), "choosing and sorting routes, against vLLM"
@@ -51,7 +53,12 @@ BENCHMARKS = {
     ),
     "load": Benchmark("models.load.run", _MODEL, "the time and memory that load_model takes"),
 }
-DEFAULTS = {"model": shared.DEFAULT_MODEL, "bit": shared.DEFAULT_BIT, "group_size": Default(128)}
+DEFAULTS = {
+    "model": shared.DEFAULT_MODEL,
+    "bit": shared.DEFAULT_BIT,
+    "group_size": Default(128),
+    "format": FORMATS[0],
+}
 
 
 def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
@@ -80,6 +87,12 @@ def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
         metavar="N",
         help="batch sizes, in place of an operator's usual ones",
     )
+    add(
+        "--format",
+        choices=FORMATS,
+        help=f"experts and linear: the weights' (default: {DEFAULTS['format']})",
+    )
+    add("--activations", choices=("int8", "fp8"), help="experts and linear: round them to this")
     add("--ggml", metavar="LIBRARY", help="experts: libggml-cpu.so, if not on the loader's path")
     add("--compile", action="store_true", help="decode: torch.compile each model")
     add("--model", help=f"generate, model and load: what to run (default: {DEFAULTS['model']})")

@@ -7,31 +7,45 @@ from contextlib import ExitStack
 from ctypes.util import find_library
 from functools import partial
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..._nn.experts import Experts
+from ..._nn.activations import check_activations
 from ..._operators import topk_softmax
-from ..._runtime.errors import DeviceError
-from ..peers import humming, marlin, vllm
+from ..._runtime.errors import DeviceError, speaking_as
+from ..peers import humming, marlin, triton_moe, vllm
 from ..peers.ggml import Ggml, Library
 from ..race import BYTES_PAST_CACHES, OURS, calls_for, race, require_close
 from ..report import Figures, Report
 from ..timing import Ceilings, ceilings
-from ..workload import CPU_GRID, GPU_GRID, OFF_GRID, Batch, Contender, Grid, Layer, Model, draw_all
+from ..workload import (
+    CPU_GRID,
+    GPT_OSS,
+    GPU_GRID,
+    OFF_GRID,
+    AnyLayer,
+    Batch,
+    Contender,
+    Grid,
+    Model,
+    draw_all,
+    random_layer,
+)
 
 TOLERANCE = 0.03  # int8 activations stay under it; a wrong weight or route does not
-Maker = Callable[[ExitStack, Layer], Contender]
+FP8_TOLERANCE = 0.08  # rounding the activations twice costs about 0.05
+Maker = Callable[[ExitStack, Any], Contender]  # each takes the kinds of layer that it knows
 
 
 class Opyard:
     weighted = True
 
-    def __init__(self, cleanup: ExitStack, layer: Layer) -> None:
+    def __init__(self, activations: str | None, cleanup: ExitStack, layer: AnyLayer) -> None:
         self.layer = layer
-        self._experts = Experts(layer.gate_up, layer.down, layer.bit)
+        self._experts = layer.module(activations)
 
     def bind(self, batch: Batch) -> Callable[[], Tensor]:
         if batch.x.is_cpu:
@@ -40,6 +54,10 @@ class Opyard:
 
 
 def _measure(contenders: Mapping[str, list[Contender]], batches: list[Batch]) -> Figures:
+    for copies in contenders.values():
+        for contender in copies:
+            if isinstance(contender, triton_moe.TritonExperts):
+                contender.tune(batches)
     calls = {
         name: [copies[i % len(copies)].bind(batch) for i, batch in enumerate(batches)]
         for name, copies in contenders.items()
@@ -47,13 +65,14 @@ def _measure(contenders: Mapping[str, list[Contender]], batches: list[Batch]) ->
     figures, results = race(calls, batches[0].x.device, partial(draw_all, batches))
     layers = {id(first.layer): first.layer for first, *_ in contenders.values()}
     exact = {key: layer.per_route(batches) for key, layer in layers.items()}
+    tolerance = FP8_TOLERANCE if batches[0].model.activations == "fp8" else TOLERANCE
     for name, (first, *_) in contenders.items():
         for batch, found, routes in zip(
             batches, results[name], exact[id(first.layer)], strict=True
         ):
             if first.weighted:
                 routes = routes * batch.topk_weights[..., None]
-            require_close(name, found, routes.sum(1), TOLERANCE)
+            require_close(name, found, routes.sum(1), tolerance)
     return figures
 
 
@@ -65,7 +84,7 @@ def _rows(
     limits: Ceilings,
 ) -> Iterator[Figures]:
     copies = math.ceil(BYTES_PAST_CACHES / (model.experts * model.expert_bytes))
-    layer = Layer.random(model, device)
+    layer = random_layer(model, device)
     with ExitStack() as cleanup:
         contenders = {
             name: [make(cleanup, layer) for _ in range(copies)] for name, make in makers.items()
@@ -76,7 +95,9 @@ def _rows(
             touched = statistics.mean(len(b.topk_ids.unique()) for b in batches)
             flops = 2 * tokens * model.top_k * model.expert_weights
             reading = touched * model.expert_bytes / limits.bytes_per_us
-            floor = max(reading, flops / limits.flops_per_us)
+            # FP8 tensor cores have twice the rate.
+            rate = limits.flops_per_us * (2 if model.activations == "fp8" else 1)
+            floor = max(reading, flops / rate)
             yield {
                 "model": model.name,
                 "tokens": tokens,
@@ -94,13 +115,21 @@ def _peers(report: Report, device: torch.device, ggml_path: str | None) -> dict[
         return {}
     peers: dict[str, Maker] = {}
     if find_spec("humming"):
-        peers["humming"] = partial(vllm.Pipeline, humming.Gemm)
+        peers["humming"] = partial(vllm.Pipeline, humming.gemms)
     try:
         marlin.probe(device)
-        peers["marlin"] = partial(vllm.Pipeline, marlin.Gemm)
+        peers["marlin"] = partial(vllm.Pipeline, marlin.gemms)
     except DeviceError as error:
         report.setting["marlin"] = str(error)
     return peers
+
+
+def _float_peers(report: Report, device: torch.device, activations: str | None) -> dict[str, Maker]:
+    if device.type == "cpu" or not vllm.load(report, device):
+        return {}
+    if activations == "fp8":
+        return {"triton": triton_moe.TritonExperts} if triton_moe.is_installed() else {}
+    return {"humming": partial(vllm.Pipeline, humming.gemms)} if find_spec("humming") else {}
 
 
 def _run_grid(
@@ -118,13 +147,32 @@ def _run_grid(
         "peers": ", ".join(peers) or "none found",
     }
     for model in models:
-        report.rows += _rows(model, tokens or batch_sizes, {OURS: Opyard, **peers}, device, limits)
+        makers: dict[str, Maker] = {OURS: partial(Opyard, model.activations), **peers}
+        report.rows += _rows(model, tokens or batch_sizes, makers, device, limits)
     report.summarize()
 
 
-def run(report: Report, device: torch.device, tokens: list[int] | None, ggml: str | None) -> None:
-    grid = CPU_GRID if device.type == "cpu" else GPU_GRID
-    _run_grid(report, device, grid, tokens, _peers(report, device, ggml))
+def run(
+    report: Report,
+    device: torch.device,
+    tokens: list[int] | None,
+    ggml: str | None,
+    format: str,
+    activations: str | None,
+) -> None:
+    with speaking_as("bench"):
+        check_activations(activations, format)
+    report.setting |= {"format": format, "activations": activations or "bfloat16"}
+    models, batch_sizes = CPU_GRID if device.type == "cpu" else GPU_GRID
+    float_format = None if format == "int4" else format
+    if float_format and not activations and device.type != "cpu":
+        models = [*models, GPT_OSS]  # its width is no multiple of the 128 that FP8 activations need
+    models = [m._replace(float_format=float_format, activations=activations) for m in models]
+    if float_format:
+        peers = _float_peers(report, device, activations)
+    else:
+        peers = _peers(report, device, ggml)
+    _run_grid(report, device, (models, batch_sizes), tokens, peers)
 
 
 def run_off_grid(report: Report, device: torch.device, tokens: list[int] | None) -> None:

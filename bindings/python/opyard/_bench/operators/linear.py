@@ -1,4 +1,4 @@
-"""The dense 4-bit layer: against PyTorch's own kernel on the CPU, and Humming's on a GPU."""
+"""The dense layer: against PyTorch's own kernels, and Humming's on a GPU."""
 
 import json
 import math
@@ -13,9 +13,12 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from ..._nn.activations import check_activations
 from ..._nn.linear import Linear
 from ..._references.common.wna16 import Weights, quantize, unpack
-from ..peers import humming
+from ..._runtime.errors import speaking_as
+from ..float_weights import FloatWeights
+from ..peers import humming, scaled_mm, vllm
 from ..race import BYTES_PAST_CACHES, OURS, race, require_close
 from ..report import Figures, Report
 from ..timing import Step
@@ -29,12 +32,21 @@ GPU_GRID = (
 )
 MEMORY_BOUND_ROWS = 8
 TOLERANCE = 0.03  # 16-bit sums stay under it; a wrong weight or zero point does not
+FP8_TOLERANCE = 0.06  # rounding the input costs about 0.03, and so does rounding the weights again
 Layer = Callable[[Tensor], Tensor]
-Maker = Callable[[Weights], Layer]
+Matrix = Weights | FloatWeights  # of one expert
+Maker = Callable[[Any], Layer]  # each takes the kinds of matrix that it knows
 
 
-def _opyard(weights: Weights) -> Layer:
-    return Linear(weights.of(0), bit=BIT)
+def _random(format: str, outputs: int, inputs: int, device: torch.device) -> Matrix:
+    if format != "int4":
+        return FloatWeights.random(format, 1, outputs, inputs, device)
+    return quantize(torch.randn(1, outputs, inputs, device=device), BIT, GROUP_SIZE, torch.bfloat16)
+
+
+def _opyard(activations: str | None, weights: Matrix) -> Layer:
+    format = weights.format if isinstance(weights, FloatWeights) else "int4"
+    return Linear(weights.of(0), format=format, activations=activations)
 
 
 def _torch(weights: Weights) -> Layer:
@@ -50,8 +62,12 @@ def _torch(weights: Weights) -> Layer:
 class _Humming:
     COMPUTE = json.dumps({"gemm_type": "dense"})
 
-    def __init__(self, counts: list[int], weights: Weights) -> None:
-        self._layer = layer = humming.make_layer(*weights.of(0), BIT)
+    def __init__(self, counts: list[int], weights: Matrix) -> None:
+        if isinstance(weights, FloatWeights):
+            layer = humming.make_float_layer(weights, stacked=False)
+        else:
+            layer = humming.make_layer(*weights.of(0), BIT)
+        self._layer = layer
         self._tunings = {rows: json.dumps(humming.tuning(layer, "dense", rows)) for rows in counts}
 
     def compilations(self) -> list[Step]:
@@ -63,7 +79,7 @@ class _Humming:
         return self._layer(x, compute_config=self.COMPUTE, tuning_config=self._tunings[len(x)])
 
 
-def _measure(layers: dict[str, list[Layer]], real: Tensor, rows: int) -> Figures:
+def _measure(layers: dict[str, list[Layer]], real: Tensor, rows: int, tolerance: float) -> Figures:
     x = real.new_zeros(rows, real.shape[1], dtype=torch.bfloat16)
     copies = len(layers[OURS])
     count = copies
@@ -72,27 +88,48 @@ def _measure(layers: dict[str, list[Layer]], real: Tensor, rows: int) -> Figures
     calls = {name: [partial(layer, x) for layer in made[:count]] for name, made in layers.items()}
     figures, results = race(calls, x.device, x.normal_)
     for name, found in results.items():
-        require_close(name, found[-1], x.float() @ real.T, TOLERANCE)
+        require_close(name, found[-1], x.float() @ real.T, tolerance)
     return {"outputs": len(real), "inputs": real.shape[1], "rows": rows, **figures}
 
 
-def run(report: Report, device: torch.device, tokens: list[int] | None) -> None:
+def _humming(counts: list[int], matrices: list[Matrix]) -> Maker:
+    with ThreadPoolExecutor() as pool:  # one at a time, its kernels would take minutes
+        steps = [step for w in matrices for step in _Humming(counts, w).compilations()]
+        list(pool.map(lambda step: step(), steps))
+    return partial(_Humming, counts)
+
+
+def run(
+    report: Report,
+    device: torch.device,
+    tokens: list[int] | None,
+    format: str,
+    activations: str | None,
+) -> None:
+    with speaking_as("bench"):
+        check_activations(activations, format)
+    report.setting |= {"format": format, "activations": activations or "bfloat16"}
     shapes, counts = CPU_GRID if device.type == "cpu" else GPU_GRID
     counts = tokens or counts
-    reals = (torch.randn(1, *shape, device=device) for shape in shapes)
-    matrices = [quantize(real, BIT, GROUP_SIZE, torch.bfloat16) for real in reals]
-    peers: dict[str, Maker] = {"torch": _torch} if device.type == "cpu" else {}
-    if device.type == "cuda" and find_spec("humming"):
-        peers["humming"] = partial(_Humming, counts)
-        with ThreadPoolExecutor() as pool:  # one at a time, its kernels would take minutes
-            steps = [step for w in matrices for step in _Humming(counts, w).compilations()]
-            list(pool.map(lambda step: step(), steps))
+    matrices = [_random(format, *shape, device) for shape in shapes]
+    peers: dict[str, Maker] = {}
+    if device.type == "cpu" and format == "int4":
+        peers = {"torch": _torch}
+    elif device.type == "cuda" and activations == "fp8":
+        if vllm.load(report, device) and scaled_mm.has_rounding():
+            peers = {"scaled_mm": scaled_mm.ByBlocks, "scaled_mm_by_rows": scaled_mm.ByRows}
+    elif device.type == "cuda" and find_spec("humming"):
+        peers = {"humming": _humming(counts, matrices)}
     report.setting["peers"] = ", ".join(peers) or "none found"
+    makers: dict[str, Maker] = {OURS: partial(_opyard, activations), **peers}
+    tolerance = FP8_TOLERANCE if activations == "fp8" else TOLERANCE
     for weights in tqdm(matrices, leave=False, disable=None):
+        if isinstance(weights, FloatWeights):
+            codes, real = weights.plain["qweight"], weights.dequantize(0)
+        else:
+            codes, real = weights.qweight, weights.dequantize(0, BIT, torch.float32)
         # Copies take turns, so that the weights come from memory as they do in a model.
-        copies = range(math.ceil(BYTES_PAST_CACHES / weights.qweight.nbytes))
-        makers = {OURS: _opyard, **peers}
+        copies = range(math.ceil(BYTES_PAST_CACHES / codes.nbytes))
         layers = {name: [make(weights) for _ in copies] for name, make in makers.items()}
-        real = weights.dequantize(0, BIT, torch.float32)
-        report.rows += [_measure(layers, real, count) for count in counts]
+        report.rows += [_measure(layers, real, count, tolerance) for count in counts]
     report.summarize()

@@ -7,7 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._references.common.wna16 import Weights
+from ..float_weights import FloatWeights
+from ..workload import FloatLayer, Layer
+
+# As vLLM pads them.
+OUTPUT_MULTIPLE, INPUT_MULTIPLE = 256, 128
 
 
 def make_layer(qweight: Tensor, scales: Tensor, qzeros: Tensor | None, bit: int) -> Any:
@@ -33,6 +37,38 @@ def make_layer(qweight: Tensor, scales: Tensor, qzeros: Tensor | None, bit: int)
     return layer
 
 
+def make_float_layer(weights: FloatWeights, stacked: bool = True) -> Any:
+    """As it converts a checkpoint of the format, for bfloat16 activations."""
+    experts, rows, columns = weights.shape
+    codes, scales = weights.plain["qweight"], weights.plain["scales"]
+    scheme: dict[str, Any]
+    if weights.format == "fp8":
+        scheme = {"quant_method": "fp8", "weight_block_size": [weights.group_size] * 2}
+        tensors = {"weight": codes, "weight_scale_inv": weights.block_scales}
+    elif weights.format == "mxfp4":
+        scheme = {"quant_method": "mxfp4"}
+        tensors = {"weight": codes, "weight_scale": scales}
+    else:
+        scheme = {"quant_method": "modelopt", "quant_algo": "nvfp4"}
+        tensors = {"weight": codes, "weight_scale": weights.plain["subscales"]}
+        tensors["weight_scale_2"] = scales[:, 0, :1]
+    with codes.device:
+        layer = import_module("humming.layer").HummingLayer(
+            rows,
+            columns,
+            scheme,
+            num_experts=experts if stacked else None,
+            torch_dtype=torch.bfloat16,
+            pad_n_to_multiple=OUTPUT_MULTIPLE,
+            pad_k_to_multiple=INPUT_MULTIPLE,
+        )
+    for name, tensor in tensors.items():
+        held = getattr(layer, name).data
+        held.copy_(tensor.view(held.dtype).reshape(held.shape))
+    layer.transform()
+    return layer
+
+
 def tuning(layer: Any, gemm_type: str, rows: int) -> Any:
     """Its own choice for this many rows. Given the whole table, it would compile every entry."""
     choose = import_module("humming.tune").get_heuristics_config
@@ -43,8 +79,8 @@ def tuning(layer: Any, gemm_type: str, rows: int) -> Any:
 class Gemm:
     weighted = False  # vLLM weighs the routes in a Triton kernel; leaving that out favours the peer
 
-    def __init__(self, weights: Weights, bit: int) -> None:
-        self._layer = make_layer(*weights, bit)
+    def __init__(self, layer: Any) -> None:
+        self._layer = layer
 
     def block_size(self, routes: int) -> int:
         return int(tuning(self._layer, "indexed", routes)["block_shape"][0])
@@ -63,3 +99,9 @@ class Gemm:
             tuning_config=json.dumps(tuning(self._layer, "indexed", len(out))),
         )
         return out
+
+
+def gemms(layer: Layer | FloatLayer) -> list[Gemm]:
+    if isinstance(layer, FloatLayer):
+        return [Gemm(make_float_layer(weights)) for weights in (layer.gate_up, layer.down)]
+    return [Gemm(make_layer(*weights, layer.bit)) for weights in (layer.gate_up, layer.down)]

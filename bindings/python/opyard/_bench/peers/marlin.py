@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ..._operators import gptq_marlin_repack
 from ..._references.common.wna16 import Weights, pack, unpack
+from ..workload import Layer
 from .vllm import call
 
 UINT4 = 2**50 + 4 * 2**8  # vLLM's ScalarType id
@@ -60,3 +61,7 @@ class Gemm:
             **dict(thread_k=-1, thread_n=-1, blocks_per_sm=-1),
         )
         return out
+
+
+def gemms(layer: Layer) -> list[Gemm]:
+    return [Gemm(weights, layer.bit) for weights in (layer.gate_up, layer.down)]

@@ -1,17 +1,16 @@
 """vLLM's operators as peers. They are called directly, so no work of a linked slot is timed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from ..._references.common.wna16 import Weights
 from ..._runtime.build import CONTRACTS, TORCH_DEVICES
 from ..._runtime.resolver import attempt
 from ..report import Report
-from ..workload import Batch, Layer
+from ..workload import AnyLayer, Batch
 
 
 def load(report: Report, device: torch.device) -> bool:
@@ -59,8 +58,10 @@ class Gemm(Protocol):
 class Pipeline:
     """The expert layer as vLLM launches it, around one of its GEMMs."""
 
-    def __init__(self, gemm: Callable[[Weights, int], Gemm], _: ExitStack, layer: Layer) -> None:
-        self._gate_up, self._down = gemm(layer.gate_up, layer.bit), gemm(layer.down, layer.bit)
+    def __init__(
+        self, gemms: Callable[[Any], Sequence[Gemm]], _: ExitStack, layer: AnyLayer
+    ) -> None:
+        self._gate_up, self._down = gemms(layer)
         self.layer, self.weighted = layer, self._down.weighted
 
     def bind(self, batch: Batch) -> Callable[[], Tensor]:
