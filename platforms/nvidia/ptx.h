@@ -100,6 +100,15 @@ __device__ inline void copy_async_or_zero(void* to, const void* from, bool wante
                : "memory");
 }
 
+// A branch in its place would make each copy wait until the one before it had been sent.
+__device__ inline void copy_async_if(bool wanted, void* to, const void* from) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p cp.async.cg.shared.global [%1], [%2], 16; }" ::"r"(
+          int{wanted}),
+      "r"(shared_address(to)), "l"(from)
+      : "memory");
+}
+
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits until this thread's commits have landed, except for the latest kPending.

@@ -5,6 +5,11 @@
 
 namespace opyard::nvidia {
 
+// Orders ordinary accesses to shared memory before those of wgmma and the copy engine.
+__device__ inline void fence_async() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
 // A barrier in shared memory. A phase ends once it has had its arrivals and its expected bytes.
 class Barrier {
  public:
@@ -14,6 +19,12 @@ class Barrier {
   }
   __device__ void arrive() {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
+  }
+  // `arrive` does not wait for loads whose values are not yet used. While other warps store their
+  // results, such a load can be so late that it reads what the copy engine has put there since.
+  __device__ void arrive_after_loads() {
+    fence_async();
+    arrive();
   }
   __device__ void arrive_and_expect(uint32_t bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
@@ -91,16 +102,21 @@ __device__ inline bool elect_one() {
   return elected;
 }
 
-// Orders ordinary accesses to shared memory before those of wgmma and the copy engine.
-__device__ inline void fence_async() {
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-}
-
 // Every thread of a cluster calls the first. After the second it may use other blocks' barriers.
 __device__ inline void announce_barriers_to_cluster() {
   asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
 }
 __device__ inline void wait_for_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+// A barrier by its number, which ends once kCount threads have arrived or are waiting.
+template <int kCount>
+__device__ void wait_at_named_barrier(int number) {
+  asm volatile("bar.sync %0, %1;" ::"r"(number), "n"(kCount) : "memory");
+}
+template <int kCount>
+__device__ void arrive_at_named_barrier(int number) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(number), "n"(kCount) : "memory");
+}
 
 template <int kRegisters>
 __device__ void release_registers() {

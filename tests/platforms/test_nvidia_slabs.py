@@ -1,9 +1,11 @@
-"""Hopper's kernels on rows that end within a slab, and on FP4 weights with and without factors."""
+"""Hopper's kernels: rows that end within a slab, FP4 weights' factors, and the ring under load."""
 
 import pytest
 import torch
 
+import opyard
 from ops.common.formats import Layout
+from opyard._bench.workload import Batch, Model, random_layer
 
 from ..harness import check, short
 from ..ops import test_quantized_experts as experts
@@ -85,3 +87,22 @@ def test_the_identity_gives_each_weight(hopper, format, group_size, rows, odd_ch
     arguments |= {"input": torch.eye(384, dtype=BF16)[:: 384 // rows].clone()}
     # Without factors, the wgmma kernel rounds a part of each weight before it rounds the whole.
     check(hopper._replace(tolerance=0.02), "quantized_linear", arguments | {"packed": weights})
+
+
+@pytest.mark.operators("quantized_experts")
+@pytest.mark.parametrize(
+    ("format", "activations"), [("int4", None), ("mxfp4", None), ("fp8", None), ("fp8", "fp8")]
+)
+@pytest.mark.parametrize(("hidden", "inner", "tokens"), [(2048, 768, 1024), (7168, 256, 2048)])
+def test_results_repeat_while_stores_queue_up(hopper, format, activations, hidden, inner, tokens):
+    """Short tasks with many results are where a stage that is released too soon would show."""
+    if format not in opyard.formats():
+        pytest.skip(f"OPYARD_FORMATS left out {format}")
+    model = Model("", 128, 8, hidden, inner, float_format=None if format == "int4" else format)
+    layer = random_layer(model, hopper.device).module(activations)
+    batches = [Batch(model, tokens, hopper.device) for _ in range(2)]
+    first = [layer(b.x, b.topk_weights, b.topk_ids) for b in batches]
+    for _ in range(100):
+        # Each batch leaves other numbers in the workspace, where the next one must write its own.
+        for b, expected in zip(batches, first, strict=True):
+            assert torch.equal(layer(b.x, b.topk_weights, b.topk_ids), expected)

@@ -54,7 +54,7 @@ __device__ void produce_stages(const Projection& p, const WgmmaRing& ring, uint3
                                WgmmaRing::Barriers& barriers) {
   constexpr int kTurnRows = kProducerThreads / kSlabPieces, kTurns = kFp8WgmmaTile / kTurnRows;
   const int piece = threadIdx.x % kSlabPieces, first_row = threadIdx.x / kSlabPieces;
-  const int warp = threadIdx.x / kWarpSize;
+  const int warp = producer_warp();
   const int swizzled_place = first_row * WgmmaRing::kRowBytes + (piece ^ (first_row % 8)) * kPiece;
   // The eight threads of a turn's row look up one turn each, and share what they find.
   const int my_token = piece * kTurnRows + first_row;
@@ -113,11 +113,11 @@ __device__ void produce_stages(const Projection& p, const WgmmaRing& ring, uint3
       // Rows without a route keep what they held: no token's sums depend on another.
 #pragma unroll
       for (int turn = 0; turn < kTurns; ++turn) {
-        if (rows[turn] < 0) break;
         uint32_t row = rows[turn];
         pin(row);  // or the compiler keeps every address, and runs out of registers
-        copy_async(stage + swizzled_place + turn * kTurnRows * WgmmaRing::kRowBytes,
-                   codes + uint64_t{row} * uint32_t(p.slabs * kSlab));
+        copy_async_if(rows[turn] >= 0,
+                      stage + swizzled_place + turn * kTurnRows * WgmmaRing::kRowBytes,
+                      codes + uint64_t{row} * uint32_t(p.slabs * kSlab));
       }
       if (my_row >= 0) {
         copy_async<sizeof(float)>(stage + ring.scales_at + scale_place(my_token) * sizeof(float),
@@ -143,6 +143,7 @@ class Consumer {
       : p_(p), ring_(ring), barriers_(barriers) {}
 
   __device__ __forceinline__ void run() {
+    if (warpgroup() == 1) pass_turn();
     WgmmaTasks tasks(p_, p_.schedule.task_panels);
     for (WgmmaTask task = tasks.next(); task.block >= 0; task = tasks.next()) {
       barriers_.full[at_.stage].wait(at_.parity);
@@ -164,17 +165,22 @@ class Consumer {
     return half * kGateWidth + 8 * warp + quad;
   }
 
+  // Left to themselves, both warpgroups may multiply at once, and then both add.
+  __device__ static int warpgroup() { return consumer_warp() / 4; }
+  __device__ bool takes_turns() const { return kTiles == 2 || p_.schedule.task_panels == 2; }
+  __device__ void wait_for_turn() const {
+    if (takes_turns()) wait_at_named_barrier<kConsumerWarps * kWarpSize>(1 + warpgroup());
+  }
+  __device__ void pass_turn() const {
+    if (takes_turns()) arrive_at_named_barrier<kConsumerWarps * kWarpSize>(2 - warpgroup());
+  }
+
   __device__ char* stage() const { return WgmmaRing::memory() + at_.stage * ring_.stage_bytes; }
 
   __device__ int2 two_routes(const WgmmaTask& task, int place) const {
     const int32_t number = task.block * p_.schedule.tile + place;
     if (!p_.schedule.planned) return {number, number + 1};
     return *reinterpret_cast<const int2*>(stage() + ring_.routes_at + place * sizeof(int32_t));
-  }
-
-  __device__ void finish_stage() {
-    barriers_.empty[at_.stage].arrive();
-    at_.advance(ring_);
   }
 
   __device__ __forceinline__ Fp8Tile<Fp8> read(int tile) const {
@@ -199,6 +205,7 @@ class Consumer {
     for (int tile = 0; tile < kTiles; ++tile) {
 #pragma unroll
       for (int i = 0; i < kN / 2; ++i) pin(partial[i]);
+      wait_for_turn();
       wgmma_begin();
       wgmma_e4m3<kN, /*kAdds=*/false>(partial, weights.operands[0], tokens);
 #pragma unroll
@@ -206,6 +213,7 @@ class Consumer {
         wgmma_e4m3<kN, /*kAdds=*/true>(partial, weights.operands[step], tokens + 2 * step);
       }
       wgmma_commit();
+      pass_turn();
       if (kKeepsScales && tile == 0) load_scales();
       wgmma_wait<0>();
 #pragma unroll
@@ -234,7 +242,8 @@ class Consumer {
     for (int left = p_.slabs;;) {
       add_slab<kN>(sums, partial);
       if (--left == 0) break;
-      finish_stage();
+      barriers_.empty[at_.stage].arrive();
+      at_.advance(ring_);
       barriers_.full[at_.stage].wait(at_.parity);
     }
 
@@ -242,7 +251,8 @@ class Consumer {
     int2 routes[kN / 8];
 #pragma unroll
     for (int i = 0; i < kN / 8; ++i) routes[i] = two_routes(task, 8 * i + lane() % 4 * 2);
-    finish_stage();
+    barriers_.empty[at_.stage].arrive_after_loads();
+    at_.advance(ring_);
     write_results<kN>(task.first_panel + panel(), routes, sums);
   }
 

@@ -4,6 +4,8 @@
 // `opyard bench experts --device cuda`, and with `bench linear` and `bench off-grid` likewise.
 #pragma once
 
+#include <algorithm>
+
 #include "core/tensor.h"
 #include "platforms/nvidia/gpu.h"
 
@@ -158,14 +160,17 @@ constexpr DenseSchedule fp8_wgmma_schedule(int tile, int task_panels) {
 
 constexpr double fp8_wgmma_cost(int64_t rows, int64_t panels, int64_t slabs, const DenseSchedule& s,
                                 const Gpu& gpu) {
-  constexpr double kToStart = 3000;
+  constexpr double kToStart = 2500;
+  // A slab of a task takes the longer of two times: to multiply it, and to fetch it from L2.
+  constexpr double kLeastPerSlab = 260, kPerSlab = 130, kPerRow = 1, kPerRowAndPanel = 1.67;
+  constexpr double kBytesPerNanosecond = 8300, kPanelBytes = 8448;
   const int64_t tasks = s.blocks(rows) * ceil_div(panels, s.task_panels);
-  const double tile = 100 + 1.9 * s.tile;
-  const double bytes = 8448 * s.task_panels + 128 * s.tile;
-  const double per_slab = (s.task_panels == 4 ? 2.1 : 1) * tile;
-  const double loading = bytes * lesser(tasks, gpu.multiprocessors) / 7000;
-  return kToStart + ceil_div(tasks, gpu.multiprocessors) * (slabs + 2) *
-                        (per_slab > loading ? per_slab : loading);
+  const double multiplying = kPerSlab + (kPerRow + kPerRowAndPanel * s.task_panels) * s.tile;
+  const double fetching = (kPanelBytes * s.task_panels + kSlab * s.tile) *
+                          lesser(tasks, gpu.multiprocessors) / kBytesPerNanosecond;
+  const int64_t task_slabs = slabs + 2;  // writing the results costs about two slabs
+  return kToStart + ceil_div(tasks, gpu.multiprocessors) * task_slabs *
+                        std::max({kLeastPerSlab, multiplying, fetching});
 }
 
 // Results that are not aligned need the wgmma kernel, with tasks of one or two panels.
@@ -175,7 +180,8 @@ constexpr DenseSchedule fp8_dense_schedule(int64_t rows, int64_t panels, int64_t
       {Method::streamed, kStreamedTile, /*planned=*/false}, kStreamedTile, 1};
   if (aligned_results && rows <= kStreamedTile) return streamed;
   const int most_panels = aligned_results ? kWgmmaPanels : 2;
-  DenseSchedule best = fp8_wgmma_schedule(fp8_tile(rows), most_panels);
+  // A tie goes to fewer panels, since more multiprocessors then share the fetching.
+  DenseSchedule best = fp8_wgmma_schedule(kWgmmaGrain, /*task_panels=*/1);
   double least = fp8_wgmma_cost(rows, panels, slabs, best, gpu);
   for (int task_panels = 1; task_panels <= most_panels; task_panels *= 2) {
     for (int tile = kWgmmaGrain; tile <= fp8_tile(rows); tile += kWgmmaGrain) {
@@ -187,7 +193,9 @@ constexpr DenseSchedule fp8_dense_schedule(int64_t rows, int64_t panels, int64_t
       }
     }
   }
-  return aligned_results && 1.5 * streamed_cost(rows, panels, slabs, gpu) < least ? streamed : best;
+  constexpr double kForEightBits = 1.5;  // streamed_cost is for 4
+  const bool streams = kForEightBits * streamed_cost(rows, panels, slabs, gpu) < least;
+  return aligned_results && streams ? streamed : best;
 }
 
 // How the streamed kernel's warps divide the panels. Either several warps split one panel's slabs,

@@ -131,7 +131,7 @@ class Consumer {
       const Reader reader = reader_of<Reader>(memory_ + finished * ring_.stage_bytes);
 #pragma unroll
       for (int i = 0; i < kN; ++i) sums[i % 2][i / 2] *= reader.unit(i % 2 * 2 + i / 4 % 2);
-      if (left > 0) release(finished);
+      if (left > 0) barriers_.empty[finished].arrive_after_loads();
     }
     return left;
   }
@@ -165,7 +165,7 @@ class Consumer {
     int2 routes[kN / 8];
 #pragma unroll
     for (int i = 0; i < kN / 8; ++i) routes[i] = listed[4 * i];
-    release(at_.stage);
+    barriers_.empty[at_.stage].arrive_after_loads();
     at_.advance(ring_);
     if (panel >= p_.weights.count) return;
 

@@ -16,6 +16,8 @@ constexpr int kWgmmaThreads = kProducerThreads + kConsumerWarps * kWarpSize;
 constexpr int kProducerRegisters = 56, kConsumerRegisters = 224;
 constexpr int kWgmmaSharedBytes = 226 << 10;
 
+// The shuffle tells the compiler that all the lanes agree, so it can use uniform registers.
+__device__ inline int producer_warp() { return __shfl_sync(~0u, threadIdx.x / kWarpSize, 0); }
 __device__ inline int consumer_warp() { return (threadIdx.x - kProducerThreads) / kWarpSize; }
 
 // Where things are in the ring.
