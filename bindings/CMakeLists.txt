@@ -8,7 +8,7 @@ add_subdirectory(c)
 if(WITH_PYTHON)
   opyard_package_folder(pybind11 pybind11)
   find_package(pybind11 CONFIG REQUIRED HINTS "${pybind11}")
-  pybind11_add_module(_native NO_EXTRAS pybind/arguments.cpp pybind/module.cpp pybind/recording.cpp)
+  pybind11_add_module(_native NO_EXTRAS pybind/arguments.cpp pybind/module.cpp)
   target_link_libraries(_native PRIVATE opyard_core)
 
   # The package can be imported from the build folder too.

@@ -14,16 +14,26 @@ class Recording {
   Recording(const Recording&) = delete;
 
   // The one that this thread's calls are added to, or null.
-  static Recording*& current();
+  static Recording*& current() {
+    thread_local Recording* recording = nullptr;
+    return recording;
+  }
 
   // Keeps the tensors alive. A replay reads and writes the memory that they have now.
-  void add(const Operator&, const py::tuple& values, const Choice&);
+  void add(const Operator& operator_, const py::tuple& values, const Choice& choice) {
+    const Call& call = calls_.emplace_back(operator_, values, choice).call;
+    if (call.device().type != kDLCPU || call.slot() == kReferenceSlot) can_replay_ = false;
+    if (call.workspace_size() > workspace_.size()) workspace_.resize(call.workspace_size());
+  }
 
   // False if a call was not for a compiled kernel on the host. Then it must not be replayed.
   bool can_replay() const { return can_replay_; }
 
   // It needs no GIL.
-  void replay();
+  void replay() {
+    for (const Recorded& recorded : calls_)
+      recorded.call.run(/*stream=*/nullptr, workspace_.data());
+  }
 
  private:
   struct Recorded {

@@ -1,7 +1,7 @@
 // Chooses the best level that this CPU has, or the one that OPYARD_CPU_LEVEL names.
 //
-// A level is a set of features. Some features serve only int8 activations, so levels that differ
-// in those alone share their other kernels.
+// A level is a set of features. Some features serve only the quantised GEMMs' main loops, so levels
+// that differ in those alone share their kernels.
 
 #include <algorithm>
 #include <atomic>
@@ -22,18 +22,26 @@
 
 namespace opyard {
 
+using Kernels = const Kernel* const[];
+using FindHalf = HalfMultipliers(Format, DType);
 using FindInt8 = Int8Multipliers(Format, DType);
 
-// clang-format off
-namespace portable { extern const Kernel* const kernels[]; FindInt8 find_int8_multipliers; }
-namespace avx2 { extern const Kernel* const kernels[]; FindInt8 find_int8_multipliers; }
-namespace avx_vnni { FindInt8 find_int8_multipliers; }
-namespace avx512 { extern const Kernel* const kernels[]; FindInt8 find_int8_multipliers; }
-namespace avx512_vnni { FindInt8 find_int8_multipliers; }
-namespace avx512_bf16 { extern const Kernel* const kernels[]; }
-namespace dotprod { FindInt8 find_int8_multipliers; }
-namespace i8mm { FindInt8 find_int8_multipliers; }
-// clang-format on
+// What each namespace may have. The main loops are weak, since a pruned build may need none.
+#define OPYARD_DECLARE_LEVEL(level)                     \
+  namespace level {                                     \
+  extern Kernels kernels;                               \
+  __attribute__((weak)) FindHalf find_half_multipliers; \
+  __attribute__((weak)) FindInt8 find_int8_multipliers; \
+  }
+
+OPYARD_DECLARE_LEVEL(portable)
+OPYARD_DECLARE_LEVEL(avx2)
+OPYARD_DECLARE_LEVEL(avx_vnni)
+OPYARD_DECLARE_LEVEL(avx512)
+OPYARD_DECLARE_LEVEL(avx512_vnni)
+OPYARD_DECLARE_LEVEL(avx512_bf16)
+OPYARD_DECLARE_LEVEL(dotprod)
+OPYARD_DECLARE_LEVEL(i8mm)
 
 namespace {
 
@@ -42,17 +50,23 @@ void launch(const Kernel& kernel, const void* op, const Context& context) {
 }
 
 struct Level {
-  Level(const char* name, const Kernel* const* kernels, FindInt8* find_int8, bool usable)
-      : backend{name, kernels, launch, Team::lead}, find_int8(find_int8), usable(usable) {}
+  Level(const char* name, const Kernel* const* kernels, FindHalf* find_half, FindInt8* find_int8,
+        bool usable)
+      : backend{name, kernels, launch, Team::lead},
+        find_half(find_half),
+        find_int8(find_int8),
+        usable(usable) {}
 
   Backend backend;
+  FindHalf* find_half;
   FindInt8* find_int8;
   bool usable;
 };
 
 // From the slowest to the fastest.
 std::vector<Level> find_levels() {
-  std::vector<Level> levels{{"portable", portable::kernels, portable::find_int8_multipliers, true}};
+  std::vector<Level> levels{{"portable", portable::kernels, portable::find_half_multipliers,
+                             portable::find_int8_multipliers, true}};
 #if defined(__x86_64__)
   // Every CPU with AVX2 and FMA has F16C, and every one with AVX512-BF16 has AVX512-VNNI.
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
@@ -62,21 +76,25 @@ std::vector<Level> find_levels() {
   unsigned eax = 0, unused = 0;  // older compilers' __builtin_cpu_supports does not know AVX-VNNI
   const bool has_avx_vnni =
       has_avx2 && __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) && (eax & bit_AVXVNNI);
-  levels.insert(
-      levels.end(),
-      {{"avx2", avx2::kernels, avx2::find_int8_multipliers, has_avx2},
-       {"avx_vnni", avx2::kernels, avx_vnni::find_int8_multipliers, has_avx_vnni},
-       {"avx512", avx512::kernels, avx512::find_int8_multipliers, has_avx512},
-       {"avx512_vnni", avx512::kernels, avx512_vnni::find_int8_multipliers, has_avx512_vnni},
-       {"avx512_bf16", avx512_bf16::kernels, avx512_vnni::find_int8_multipliers,
-        has_avx512_vnni && __builtin_cpu_supports("avx512bf16")}});
+  levels.insert(levels.end(), {{"avx2", avx2::kernels, avx2::find_half_multipliers,
+                                avx2::find_int8_multipliers, has_avx2},
+                               {"avx_vnni", avx2::kernels, avx2::find_half_multipliers,
+                                avx_vnni::find_int8_multipliers, has_avx_vnni},
+                               {"avx512", avx512::kernels, avx512::find_half_multipliers,
+                                avx512::find_int8_multipliers, has_avx512},
+                               {"avx512_vnni", avx512::kernels, avx512::find_half_multipliers,
+                                avx512_vnni::find_int8_multipliers, has_avx512_vnni},
+                               {"avx512_bf16", avx512::kernels, avx512_bf16::find_half_multipliers,
+                                avx512_vnni::find_int8_multipliers,
+                                has_avx512_vnni && __builtin_cpu_supports("avx512bf16")}});
 #elif defined(__aarch64__)
   // Every such CPU has NEON, which the portable level uses.
   const bool has_dotprod = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
   const bool has_i8mm = has_dotprod && (getauxval(AT_HWCAP2) & HWCAP2_I8MM);
-  levels.insert(levels.end(),
-                {{"dotprod", portable::kernels, dotprod::find_int8_multipliers, has_dotprod},
-                 {"i8mm", portable::kernels, i8mm::find_int8_multipliers, has_i8mm}});
+  levels.insert(levels.end(), {{"dotprod", portable::kernels, portable::find_half_multipliers,
+                                dotprod::find_int8_multipliers, has_dotprod},
+                               {"i8mm", portable::kernels, portable::find_half_multipliers,
+                                i8mm::find_int8_multipliers, has_i8mm}});
 #endif
   return levels;
 }
@@ -100,6 +118,10 @@ const Level& choose_level() {
 std::atomic<const Level*> chosen_level;
 
 }  // namespace
+
+HalfMultipliers half_multipliers(Format format, DType half) {
+  return chosen_level.load()->find_half(format, half);
+}
 
 Int8Multipliers int8_multipliers(Format format, DType half) {
   return chosen_level.load()->find_int8(format, half);

@@ -1,5 +1,5 @@
 // How the quantised kernels reach their main loops. Nothing here depends on the level, since the
-// loops for int8 activations are compiled for more instruction sets than the kernels are.
+// loops are compiled for more instruction sets than the kernels are.
 #pragma once
 
 #include "ops/common/panels.h"
@@ -38,8 +38,18 @@ struct Int8Multipliers {
   QuarterMultiplier quarter;
 };
 
-// Those of the level that was chosen. `half` is the dtype that the rows had. It may throw, so call
-// it before any thread starts.
+// sums[r] += rows[r][channel : channel + depth] times one slab of a format without subgroups.
+using SlabMultiplier = void (*)(const void* header, const void* pieces, int depth,
+                                const void* const* rows, int count, int64_t channel, Sums* sums);
+
+struct HalfMultipliers {
+  PanelMultiplier panel;
+  SlabMultiplier slab;
+};
+
+// Those of the level that was chosen. `half` is the dtype of the activations. They may throw, so
+// call them before any thread starts.
+HalfMultipliers half_multipliers(Format, DType half);
 Int8Multipliers int8_multipliers(Format, DType half);
 
 }  // namespace opyard

@@ -27,7 +27,7 @@ class Projection {
         row_bytes_(prepared_row_bytes(channels_, order, rounds)),
         rounds_(rounds),
         int8_(rounds ? int8_multipliers(layout.format, dtype) : Int8Multipliers{}),
-        multiplier_(rounds ? int8_.panel : panel_multiplier<T>(layout.format)) {
+        multiplier_(rounds ? int8_.panel : half_multipliers(layout.format, dtype).panel) {
     with_format(CpuFormats{}, layout.format,
                 [&](auto format) { has_nibbles_ = decltype(format)::kBits == 4; });
   }

@@ -73,7 +73,7 @@ void multiply_through_buffer(const Slab<Format>& slab, Product<E>& product) {
 
 // All of a column's weights in the slab include its minimum, which so adds minimum * sum(x).
 template <class Format, class T>
-void add_minimums(const Slab<Format>& slab, const T* const* rows, int count, int64_t channel,
+void add_minimums(const Slab<Format>& slab, const void* const* rows, int count, int64_t channel,
                   Sums* sums) {
   Floats minimums[kPanelWidth / kLanes];
   for (int v = 0; v < kPanelWidth / kLanes; ++v) {
@@ -81,7 +81,8 @@ void add_minimums(const Slab<Format>& slab, const T* const* rows, int count, int
   }
   for (int r = 0; r < count; ++r) {
     Floats lane_sums{};
-    for (int k = 0; k < slab.depth; k += kLanes) lane_sums += load(rows[r] + channel + k);
+    for (int k = 0; k < slab.depth; k += kLanes)
+      lane_sums += load(static_cast<const T*>(rows[r]) + channel + k);
     const Floats x_sum = splat(sum_lanes(lane_sums));
     for (int v = 0; v < kPanelWidth / kLanes; ++v) {
       float* sum = sums[r] + v * kLanes;
@@ -90,18 +91,18 @@ void add_minimums(const Slab<Format>& slab, const T* const* rows, int count, int
   }
 }
 
-}  // namespace
-
+// A row's result does not depend on `count` or on its place among the rows.
 template <class Format, class T>
-void accumulate(const Slab<Format>& slab, const T* const* rows, int count, int64_t channel,
-                Sums* sums) {
+__attribute__((noinline)) void accumulate(const Slab<Format>& slab, const void* const* rows,
+                                          int count, int64_t channel, Sums* sums) {
   using E = Engine<Format::kBits, T>;
   using Decoder = VectorDecoder<Format>;
   Product<E> product;
   product.sums = sums;
   product.rows = count;
   product.words = slab.depth / CpuRecord<Format>::kPieceChannels;
-  for (int r = 0; r < count; ++r) E::stage(rows[r] + channel, slab.depth, product.x[r]);
+  for (int r = 0; r < count; ++r)
+    E::stage(static_cast<const T*>(rows[r]) + channel, slab.depth, product.x[r]);
   for (int column = 0; column < kPanelWidth; column += kLanes) {
     store(product.scales + column, Decoder::template scale<T>(slab.headers, column));
   }
@@ -112,15 +113,13 @@ void accumulate(const Slab<Format>& slab, const T* const* rows, int count, int64
   } else {
     multiply_through_buffer(slab, product);
   }
-  if constexpr (Format::kHasMinimum) add_minimums(slab, rows, count, channel, sums);
+  if constexpr (Format::kHasMinimum) add_minimums<Format, T>(slab, rows, count, channel, sums);
 }
 
 template <class Format, class T>
 void multiply_panel(const Panels& weights, int64_t expert, int64_t panel, int64_t group_size,
-                    const void* const* erased_rows, int count, Sums* sums) {
+                    const void* const* rows, int count, Sums* sums) {
   using Record = CpuRecord<Format>;
-  const T* rows[kMaxRows];
-  for (int r = 0; r < count; ++r) rows[r] = static_cast<const T*>(erased_rows[r]);
   memset(sums, 0, count * sizeof(Sums));
   const int depth = depth_for<Format>(group_size);
   for (int64_t group = 0; group < weights.groups; ++group) {
@@ -128,16 +127,30 @@ void multiply_panel(const Panels& weights, int64_t expert, int64_t panel, int64_
     for (int64_t k = 0; k < group_size; k += depth) {
       const int64_t step = k / kStepChannels<Format>;
       const Slab<Format> slab{record.headers(step), record.step_pieces(step), depth};
-      accumulate(slab, rows, count, group * group_size + k, sums);
+      accumulate<Format, T>(slab, rows, count, group * group_size + k, sums);
     }
   }
 }
 
-template void multiply_panel<OPYARD_FORMAT, Float16>(const Panels&, int64_t, int64_t, int64_t,
-                                                     const void* const*, int, Sums*);
-template void multiply_panel<OPYARD_FORMAT, BFloat16>(const Panels&, int64_t, int64_t, int64_t,
-                                                      const void* const*, int, Sums*);
-template void accumulate(const Slab<OPYARD_FORMAT>&, const Float16* const*, int, int64_t, Sums*);
-template void accumulate(const Slab<OPYARD_FORMAT>&, const BFloat16* const*, int, int64_t, Sums*);
+template <class Format, class T>
+void multiply_slab(const void* header, const void* pieces, int depth, const void* const* rows,
+                   int count, int64_t channel, Sums* sums) {
+  const Headers<Format> headers{static_cast<const typename Format::Header*>(header), nullptr};
+  const Slab<Format> slab{headers, static_cast<decltype(slab.pieces)>(pieces), depth};
+  accumulate<Format, T>(slab, rows, count, channel, sums);
+}
+
+}  // namespace
+
+template <class Format>
+HalfMultipliers multipliers_of(DType half) {
+  HalfMultipliers found{};
+  with_half_type(half, [&](auto type) {
+    found = {multiply_panel<Format, decltype(type)>, multiply_slab<Format, decltype(type)>};
+  });
+  return found;
+}
+
+template HalfMultipliers multipliers_of<OPYARD_FORMAT>(DType);
 
 }  // namespace opyard::OPYARD_TARGET

@@ -27,22 +27,8 @@ struct Slab {
   int depth;
 };
 
-// sums[r] += rows[r][channel : channel + depth] times the slab. T is Float16 or BFloat16.
-// A row's result does not depend on `count` or on its place among the rows.
-template <class Format, class T>
-void accumulate(const Slab<Format>&, const T* const* rows, int count, int64_t channel, Sums* sums);
-
-// The PanelMultiplier for rows of T.
-template <class Format, class T>
-void multiply_panel(const Panels& weights, int64_t expert, int64_t panel, int64_t group_size,
-                    const void* const* rows, int count, Sums* sums);
-
-// The `multiply_panel` of a format. It may throw, so call it before any thread starts.
-template <class T>
-PanelMultiplier panel_multiplier(Format format) {
-  PanelMultiplier found = nullptr;
-  with_format(CpuFormats{}, format, [&](auto type) { found = multiply_panel<decltype(type), T>; });
-  return found;
-}
+// slab.cpp defines it for each format.
+template <class Format>
+HalfMultipliers multipliers_of(DType half);
 
 }  // namespace opyard::OPYARD_TARGET

@@ -17,4 +17,11 @@ template struct Product<PairEngine<4>>;
 template struct Product<PairEngine<8>>;
 #endif
 
+HalfMultipliers find_half_multipliers(Format format, DType half) {
+  HalfMultipliers found{};
+  with_format(CpuFormats{}, format,
+              [&](auto type) { found = multipliers_of<decltype(type)>(half); });
+  return found;
+}
+
 }  // namespace opyard::OPYARD_TARGET

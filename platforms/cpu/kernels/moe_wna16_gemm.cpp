@@ -17,13 +17,13 @@ struct Job {
 
 // The weights are not packed, so each slab is packed on the stack just before its use.
 template <class Format, class T>
-void multiply(const MoeWna16Gemm& op, const Job& job) {
+void multiply(const MoeWna16Gemm& op, SlabMultiplier multiply_slab, const Job& job) {
   using Record = CpuRecord<Format>;
   using Piece = typename Record::Piece;
   const PlainWeights<Format> weights(op.b_qweight, op.b_scales, op.b_qzeros);
   const int columns = lesser(kPanelWidth, op.N - job.first_output);
   const int depth = depth_for<Format>(op.group_size), words = depth / Record::kPieceChannels;
-  const T* rows[kMaxRows];
+  const void* rows[kMaxRows] = {};
   for (int r = 0; r < job.count; ++r) rows[r] = op.input.row<T>(job.routes[r] / op.top_k);
 
   alignas(64) Sums sums[kMaxRows];
@@ -41,8 +41,7 @@ void multiply(const MoeWna16Gemm& op, const Job& job) {
         pieces[word][column] = read<Piece>(from + word * sizeof(Piece));
       }
     }
-    accumulate(Slab<Format>{{&header, /*subgroup=*/nullptr}, pieces[0], depth}, rows, job.count, k,
-               sums);
+    multiply_slab(&header, pieces[0], depth, rows, job.count, k, sums);
   }
 
   for (int r = 0; r < job.count; ++r) {
@@ -56,7 +55,8 @@ void multiply(const MoeWna16Gemm& op, const Job& job) {
 }
 
 template <class Format, class T>
-void multiply_block(const MoeWna16Gemm& op, int64_t block, int64_t panel) {
+void multiply_block(const MoeWna16Gemm& op, SlabMultiplier multiply_slab, int64_t block,
+                    int64_t panel) {
   Job job;
   job.expert = op.expert_ids.index(block);
   job.first_output = panel * kPanelWidth;
@@ -67,20 +67,22 @@ void multiply_block(const MoeWna16Gemm& op, int64_t block, int64_t panel) {
     if (route >= op.routes) break;
     if (route >= 0) job.routes[job.count++] = route;
     if (job.count == kMaxRows) {
-      multiply<Format, T>(op, job);
+      multiply<Format, T>(op, multiply_slab, job);
       job.count = 0;
     }
   }
-  if (job.count > 0) multiply<Format, T>(op, job);
+  if (job.count > 0) multiply<Format, T>(op, multiply_slab, job);
 }
 
 template <class Format, class T>
 void multiply_blocks(const MoeWna16Gemm& op, const Context& context) {
+  const SlabMultiplier multiply_slab = half_multipliers(Format::kFormat, op.input.dtype).slab;
   memset(op.output.data, 0, op.output.count() * sizeof(T));
   const int64_t listed = op.num_tokens_post_pad.index(0), panels = ceil_div(op.N, kPanelWidth);
   const int64_t blocks = listed > 0 ? lesser(op.blocks, ceil_div(listed, op.block_size_m)) : 0;
-  parallel_for(threads_for(context, op.N * op.K), blocks * panels,
-               [&](int64_t task) { multiply_block<Format, T>(op, task / panels, task % panels); });
+  parallel_for(threads_for(context, op.N * op.K), blocks * panels, [&](int64_t task) {
+    multiply_block<Format, T>(op, multiply_slab, task / panels, task % panels);
+  });
 }
 
 void run(const MoeWna16Gemm& op, const Context& context) {

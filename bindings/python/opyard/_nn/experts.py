@@ -132,6 +132,10 @@ class Experts(torch.nn.Module):
             out = torch.empty_like(x)
         modules: Any = self._modules
         gate_up, down = modules["gate_up"], modules["down"]
+        # torch.compile traces a second time if it meets floats, so they go only where they are read.
+        clamp: Any = {}
+        if self.hidden_act == "swigluoai":
+            clamp = {"swiglu_alpha": self.swiglu_alpha, "swiglu_limit": self.swiglu_limit}
         try:
             (_OPS.quantized_experts if is_compiling() else quantized_experts)(
                 x,
@@ -146,12 +150,11 @@ class Experts(torch.nn.Module):
                 gate_up_bias=gate_up._buffers["bias"],
                 down_bias=down._buffers["bias"],
                 hidden_act=self.hidden_act,
-                swiglu_alpha=self.swiglu_alpha,
-                swiglu_limit=self.swiglu_limit,
                 activations=self.activations,
                 gate_up_layout=gate_up.layout,
                 down_layout=down.layout,
                 slot=gate_up.slot,
+                **clamp,
             )
         except ArgumentError as error:
             raise explain_refusal("Experts", gate_up, x, error) from None
