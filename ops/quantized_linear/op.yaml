@@ -7,6 +7,7 @@ meaning: |
   in the order that the weights were packed in, and a block's largest magnitude sets its float32
   scale. `"int8"` has blocks of 32 and codes from -127 to 127, for any format but fp8. `"fp8"` has
   blocks of 128 and E4M3 codes, for fp8 weights. A block that is not finite becomes NaN.
+  Hopper's FP8 tensor cores keep about 14 bits of a sum within a block.
 
   `packed` and `layout` come from `pack_weights`, with one expert. `out` must have as many columns
   as the weights had rows. On the CPU, a row's result does not depend on the rest of its batch.

@@ -1,8 +1,10 @@
 """A pytest plug-in that sends every operator call to an aarch64 build, under qemu."""
 
+import os
 import struct
 import subprocess
-from functools import partial
+from contextlib import ExitStack
+from functools import cache, partial
 
 import pytest
 import torch
@@ -13,6 +15,7 @@ from ..programs import build, compile_against, output, tool
 from ..targets import SPECS
 
 ARGUMENT = struct.Struct("dqqBBHi6q6q32s")
+LEVELS = "portable", "dotprod", "i8mm"
 ABSENT = -1  # as in aarch64.cpp
 
 
@@ -61,8 +64,8 @@ def _latest_symbol(spec):
     return spec.name if spec.revision == 1 else f"{spec.name}_v{spec.revision}"
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _under_qemu(tmp_path_factory):
+@pytest.fixture(scope="session")
+def _built(tmp_path_factory):
     prefix, compiler = tmp_path_factory.mktemp("aarch64"), tool("aarch64-linux-gnu-g++")
     cross = {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": "aarch64"}
     build(prefix / "build", CMAKE_CXX_COMPILER=compiler, **cross)
@@ -72,10 +75,30 @@ def _under_qemu(tmp_path_factory):
     (prefix / "include/operators.inc").write_text("".join(lines))
     program = compile_against(prefix, "tests/matrix/aarch64.cpp", compiler, prefix)
     command = tool("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu", program
-    with (
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        for number, name in enumerate(names):
-            patch.setattr(opyard, name, partial(_call, server, number, SPECS[name]))
-        yield
+    return command, names
+
+
+@pytest.fixture(scope="session")
+def _servers(_built):
+    with ExitStack() as stack:
+
+        @cache
+        def server_at(level):
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            environment = os.environ | {"OPYARD_CPU_LEVEL": level}
+            return stack.enter_context(subprocess.Popen(_built[0], env=environment, **pipes))
+
+        yield server_at
+
+
+def pytest_generate_tests(metafunc):
+    """Arm's other levels differ only for int8 activations."""
+    levels = LEVELS if getattr(metafunc.module, "EVERY_LEVEL", False) else LEVELS[:1]
+    metafunc.parametrize("_under_qemu", levels, indirect=True, ids=lambda level: f"arm_{level}")
+
+
+@pytest.fixture(autouse=True)
+def _under_qemu(request, _built, _servers, monkeypatch):
+    for number, name in enumerate(_built[1]):
+        call = partial(_call, _servers(request.param), number, SPECS[name])
+        monkeypatch.setattr(opyard, name, call)

@@ -21,7 +21,8 @@ def source(tmp_path):
 
 
 def assert_the_cases_pass(source, platform, **environment):
-    files = [source / f"tests/ops/test_{name}.py" for name in ("pack_weights", "formats")]
+    names = "pack_weights", "formats", "int8_activations"
+    files = [source / f"tests/ops/test_{name}.py" for name in names]
     chosen = "-k", "affine4", f"--devices={platform}"
     path = str(source / "build/generated/python")
     done = attempt(
