@@ -132,7 +132,7 @@ class Experts(torch.nn.Module):
             out = torch.empty_like(x)
         modules: Any = self._modules
         gate_up, down = modules["gate_up"], modules["down"]
-        # torch.compile traces a second time if it meets floats, so they go only where they are read.
+        # torch.compile traces twice if it meets floats, so they go only where they are read.
         clamp: Any = {}
         if self.hidden_act == "swigluoai":
             clamp = {"swiglu_alpha": self.swiglu_alpha, "swiglu_limit": self.swiglu_limit}
