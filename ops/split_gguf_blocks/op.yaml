@@ -15,20 +15,23 @@ attributes:
       - groups = 1 if kind == 'q4_0' else 2
       - subgroups = 8 if kind == 'q4_k' else 16
 outputs:
-  qweight: {dtype: uint8, shape: "E, N, B, code_bytes"}
-  scales: {dtype: float16, shape: "E, N, B, groups"}
+  qweight: {dtype: uint8, shape: "E, N, B, code_bytes", strided: true}
+  scales: {dtype: float16, shape: "E, N, B, groups", strided: true}
   minimums:
     dtype: float16
     shape: E, N, B, groups
+    strided: true
     optional: true
     rules: [kind == 'q4_k': this format has no minimums]
   subscales:
     dtype: uint8
     shape: E, N, B, subgroups
+    strided: true
     optional: true
     rules: [kind != 'q4_0': this format has no subscales]
   subminimums:
     dtype: uint8
     shape: E, N, B, subgroups
+    strided: true
     optional: true
     rules: [kind == 'q4_k': this format has no subminimums]

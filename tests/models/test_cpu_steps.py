@@ -5,6 +5,7 @@ import torch
 
 import opyard
 from opyard import _native
+from opyard._models.rotary import RotaryTable
 
 from ..logits import largest_error
 from .cases import FAMILIES, save_case
@@ -43,3 +44,13 @@ def test_auto_says_what_it_picked(tmp_path):
     has_byte_products = _native.level_of("cpu") != "portable"
     assert opyard.LLM(tmp_path).activations == ("int8" if has_byte_products else None)
     assert opyard.LLM(tmp_path, bit=None).activations is None
+
+
+def test_the_rotary_table_grows_with_the_context(tmp_path, monkeypatch):
+    save_case(tmp_path, "qwen2")
+    tokens = list(range(TOKENS))
+    whole = opyard.LLM(tmp_path, bit=None).logits(tokens)
+    monkeypatch.setattr(RotaryTable, "ROWS_AT_ONCE", 16)
+    llm = opyard.LLM(tmp_path, bit=None)
+    llm._engine._rotary.cos_sin[16:] = torch.nan
+    assert torch.equal(logits_by(llm, tokens, step_tokens=1, threads=1), whole)

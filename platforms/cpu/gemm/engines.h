@@ -45,8 +45,7 @@ struct PairEngine {
       order[i] = word * kWordChannels + half * kSteps + step;
     }
     for (int k = 0; k < depth; k += 32) {
-      const __m512i x =
-          depth == 16 ? _mm512_zextsi256_si512(read<__m256i>(from + k)) : read<__m512i>(from + k);
+      const __m512i x = _mm512_maskz_loadu_epi16(depth == 16 ? 0xFFFF : 0xFFFFFFFF, from + k);
       _mm512_storeu_si512(to + k / 2, _mm512_permutexvar_epi16(__m512i(order), x));
     }
   }

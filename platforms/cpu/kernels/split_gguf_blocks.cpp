@@ -9,7 +9,7 @@ namespace {
 
 constexpr uint16_t kFloat16Sign = 0x8000;
 
-// The parts of one block. Those that were not asked for are written to a spare place.
+// The parts of one block.
 struct Parts {
   uint8_t* __restrict codes;
   uint16_t *scales, *minimums;
@@ -66,21 +66,31 @@ void split_q6_k(const uint8_t* block, const Parts& parts) {
   parts.scales[0] = parts.scales[1] = half_at(block + 208);
 }
 
+// The blocks of one row of a tensor. If the tensor is absent, they all lie in a spare place.
+template <class T>
+class RowOfBlocks {
+ public:
+  RowOfBlocks(const Tensor& tensor, int64_t first_block)
+      : first_(tensor.present ? tensor.row<T>(first_block) : spare_),
+        stride_(tensor.present ? tensor.strides[2] : 0) {}
+
+  T* operator[](int64_t block) const { return first_ + block * stride_; }
+
+ private:
+  T spare_[16];
+  T* const first_;
+  const int64_t stride_;
+};
+
 template <void (*split)(const uint8_t*, const Parts&)>
 void split_rows(const SplitGgufBlocks& op, const Context& context) {
   parallel_for(threads_for(context, op.blocks.count()), op.E * op.N, [&](int64_t row) {
-    uint16_t spare_halves[2];
-    uint8_t spare_bytes[16];
-    const uint8_t* from = op.blocks.row<uint8_t>(row * op.B);
-    for (int64_t at = row * op.B; at < (row + 1) * op.B; ++at, from += op.blocks.strides[2]) {
-      const auto bytes_of = [&](const Tensor& out) {
-        return out.present ? out.as<uint8_t>() + at * op.subgroups : spare_bytes;
-      };
-      const auto halves_of = [&](const Tensor& out) {
-        return out.present ? out.as<uint16_t>() + at * op.groups : spare_halves;
-      };
-      split(from, {op.qweight.as<uint8_t>() + at * op.code_bytes, halves_of(op.scales),
-                   halves_of(op.minimums), bytes_of(op.subscales), bytes_of(op.subminimums)});
+    const int64_t first = row * op.B;
+    RowOfBlocks<uint8_t> blocks(op.blocks, first), codes(op.qweight, first);
+    RowOfBlocks<uint8_t> subscales(op.subscales, first), subminimums(op.subminimums, first);
+    RowOfBlocks<uint16_t> scales(op.scales, first), minimums(op.minimums, first);
+    for (int64_t b = 0; b < op.B; ++b) {
+      split(blocks[b], {codes[b], scales[b], minimums[b], subscales[b], subminimums[b]});
     }
   });
 }

@@ -133,14 +133,7 @@ def join_stacks(projection: Projection, encodings: Mapping[str, Encoding]) -> Pl
     encoding = encodings[parts[0][0].name]
     if not all(is_whole_stack(part) and encodings[part[0].name] == encoding for part in parts):
         return None
-    stacks = []
-    for part in parts:
-        if (stack := encoding.read_stack(part[0], len(part))) is None:
-            return None
-        stacks.append(stack)
-    if len(stacks) == 1:
-        return stacks[0]
-    return {key: torch.cat([stack[key] for stack in stacks], 1) for key in stacks[0]}
+    return encoding.read_stacks(projection[0], len(projection))
 
 
 def join_plain(
@@ -150,6 +143,9 @@ def join_plain(
 
     Where the matrices' groups differ in size, the larger ones are split.
     """
+    if len(projection) == 1 and len(projection[0]) == 1:
+        format, plain = read(projection[0][0])
+        return format, {key: tensor.contiguous()[None] for key, tensor in plain.items()}
     shape = len(projection), sum(matrix.rows for matrix in projection[0])
     joined: Plain = {}
     for expert, parts in enumerate(projection):

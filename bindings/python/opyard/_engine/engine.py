@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .._models.decoder import Decoder
+from .._models.rotary import RotaryTable
 from .._native import with_threads_ready
 from .._nn.devices import platform_of
 from .._runtime.cores import usable_threads
@@ -37,10 +38,12 @@ class Engine:
         is_cpu = self.device.type == "cpu"
         self.step_tokens = CPU_STEP_TOKENS if is_cpu else DEVICE_STEP_TOKENS
         self.pool = PagePool(pages, pages_for(CPU_RETAINED_TOKENS) if is_cpu else None)
+        self._rotary = RotaryTable(decoder.architecture.attention.rotary, max_context, self.device)
+        self._rotary.fill_to(1 if is_cpu else max_context)  # a device's memory is taken anyway
         self.forward = partial(
             decoder.hidden_states,
             caches=decoder.new_caches(pages, PAGE_SIZE),
-            cos_sin=decoder.architecture.attention.rotary.table(max_context, self.device),
+            cos_sin=self._rotary.cos_sin,
         )
         self._platform = platform_of(self.device)
         self.graphs: DecodeGraphs | DecodeRecordings | None = None
@@ -71,6 +74,7 @@ class Engine:
     def step(self, scheduler: Scheduler[Any]) -> tuple[list[Chunk], Tensor]:
         """Computes the scheduler's next chunks, and returns them with their hidden states."""
         chunks = scheduler.schedule()
+        self._rotary.fill_to(max(chunk.stop for chunk in chunks))
         if self.graphs is not None and all(chunk.stop - chunk.start == 1 for chunk in chunks):
             hidden_states = self.graphs.run(chunks)
         else:

@@ -5,7 +5,6 @@ import operator
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
 from .settings import Settings, unsupported
 
@@ -17,11 +16,29 @@ class Rotary:
     score_scale: float  # what DeepSeek's YaRN multiplies the attention scores by
     context: int = 0  # the positions that YaRN is set up for
 
-    def table(self, positions: int, device: torch.device) -> Tensor:
+
+class RotaryTable:
+    """`cos_sin` has a row for each position, but only those below `fill_to`'s end are written.
+
+    A long context's table would otherwise take tens of megabytes, and time before the first word.
+    """
+
+    ROWS_AT_ONCE = 4096
+
+    def __init__(self, rotary: Rotary, positions: int, device: torch.device) -> None:
         # Never 16 bits: bfloat16 cannot tell position 256 from 257.
-        frequencies = torch.tensor(self.frequencies, dtype=torch.float32, device=device)
-        angles = torch.arange(positions, dtype=torch.float32, device=device).outer(frequencies)
-        return torch.cat([angles.cos(), angles.sin()], dim=1).mul_(self.magnitude)
+        self._frequencies = torch.tensor(rotary.frequencies, dtype=torch.float32, device=device)
+        self._magnitude, self._filled = rotary.magnitude, 0
+        self.cos_sin = self._frequencies.new_empty(positions, 2 * len(rotary.frequencies))
+
+    def fill_to(self, end: int) -> None:
+        while self._filled < min(end, len(self.cos_sin)):
+            rows = self.cos_sin[self._filled :][: self.ROWS_AT_ONCE]
+            stop = self._filled + len(rows)
+            positions = torch.arange(self._filled, stop, dtype=torch.float32, device=rows.device)
+            angles = positions.outer(self._frequencies)
+            torch.cat([angles.cos(), angles.sin()], dim=1, out=rows).mul_(self._magnitude)
+            self._filled = stop
 
 
 def _parameters(settings: Settings) -> Settings:

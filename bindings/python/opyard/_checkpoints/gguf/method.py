@@ -1,11 +1,12 @@
 """The method that reads a GGUF file's quantised matrices."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..._runtime.errors import ArgumentError
 from ..methods.base import Encoding, Matrix, Method, Plain, tensor_name
 from ..tensors import FLOATS, TensorFiles, check_values
-from .blocks import format_of, has_a_kernel, stack_to_plain, to_plain
+from .blocks import format_of, has_a_kernel, stacks_to_plain, to_plain
 from .types import TYPES, Type
 from .widening import WIDEST_FORMAT, widened
 
@@ -24,17 +25,28 @@ class Blocks(Encoding):
         rows = matrix.read("weight", [self.type.name], matrix.rows, matrix.columns)
         return self._checked(matrix, to_plain(self.type, rows))
 
-    def read_stack(self, first: Matrix, experts: int) -> Plain | None:
-        if not has_a_kernel(self.type, first.device):
+    def read_stacks(self, parts: Sequence[Matrix], experts: int) -> Plain | None:
+        if not has_a_kernel(self.type, parts[0].device):
             return None
-        shape = experts, first.rows, first.columns
-        stack = first.files.borrow(first.tensor_name("weight"), shape, [self.type.name])
-        return self._checked(first, stack_to_plain(self.type, stack))
+        stacks = [
+            part.files.borrow(
+                part.tensor_name("weight"), (experts, part.rows, part.columns), [self.type.name]
+            )
+            for part in parts
+        ]
+        plain = stacks_to_plain(self.type, stacks)
+        start = 0
+        for part in parts:
+            self._checked(
+                part, {name: t[:, start : start + part.rows] for name, t in plain.items()}
+            )
+            start += part.rows
+        return plain
 
     def _checked(self, matrix: Matrix, plain: Plain) -> Plain:
         what = f"the tensor of scales of {matrix.name}"
         if self.format != "mxfp4":
-            for scales in plain["scales"].view(-1, *plain["scales"].shape[-2:]):
+            for scales in plain["scales"] if plain["scales"].ndim == 3 else [plain["scales"]]:
                 check_values(what, scales)
         elif plain["scales"].max() == E8M0_NAN:
             raise ArgumentError(f"{what} holds values that are not finite")

@@ -118,8 +118,8 @@ class Encoding(ABC):
     def read(self, matrix: Matrix) -> Plain:
         """The format's plain tensors, each with a row for each of the matrix's."""
 
-    def read_stack(self, first: Matrix, experts: int) -> Plain | None:
-        """The same for all the experts of the tensor that `first` is in, if that is quicker."""
+    def read_stacks(self, parts: Sequence[Matrix], experts: int) -> Plain | None:
+        """The same for all the experts at once, if that is quicker. `parts` are the first one's."""
         return None
 
 
