@@ -14,6 +14,10 @@ if(OPYARD_cpu_KERNELS MATCHES "/(paged_attention|varlen_attention|mla_decode)\\.
   list(APPEND kernels attention/attention.cpp)
 endif()
 
+# Outside the main loops, the rest of GCC's -O3 only makes the build longer.
+set_property(SOURCE ${OPYARD_cpu_KERNELS} PROPERTY COMPILE_OPTIONS
+  "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O2;-fpeel-loops;-ftree-vectorize>")
+
 # Compiles SOURCES with FLAGS, into a namespace of the level's name. Lower levels must come first:
 # of an inline function that several levels share, the linker keeps the first copy.
 function(add_level level)
@@ -28,7 +32,7 @@ function(add_level level)
   target_compile_options(opyard_cpu_${level} PRIVATE -ffp-contract=off ${_FLAGS})
   list(LENGTH _SOURCES count)
   if(count GREATER 2)
-    target_precompile_headers(opyard_cpu_${level} PRIVATE simd.h)
+    target_precompile_headers(opyard_cpu_${level} PRIVATE <algorithm> parallel.h simd.h)
   endif()
   target_link_libraries(opyard_cpu PRIVATE opyard_cpu_${level})
 endfunction()

@@ -123,14 +123,8 @@ inline Shorts narrow(Floats x, Float16) {
 }
 #endif
 
-// Both move min(count, kLanes) elements. Lanes past them load as 0.
 template <class T>
-Floats load(const T* from, int64_t count = kLanes) {
-  if (__builtin_expect(count < kLanes, 0)) {
-    T padded[kLanes] = {};
-    memcpy(padded, from, count * sizeof(T));
-    return load(padded);
-  }
+Floats load_whole(const T* from) {
   if constexpr (std::is_same_v<T, float>) {
     return read<Floats>(from);
   } else {
@@ -139,20 +133,45 @@ Floats load(const T* from, int64_t count = kLanes) {
 }
 
 template <class T>
-void store(T* to, Floats x, int64_t count = kLanes) {
-  const auto write = [&](auto vector) {
-    count < kLanes ? memcpy(to, &vector, count * sizeof(T)) : memcpy(to, &vector, sizeof vector);
-  };
+void store_whole(T* to, Floats x) {
   if constexpr (std::is_same_v<T, float>) {
-    write(x);
+    memcpy(to, &x, sizeof x);
   } else {
-    write(narrow(x, T{}));
+    const Shorts bits = narrow(x, T{});
+    memcpy(to, &bits, sizeof bits);
   }
+}
+
+// Only the end of a row needs these two, and a copy in every caller would be slow to compile.
+template <class T>
+__attribute__((noinline)) Floats load_part(const T* from, int64_t count) {
+  T padded[kLanes] = {};
+  memcpy(padded, from, count * sizeof(T));
+  return load_whole(padded);
+}
+
+template <class T>
+__attribute__((noinline)) void store_part(T* to, Floats x, int64_t count) {
+  T padded[kLanes];
+  store_whole(padded, x);
+  memcpy(to, padded, count * sizeof(T));
+}
+
+// Both move min(count, kLanes) elements. Lanes past them load as 0.
+template <class T>
+Floats load(const T* from, int64_t count = kLanes) {
+  return __builtin_expect(count < kLanes, 0) ? load_part(from, count) : load_whole(from);
+}
+
+template <class T>
+void store(T* to, Floats x, int64_t count = kLanes) {
+  __builtin_expect(count < kLanes, 0) ? store_part(to, x, count) : store_whole(to, x);
 }
 
 template <class T>
 float to_float(T value) {
-  return load(&value, 1)[0];
+  const T padded[kLanes] = {value};
+  return load_whole(padded)[0];
 }
 
 template <class Combine>
