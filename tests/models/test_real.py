@@ -36,9 +36,14 @@ def mean_kl(found, exact):
 def test_granite_is_small_and_close_to_bfloat16(device, monkeypatch):
     llm = opyard.LLM(GRANITE, device)
     token_ids = llm.tokenizer.encode(topics["execmodel"])[:512]
-    divergence = mean_kl(llm.logits(token_ids), bfloat16_logits(GRANITE, token_ids, monkeypatch))
+    exact = bfloat16_logits(GRANITE, token_ids, monkeypatch)
+    divergence = mean_kl(llm.logits(token_ids), exact)
     print(f"mean KL divergence {divergence:.4f}, in {llm.weight_bytes / 1e6:.1f} MB")
     assert divergence <= 0.09 and llm.weight_bytes <= 800e6
+
+    from_weights = mean_kl(opyard.LLM(GRANITE, device, activations=None).logits(token_ids), exact)
+    print(f"{from_weights:.4f} of that is from the weights")
+    assert divergence - from_weights <= 0.005
 
 
 def test_a_dense_model_answers_with_no_flag(device, monkeypatch):
