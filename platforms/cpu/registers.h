@@ -20,13 +20,14 @@ void with_constant(int count, Body body) {
   body(std::integral_constant<int, kMost>{});
 }
 
-// GCC regroups a chain of integer additions into a tree, whose terms then spill. This stops it.
+// Holds a value in a register, as it is. Otherwise GCC loads a vector again for each use, and
+// regroups a chain of integer additions into a tree, whose terms then spill.
 template <class Vector>
-Vector in_order(Vector sum) {
+Vector in_register(Vector value) {
 #ifdef __AVX2__
-  asm volatile("" : "+v"(sum));
+  asm volatile("" : "+v"(value));
 #endif
-  return sum;
+  return value;
 }
 
 }  // namespace opyard::OPYARD_TARGET

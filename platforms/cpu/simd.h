@@ -5,6 +5,7 @@
 #include <cstring>
 #include <initializer_list>
 #include <type_traits>
+#include <utility>
 
 #ifdef __AVX2__
 #include <immintrin.h>
@@ -174,13 +175,16 @@ float to_float(T value) {
   return load_whole(padded)[0];
 }
 
-template <class Combine>
+// Lanes that are kDistance apart trade places. GCC makes a shuffle of this, but not of a loop.
+template <int kDistance, size_t... kLane>
+Floats swap_lanes(Floats x, std::index_sequence<kLane...>) {
+  return Floats{x[kLane ^ kDistance]...};
+}
+
+template <int kDistance = kLanes / 2, class Combine>
 float reduce_lanes(Floats x, Combine combine) {
-  for (int distance = kLanes / 2; distance; distance /= 2) {
-    Floats swapped;
-    for (int lane = 0; lane < kLanes; ++lane) swapped[lane] = x[lane ^ distance];
-    x = combine(x, swapped);
-  }
+  x = combine(x, swap_lanes<kDistance>(x, std::make_index_sequence<kLanes>()));
+  if constexpr (kDistance > 1) return reduce_lanes<kDistance / 2>(x, combine);
   return x[0];
 }
 

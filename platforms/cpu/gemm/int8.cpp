@@ -19,7 +19,12 @@ namespace {
 
 constexpr int kPanelVectors = kPanelWidth / kLanes;
 // A tile has two registers for each row and vector: its integer sums, and its float sums.
-constexpr int kBufferedRows = 3, kBufferedVectors = kRegisters == 32 ? 4 : 2;
+constexpr int kBufferedVectors = kRegisters == 32 ? 4 : 2;
+#if defined(__AVX512F__) && !defined(__AVX512VNNI__)
+constexpr int kBufferedRows = 2;  // a third would leave too few registers for the 16-bit products
+#else
+constexpr int kBufferedRows = 3;
+#endif
 constexpr int direct_vectors(int rows) {
   return rows <= 2 ? kBufferedVectors : kBufferedVectors / 2;
 }
@@ -72,7 +77,7 @@ __attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights,
         const Words x = Words{} + read<uint32_t>(codes);
 #pragma GCC unroll 8
         for (int v = 0; v < kVectors; ++v) {
-          run[r][v] = in_order(Dot::add(quad % kRun == 0 ? Ints{} : run[r][v], bytes[v], x));
+          run[r][v] = in_register(Dot::add(quad % kRun == 0 ? Ints{} : run[r][v], bytes[v], x));
           if ((quad + 1) % kRun != 0 && quad + 1 < kQuads) continue;
           dots[r][v] = (quad < kRun ? Ints{} : dots[r][v]) + Dot::finish(run[r][v]);
         }
@@ -191,7 +196,7 @@ void multiply_directly(Steps<Format> steps, int64_t count, const void* const* ro
 // One step of one tile's columns, decoded.
 template <int kQuads>
 struct BufferedStep {
-  Words bytes(int quad, int v) const { return quads[quad][v]; }
+  Words bytes(int quad, int v) const { return in_register(quads[quad][v]); }
   Floats scale(int v) const { return scales[v]; }
   Floats offset(int v) const { return offsets[v]; }
 
