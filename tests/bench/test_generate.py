@@ -12,9 +12,10 @@ from opyard._cli import bench, main
 from ..gguf_models import save_gguf
 from ..models.test_gguf import build
 
-# It prints as the real programs do, and is fastest with flash attention off.
+# It prints and logs as the real programs do, and is fastest with flash attention off.
 PEER = f"""#!{sys.executable}
 import sys
+open("llama.log", "w").close()
 speed = 50 if sys.argv[sys.argv.index("-fa") + 1] in ("0", "off") else 20
 if "batched" in sys.argv[0]:
     print(f"| PP | S_TG t/s | T s |\\n|---|---|---|\\n| 8 | {{2 * speed}} | 1 |")
@@ -46,6 +47,14 @@ def test_each_peer_runs_at_its_best_setting(command, tmp_path, capsys):
     assert [row["ik_llama_cpp_tokens_per_s"] for row in rows] == [50, 50, 100]
     assert rows[0]["llama_cpp_flags"] == "-fa off"
     assert rows[2]["vs_faster_peer"] == pytest.approx(rows[2]["opyard_tokens_per_s"] / 100)
+
+
+def test_a_peer_leaves_the_working_folder_alone(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log = tmp_path / "llama.log"
+    log.write_text("the user's own log")
+    main([*command, "--tasks", "decode", "--ik-llama-cpp", "."])
+    assert log.read_text() == "the user's own log"
 
 
 def test_wrong_tokens_are_refused(command, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,9 +70,10 @@ class IkLlamaCpp(LlamaCpp):
 
 def _run(program: Path, *arguments: object) -> str:
     """What it printed. ik_llama.cpp's llama-batched-bench prints its table among its logs."""
-    done = subprocess.run(
-        [program.absolute(), *map(str, arguments)], capture_output=True, text=True, errors="replace"
-    )
+    command = [str(program.absolute()), *map(str, arguments)]
+    # ik_llama.cpp overwrites llama.log in its working folder.
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     if done.returncode != 0:
         last_line = done.stderr.strip().rpartition("\n")[2]
         raise DeviceError(f"bench: {program} failed with status {done.returncode}: {last_line}")
