@@ -10,6 +10,9 @@ if(WITH_PYTHON)
   find_package(pybind11 CONFIG REQUIRED HINTS "${pybind11}")
   pybind11_add_module(_native NO_EXTRAS pybind/arguments.cpp pybind/module.cpp)
   target_link_libraries(_native PRIVATE opyard_core)
+  # Most of each file's build time goes on pybind11's own functions, so those are compiled once.
+  set_target_properties(_native PROPERTIES UNITY_BUILD ON)
+  target_compile_options(_native PRIVATE $<$<CONFIG:Release>:-O2>)
 
   # The package can be imported from the build folder too.
   set(package "${OPYARD_GENERATED}/python/opyard")
