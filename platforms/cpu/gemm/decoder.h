@@ -130,7 +130,7 @@ Floats look_up(Codes codes) {
 #else
   static constexpr Table kInMemory = kTable;
   const Words places = codes.at_top<4>() >> 28;
-  Ints found;
+  Ints found{};
   for (int lane = 0; lane < kLanes; ++lane) {
     found[lane] = reinterpret_cast<const int8_t*>(&kInMemory)[places[lane]];
   }
