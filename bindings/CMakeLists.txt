@@ -10,7 +10,7 @@ if(WITH_PYTHON)
   find_package(pybind11 CONFIG REQUIRED HINTS "${pybind11}")
   pybind11_add_module(_native NO_EXTRAS pybind/arguments.cpp pybind/module.cpp)
   target_link_libraries(_native PRIVATE opyard_core)
-  # Most of each file's build time goes on pybind11's own functions, so those are compiled once.
+  # pybind11 is slow to compile. A unity build compiles it only once, and -O2 is quicker than -O3.
   set_target_properties(_native PROPERTIES UNITY_BUILD ON)
   target_compile_options(_native PRIVATE $<$<CONFIG:Release>:-O2>)
 
