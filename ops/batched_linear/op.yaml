@@ -6,5 +6,7 @@ batch: T
 inputs:
   input: {dtype: halves, shape: "T, heads, K", strided: true}
   weight: {dtype: input, shape: "heads, N, K", strided: true}
+attributes:
+  batch_invariant: {type: bool, default: false, since: 2}
 outputs:
   out: {dtype: input, shape: "T, heads, N", strided: true}

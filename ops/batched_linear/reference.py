@@ -4,5 +4,7 @@ from torch import Tensor
 from ..common.maths import widen
 
 
-def batched_linear(input: Tensor, weight: Tensor, out: Tensor) -> None:
+def batched_linear(
+    input: Tensor, weight: Tensor, out: Tensor, batch_invariant: bool = False
+) -> None:
     out.copy_(torch.einsum("thk,hnk->thn", widen(input), widen(weight)))

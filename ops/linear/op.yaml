@@ -8,5 +8,7 @@ inputs:
   input: {dtype: halves, shape: "..., K", strided: true, rules: [rows < 2**31]}
   weight: {dtype: input, shape: "N, K", strided: true}
   bias: {dtype: input, shape: N, optional: true}
+attributes:
+  batch_invariant: {type: bool, default: false, since: 2}
 outputs:
   out: {dtype: [input, float32], shape: "..., N", strided: true}

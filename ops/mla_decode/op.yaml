@@ -40,6 +40,7 @@ inputs:
   seq_lens: {dtype: int32, shape: sequences}
 attributes:
   scale: {type: float, rules: [0 < scale <= 1e38]}
+  batch_invariant: {type: bool, default: false, since: 2}
 outputs:
   out: {dtype: query_latent, shape: "T, Hq, L", strided: true, alignment: 16}
   lse: {dtype: float32, shape: "Hq, T", optional: true}

@@ -14,6 +14,7 @@ def mla_decode(
     out: Tensor,
     scale: float,
     lse: Tensor | None,
+    batch_invariant: bool = False,
 ) -> None:
     key_cache = kv_cache.unsqueeze(2)
     value_cache = key_cache[..., : query_latent.shape[-1]]

@@ -53,6 +53,7 @@ attributes:
   causal: {type: bool, default: true}
   window: {type: int, default: 0, rules: [window >= 0]}
   softcap: {type: float, default: 0.0, rules: [softcap == 0 or 1e-6 <= softcap <= 1e38]}
+  batch_invariant: {type: bool, default: false, since: 2}
 outputs:
   out: {dtype: query, shape: "T, Hq, D", strided: true, alignment: 16}
   lse: {dtype: float32, shape: "Hq, T", optional: true}

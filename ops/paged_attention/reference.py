@@ -17,6 +17,7 @@ def paged_attention(
     window: int,
     softcap: float,
     lse: Tensor | None,
+    batch_invariant: bool = False,
 ) -> None:
     sequences = paged_keys(key_cache, value_cache, block_table, seq_lens)
     attend(query, cu_seqlens_q, sequences, Scoring(scale, causal, window, softcap, sinks), out, lse)

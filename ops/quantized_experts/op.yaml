@@ -71,5 +71,6 @@ attributes:
     rules:
       - activations != 'int8' or not (has_fp8_codes(gate_up_layout.format) or has_fp8_codes(down_layout.format)): int8 does not suit fp8 weights
       - activations != 'fp8' or (has_fp8_codes(gate_up_layout.format) and has_fp8_codes(down_layout.format)): fp8 needs fp8 weights
+  batch_invariant: {type: bool, default: false, since: 2}
 outputs:
   out: {dtype: input, shape: "M, H", strided: true, in_place_of: input}

@@ -25,6 +25,7 @@ def quantized_experts(
     swiglu_alpha: float = 0,
     swiglu_limit: float = 0,
     activations: str | None = None,
+    batch_invariant: bool = False,
 ) -> None:
     x = widen(input)
     hidden, gate_up_rows = x.shape[1], PANEL_WIDTH * gate_up.shape[1]

@@ -40,6 +40,7 @@ attributes:
     rules:
       - activations != 'int8' or not has_fp8_codes(layout.format): int8 does not suit fp8 weights
       - activations != 'fp8' or has_fp8_codes(layout.format): fp8 needs fp8 weights
+  batch_invariant: {type: bool, default: false, since: 2}
 outputs:
   out:
     dtype: input

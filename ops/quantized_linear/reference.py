@@ -14,6 +14,7 @@ def quantized_linear(
     bias: Tensor | None,
     layout: Layout,
     activations: str | None = None,
+    batch_invariant: bool = False,
 ) -> None:
     x = round_activations(widen(input), activations, order, 0)
     y = x @ dequantize_packed(packed, out.shape[-1], layout, 0, order).to(x.dtype).T

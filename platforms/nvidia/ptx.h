@@ -1,9 +1,15 @@
-// The PTX instructions that the GEMMs use, all from sm_80.
+// The PTX instructions that every GPU from sm_80 has.
 #pragma once
 
 #include "platforms/nvidia/vendor.h"
 
 namespace opyard::nvidia {
+
+__device__ inline int lane() { return threadIdx.x % kWarpSize; }
+
+// Tells the compiler that all the lanes agree, so that it can use uniform registers.
+__device__ inline int uniform(int value) { return __shfl_sync(~0u, value, 0); }
+__device__ inline int uniform_warp() { return uniform(threadIdx.x / kWarpSize); }
 
 __device__ inline uint32_t shared_address(const void* at) { return __cvta_generic_to_shared(at); }
 
@@ -29,6 +35,26 @@ __device__ void store_if(bool wanted, void* to, const T& value) {
   if constexpr (sizeof value == 8) OPYARD_STORE("v2.b32", "{%2, %3}");
   if constexpr (sizeof value == 16) OPYARD_STORE("v4.b32", "{%2, %3, %4, %5}");
 #undef OPYARD_STORE
+}
+
+// 16 bytes that no thread will want again, or zeros if they are not wanted.
+__device__ inline uint4 load_once_or_zero(const void* from, bool wanted) {
+  uint4 v{};
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %5, 0;\n"
+      "@p ld.global.L1::no_allocate.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+      : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)
+      : "l"(from), "r"(int{wanted})
+      : "memory");
+  return v;
+}
+
+constexpr int kLineBytes = 128;
+
+// Within a few units in the last place, and 0 in place of a subnormal result.
+__device__ inline float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
 }
 
 // Good to a few float32 ulps.
@@ -116,6 +142,8 @@ template <int kPending>
 __device__ void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
+
+__device__ inline void wait_for_all_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // sums[16 x 8] += a[16 x 16] b[16 x 8]. With g = lane / 4 and t = lane % 4, a lane holds
 //   a: (row g, pair t), (row g + 8, pair t), (row g, pair t + 4), (row g + 8, pair t + 4)

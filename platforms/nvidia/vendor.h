@@ -84,6 +84,11 @@ __device__ inline void begin_kernel() {
   let_next_kernel_start();
 }
 
+// L2 is coherent, so a kernel may do this before it waits for the last one.
+__device__ inline void prefetch_line_to_l2(const void* at) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+}
+
 // Lets a kernel have all the shared memory that the device, which is the current one, can give it.
 void allow_shared_memory(const void* kernel, int device);
 

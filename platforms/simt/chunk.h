@@ -27,6 +27,15 @@ template <class T>
 struct alignas(16) Loading {
   uint32_t words[sizeof(Aligned<T>) / 4];
 
+  // As the chunk would be stored.
+  __device__ static Loading of(Chunk chunk) {
+    Aligned<T> whole;
+    for (int i = 0; i < kChunk; ++i) whole.values[i] = from_float<T>(chunk[i]);
+    Loading loading;
+    __builtin_memcpy(loading.words, &whole, sizeof whole);
+    return loading;
+  }
+
   __device__ Chunk read() const {
     Aligned<T> whole;
     __builtin_memcpy(static_cast<void*>(&whole), words, sizeof whole);

@@ -71,11 +71,11 @@ struct LogitRow {
     }
   }
 
-  __device__ Leader largest() const {
-    Leader leader{-INFINITY, 0};
-    for_mine_from(-INFINITY, [&](float logit, int token) { leader.offer(logit, token); });
-    return leader.of_block();
-  }
+  __device__ float logit_of(uint32_t token) const { return to_float(logits[token]); }
+
+  // Every thread must call these two, and every thread gets the same result.
+  __device__ static Leader best_of(const Leader& mine) { return mine.of_block(); }
+  __device__ static float sum_of(float mine) { return block_sum(mine); }
 
   // Raises `floor` until the logits from it on are those with fewer than `k` larger ones. None is
   // above `ceiling`. Each pass counts the logits in 16 equal runs of the floats that are left, and

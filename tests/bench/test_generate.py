@@ -58,7 +58,9 @@ def test_a_peer_leaves_the_working_folder_alone(command, tmp_path, monkeypatch):
 
 
 def test_wrong_tokens_are_refused(command, monkeypatch):
-    monkeypatch.setattr("opyard._engine.sampler.Sampler.__call__", lambda _, x, rows: [1] * len(x))
+    monkeypatch.setattr(
+        "opyard._engine.sampler.Draw.token_ids", lambda draw: [1] * len(draw.tokens)
+    )
     with pytest.raises(SystemExit, match="tokens do not follow from its logits"):
         main([*command, "--tasks", "decode"])
 

@@ -1,12 +1,13 @@
 """What a step does: its operators, its memory, and its replay as a graph."""
 
 import sys
+from itertools import zip_longest
 
 import pytest
 import torch
 
 import opyard
-from opyard._engine.graphs import DecodeGraphs, Graph, padded_shape
+from opyard._engine.graphs import DecodeGraphs, padded_shape
 from opyard._engine.scheduler import MAX_SEQUENCES
 
 from ..models.cases import save_case
@@ -17,7 +18,7 @@ NO_ARITHMETIC = {
     *("empty", "empty_like", "empty_strided", "new_empty"),
     *("view", "flatten", "_reshape_alias", "as_strided", "split_with_sizes", "unsqueeze"),
     *("slice", "select"),
-    *("to", "_to_copy", "copy_", "resolve_conj", "resolve_neg", "is_neg"),
+    *("to", "_to_copy", "copy_", "cat", "narrow", "resolve_conj", "resolve_neg", "is_neg"),
 }
 
 
@@ -42,9 +43,8 @@ class RunAgain(DecodeGraphs):
     """Like a CUDA graph, its replay sees only the tensors of the capture, and has one output."""
 
     def _capture(self, inputs):
-        inputs = type(inputs)(*(tensor.clone() for tensor in inputs))
         result = self._forward(inputs).fill_(torch.nan)
-        return Graph(inputs, result, lambda: result.copy_(self._forward(inputs)))
+        return result, lambda: result.copy_(self._forward(inputs))
 
 
 def test_padded_batches_give_the_same_tokens(model_folder, monkeypatch):
@@ -57,6 +57,43 @@ def test_padded_batches_give_the_same_tokens(model_folder, monkeypatch):
     assert padded.generate(prompts, temperature=1.0, seed=0) == expected
     assert {rows for rows, _ in graphs._graphs} == {1, 2, 4, 8, 16}
     assert {width for _, width in graphs._graphs} == {2, 4}
+
+
+def running_ahead(folder, **keywords):
+    llm = opyard.LLM(folder, **keywords)
+    llm._engine.graphs = RunAgain(llm._engine.forward, llm.device)
+    return llm
+
+
+@pytest.mark.parametrize("cache_tokens", [None, 96])
+def test_steps_that_run_ahead_of_an_end_change_nothing(model_folder, cache_tokens, monkeypatch):
+    prompts = [[number] * (1 + 5 * number) for number in range(6)]
+    settings = dict(max_tokens=40, temperature=1.0, seed=0)
+    plain = opyard.LLM(model_folder)
+    ahead = running_ahead(model_folder, cache_tokens=cache_tokens)
+    answers = plain.generate(prompts, **settings, ignore_eos=True)
+    plain._eos_ids = ahead._eos_ids = frozenset(answers[n].token_ids[9 * n] for n in range(4))
+    run, given_tokens = ahead._engine.graphs.run, []
+
+    def run_and_note(chunks, token_ids=None):
+        given_tokens.append(token_ids is not None)
+        return run(chunks, token_ids)
+
+    monkeypatch.setattr(ahead._engine.graphs, "run", run_and_note)
+    expected = plain.generate(prompts, **settings)
+    assert len({len(result.token_ids) for result in expected}) > 2
+    for _ in range(2):  # the second call reads the pages that the first one published
+        assert ahead.generate(prompts, **settings) == expected
+        assert ahead._engine.pool.free == ahead._engine.pool.size
+    assert any(given_tokens)
+
+
+def test_streams_that_run_ahead_take_turns(model_folder):
+    settings = dict(max_tokens=30, temperature=1.0, seed=1)
+    llm, prompts = running_ahead(model_folder), ["a" * 20, "b"]
+    streams = [llm.stream(prompt, **settings) for prompt in prompts]
+    texts = ["".join(text) for text in zip(*zip_longest(*streams, fillvalue=""), strict=True)]
+    assert texts == [r.text for r in opyard.LLM(model_folder).generate(prompts, **settings)]
 
 
 def test_there_are_few_shapes_and_each_holds_its_batch():

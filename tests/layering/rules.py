@@ -68,7 +68,7 @@ MAY_INCLUDE = {
     "core/opyard": ["opyard/*"],
     "core": ["opyard/*", "core/*"],
     "ops/common": SHARED,
-    "ops/*": [*SHARED, "ops/formats/*", "ops/{own}/*", "generated/ops/{own}.h"],
+    "ops/*": [*SHARED, "ops/formats/*", "ops/{own}/*", "generated/ops/*"],
     "platforms/*": [
         *SHARED,
         *("ops/*", "generated/ops/*", "vendor.h"),

@@ -9,6 +9,8 @@ OPERATOR = "fused_qk_norm_rope_cache"
 FREE_SIZES = {"cos_sin_cache", "query", "key_cache"}
 SLACK = 2e-6
 settle = caching.settle
+# A GPU has another kernel for heads that are rotated whole.
+each_kind_of_head = pytest.mark.parametrize("width", [24, 16])
 
 
 def example(tokens=5, heads=(4, 2), width=24, rotated=16, dtype=torch.bfloat16):
@@ -41,6 +43,7 @@ def test_the_norm_then_the_clip_then_the_turn(target):
     "sizes",
     [
         (33, (8, 2), 128, 128, torch.bfloat16),
+        (7, (3, 1), 64, 64, torch.float32),
         (3, (3, 1), 256, 64, torch.float16),
         (3, (2, 3), 45, 42, torch.float32),
         (0, (2, 1), 8, 8, torch.bfloat16),
@@ -60,18 +63,22 @@ def test_shapes(target, sizes):
     ],
     ids="-".join,
 )
-def test_options(target, keywords):
-    check(target, OPERATOR, example() | keywords, SLACK)
+@each_kind_of_head
+def test_options(target, width, keywords):
+    check(target, OPERATOR, example(width=width) | keywords, SLACK)
 
 
-def test_strided(target):
-    arguments = example()
+@each_kind_of_head
+def test_strided(target, width):
+    arguments = example(width=width)
     views = {name: strided(arguments[name]) for name in ("query", "key", "value", "value_cache")}
     heads_first = arguments["key_cache"].transpose(1, 2).contiguous().transpose(1, 2)
     check(target, OPERATOR, arguments | views | {"key_cache": heads_first}, SLACK)
 
 
-def test_slots_and_positions_out_of_range(target):
+@each_kind_of_head
+def test_slots_and_positions_out_of_range(target, width):
     target.skip_if_it("trusts_indices")
-    check(target, OPERATOR, example() | {"slot_mapping": torch.tensor(caching.BAD_SLOTS)}, SLACK)
-    check(target, OPERATOR, example() | {"positions": torch.tensor(rotary.BAD_POSITIONS)}, SLACK)
+    arguments = example(width=width)
+    check(target, OPERATOR, arguments | {"slot_mapping": torch.tensor(caching.BAD_SLOTS)}, SLACK)
+    check(target, OPERATOR, arguments | {"positions": torch.tensor(rotary.BAD_POSITIONS)}, SLACK)

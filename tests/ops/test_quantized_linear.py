@@ -107,7 +107,7 @@ def test_every_size_of_block(target, rows, outputs, group_size):
     check(target, layer(rows, outputs, 384, group_size, order=rows % 2 == 1))
 
 
-@pytest.mark.parametrize("rows", [3, 20, 130])
+@pytest.mark.parametrize("rows", [3, 12, 20, 60, 130])
 @pytest.mark.parametrize("extras", [False, True])
 def test_long_rows_that_blocks_share(target, rows, extras):
     check(target, layer(rows, 1024, 8192, 128, "int4", extras, extras))

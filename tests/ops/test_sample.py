@@ -63,7 +63,13 @@ def test_frequencies(target, settings, weights):
 
 @pytest.mark.parametrize(
     ("vocabulary", "dtype"),
-    [(1, torch.float32), (77, torch.float16), (1000, torch.float32), (5003, torch.bfloat16)],
+    [
+        (1, torch.float32),
+        (77, torch.float16),
+        (1000, torch.float32),
+        (5003, torch.bfloat16),
+        (8195, torch.float32),
+    ],
     ids=short,
 )
 def test_each_row_has_its_own_settings(target, vocabulary, dtype):
@@ -93,6 +99,14 @@ def test_the_edge_of_a_filter(target, name, keeps, drops):
 def test_a_large_vocabulary(target):
     logits = torch.randn(2, 152064).bfloat16()
     draws(target, logits, top_k=[0, 2000], top_p=[0.9, 0.3])
+
+
+def test_top_k_keeps_exactly_k_of_a_huge_vocabulary(target):
+    if target.device.type == "cpu":
+        pytest.skip("it is for a GPU, which keeps only a part of such a row in shared memory")
+    logits = torch.randn(262_147).repeat(60, 1)
+    found = draws(target, logits, top_k=3, temperature=100)
+    assert set(found) == set(logits[0].topk(3).indices.tolist())
 
 
 def test_no_rows(target):

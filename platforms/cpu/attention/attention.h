@@ -100,7 +100,8 @@ struct KernelFor {
     attend(scratch.plan, context);
   }
 
-  static constexpr Kernel kKernel = kernel_of<Op, Scratch, run>();
+  // Revision 2 adds `batch_invariant`, which the CPU always is.
+  static constexpr Kernel kKernel = knows_revision(2, kernel_of<Op, Scratch, run>());
 };
 
 }  // namespace opyard::OPYARD_TARGET::attention

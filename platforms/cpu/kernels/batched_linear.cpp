@@ -32,6 +32,6 @@ void run(const BatchedLinear& op, const Context& context) {
 
 }  // namespace
 
-const Kernel batched_linear = kernel_of<BatchedLinear, run>();
+const Kernel batched_linear = knows_revision(2, kernel_of<BatchedLinear, run>());
 
 }  // namespace opyard::OPYARD_TARGET

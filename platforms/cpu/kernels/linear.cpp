@@ -20,6 +20,6 @@ void run(const Linear& op, const Context& context) {
 
 }  // namespace
 
-const Kernel linear = kernel_of<Linear, run>();
+const Kernel linear = knows_revision(2, kernel_of<Linear, run>());
 
 }  // namespace opyard::OPYARD_TARGET

@@ -233,6 +233,6 @@ void run(const QuantizedExperts& op, const Scratch& scratch, const Context& cont
 
 }  // namespace
 
-const Kernel quantized_experts = kernel_of<QuantizedExperts, Scratch, run>();
+const Kernel quantized_experts = knows_revision(2, kernel_of<QuantizedExperts, Scratch, run>());
 
 }  // namespace opyard::OPYARD_TARGET

@@ -72,6 +72,6 @@ void run(const QuantizedLinear& op, const Scratch& scratch, const Context& conte
 
 }  // namespace
 
-const Kernel quantized_linear = kernel_of<QuantizedLinear, Scratch, run>();
+const Kernel quantized_linear = knows_revision(2, kernel_of<QuantizedLinear, Scratch, run>());
 
 }  // namespace opyard::OPYARD_TARGET

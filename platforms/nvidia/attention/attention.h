@@ -8,6 +8,12 @@ namespace opyard::nvidia {
 
 void attend(const Attention&, const PartialRows&, const Gpu&, const Context&);
 
+// One for each AttentionMethod, except that the wgmma kernel also serves `pieces`.
+void attend_tiled(const AttentionLaunch&, const Context&);
+void attend_streamed(const AttentionLaunch&, const Context&);
+void attend_wgmma(const AttentionLaunch&, const Context&);
+void attend_latent(const AttentionLaunch&, const Context&);
+
 template <class Op, Attention (*describe)(const Op&)>
 struct TensorCoreAttention {
   struct Scratch {
@@ -15,10 +21,9 @@ struct TensorCoreAttention {
     Workspace& workspace;
     Attention attention = describe(op);
     Gpu gpu = gpu_at(op.out.device.index);
-    PartialRows partial{
-        workspace,
-        most_partial_rows(attention.sizes, kTallTileRows, resident_attention_blocks(gpu)),
-        attention.out.width};
+    bool has_pieces = attention.batch_invariant && is_tuned_width(attention.keys.width);
+    PartialRows partial{workspace, partial_rows_room(attention.sizes, has_pieces, gpu),
+                        attention.out.width};
   };
 
   static void run(const Op&, const Scratch& s, const Context& context) {

@@ -1,4 +1,6 @@
-// Chooses the shape of attention's tiles. Plain C++, so that it is tested without a GPU.
+// Chooses attention's kernel and its tiles. Plain C++, so that it is tested without a GPU.
+//
+// The thresholds are tuned for an H100. Check a change with `opyard bench attention --device cuda`.
 #pragma once
 
 #include "platforms/nvidia/gpu.h"
@@ -6,24 +8,127 @@
 
 namespace opyard::nvidia {
 
-// A block's four warps each hold 16 rows. In a tall tile they have different rows. In a short one
-// they have the same, and share out the columns of the values.
+enum class AttentionMethod {
+  tiled,     // any heads, on any GPU from sm_80
+  streamed,  // a few rows for each sequence
+  wgmma,     // many rows
+  pieces,    // the same, with a softmax of its own for each piece of the keys
+  latent,    // MLA
+};
+
+struct AttentionShape {
+  int64_t key_width, value_width;
+  bool is_mla, is_paged, has_softcap;
+  bool fits_tensor_map;  // the copy engine can read the caches
+};
+
+struct TensorCoreSchedule : AttentionSchedule {
+  AttentionMethod method;
+};
+
+// The tiled kernel's four warps each hold 16 rows. In a tall tile they have different rows. In a
+// short one they have the same, and share out the columns of the values.
 constexpr int kAttentionWarps = 4, kShortTileRows = 16;
 constexpr int kTallTileRows = kAttentionWarps * kShortTileRows;
-
 // MLA's values are so wide that a warp's registers hold only half of their columns.
 constexpr int kTallLatentTileRows = kTallTileRows / 2;
 
-// Shared memory has room for two blocks of any shape on an H100's multiprocessor.
-constexpr int resident_attention_blocks(const Gpu& gpu) { return 2 * gpu.multiprocessors; }
+constexpr int kStreamedRows = 8, kChunkKeys = 16;  // that a warp of that kernel takes at a time
+constexpr int kMostClusterBlocks = 16;
+constexpr int kWgmmaRows = 128, kWgmmaKeys = 128;  // a tile's, and a step's or a piece's
+constexpr int kLatentRows = 64, kLatentKeys = 64;
+constexpr int kLatentWidth = 512, kLatentKeyWidth = 576;
 
-constexpr AttentionSchedule tensor_core_schedule(const AttentionSizes& sizes, bool is_mla,
-                                                 const Gpu& gpu) {
+// The heads that the streamed and wgmma kernels are compiled for.
+constexpr bool is_tuned_width(int64_t width) { return width == 64 || width == 128; }
+
+// Shared memory has room for two blocks of any shape on an H100's multiprocessor.
+constexpr int resident_tiled_blocks(const Gpu& gpu) { return 2 * gpu.multiprocessors; }
+
+constexpr bool mean_rows_exceed(const AttentionSizes& sizes, int rows) {
+  return sizes.tokens * sizes.group > sizes.sequences * rows;
+}
+
+constexpr TensorCoreSchedule tiled_schedule(const AttentionSizes& sizes, bool is_mla,
+                                            bool batch_invariant, const Gpu& gpu) {
   const int tall_rows = is_mla ? kTallLatentTileRows : kTallTileRows;
-  // A tall tile pays if the mean sequence fills more than half of it.
-  const bool tall = sizes.tokens * sizes.group > sizes.sequences * (tall_rows / 2);
-  return attention_schedule(sizes, tall ? tall_rows : kShortTileRows,
-                            resident_attention_blocks(gpu));
+  bool is_tall = mean_rows_exceed(sizes, tall_rows / 2);
+  if (batch_invariant && is_mla) is_tall = true;  // its two tiles take steps of different sizes
+  AttentionSchedule schedule =
+      attention_schedule(sizes, is_tall ? tall_rows : kShortTileRows, resident_tiled_blocks(gpu));
+  if (batch_invariant) schedule.splits = 1;
+  return {schedule, AttentionMethod::tiled};
+}
+
+// One block on each multiprocessor keeps enough loads in flight. One cluster needs no second
+// kernel, which is worth more than further blocks unless the context is long.
+constexpr TensorCoreSchedule streamed_schedule(const AttentionSizes& sizes, const Gpu& gpu) {
+  constexpr int kMostKeysForOneCluster = 4096, kBlocksOfSeveralClusters = 8;
+  AttentionSchedule schedule = attention_schedule(sizes, kStreamedRows, gpu.multiprocessors);
+  if (schedule.splits <= kMostClusterBlocks || sizes.most_keys <= kMostKeysForOneCluster) {
+    schedule.splits = schedule.cluster_blocks = lesser(schedule.splits, kMostClusterBlocks);
+  } else {
+    schedule.cluster_blocks = kBlocksOfSeveralClusters;
+    schedule.splits -= schedule.splits % kBlocksOfSeveralClusters;
+  }
+  schedule.split_keys = kChunkKeys;
+  return {schedule, AttentionMethod::streamed};
+}
+
+constexpr TensorCoreSchedule wgmma_schedule(const AttentionSizes& sizes, const Gpu& gpu) {
+  AttentionSchedule schedule = attention_schedule(sizes, kWgmmaRows, gpu.multiprocessors);
+  schedule.split_keys = kWgmmaKeys;
+  return {schedule, AttentionMethod::wgmma};
+}
+
+// A row's pieces are joined in one order, whether one block takes them all or each has a block of
+// its own. The second needs a partial row for each piece, and there is room for so many.
+constexpr int64_t kMostPieceRows = 1 << 17;
+
+constexpr int64_t piece_rows(const AttentionSizes& sizes) {
+  return sizes.rows() * ceil_div(sizes.most_keys, kWgmmaKeys);
+}
+
+constexpr TensorCoreSchedule pieces_schedule(const AttentionSizes& sizes, const Gpu& gpu) {
+  AttentionSchedule schedule = wgmma_schedule(sizes, gpu);
+  const bool splits = schedule.splits > 1 && piece_rows(sizes) <= kMostPieceRows;
+  schedule.splits = splits ? ceil_div(sizes.most_keys, kWgmmaKeys) : 1;
+  return {schedule, AttentionMethod::pieces};
+}
+
+constexpr TensorCoreSchedule latent_schedule(const AttentionSizes& sizes, bool batch_invariant,
+                                             const Gpu& gpu) {
+  AttentionSchedule schedule = attention_schedule(sizes, kLatentRows, gpu.multiprocessors);
+  schedule.split_keys = kLatentKeys;
+  if (batch_invariant) schedule.splits = 1;
+  return {schedule, AttentionMethod::latent};
+}
+
+// With `batch_invariant`, the method depends on the shape alone.
+constexpr TensorCoreSchedule tensor_core_schedule(const AttentionSizes& sizes,
+                                                  const AttentionShape& shape, bool batch_invariant,
+                                                  const Gpu& gpu) {
+  const bool has_wgmma = gpu.is_hopper && shape.fits_tensor_map && !shape.has_softcap;
+  if (shape.is_mla) {
+    if (has_wgmma && shape.key_width == kLatentKeyWidth && shape.value_width == kLatentWidth) {
+      return latent_schedule(sizes, batch_invariant, gpu);
+    }
+  } else if (shape.key_width == shape.value_width && is_tuned_width(shape.key_width)) {
+    const bool has_few_rows = !mean_rows_exceed(sizes, 2 * kStreamedRows);
+    if (gpu.is_hopper && shape.is_paged && has_few_rows && !batch_invariant) {
+      return streamed_schedule(sizes, gpu);
+    }
+    if (has_wgmma)
+      return batch_invariant ? pieces_schedule(sizes, gpu) : wgmma_schedule(sizes, gpu);
+  }
+  return tiled_schedule(sizes, shape.is_mla, batch_invariant, gpu);
+}
+
+// Room for the partial rows of any of these schedules.
+constexpr int64_t partial_rows_room(const AttentionSizes& sizes, bool has_pieces, const Gpu& gpu) {
+  if (has_pieces) return lesser(piece_rows(sizes), kMostPieceRows);
+  static_assert(kWgmmaRows == 2 * kTallTileRows, "one block of the first equals two of the second");
+  return most_partial_rows(sizes, kWgmmaRows, gpu.multiprocessors);
 }
 
 }  // namespace opyard::nvidia

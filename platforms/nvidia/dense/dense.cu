@@ -207,6 +207,7 @@ bool suits_async_copies(const DenseGemm& gemm) {
 void multiply_dense(const DenseGemm& gemm, const DenseGemmSchedule& schedule, float* partial_sums,
                     const Context& context) {
   if (!suits_async_copies(gemm)) return multiply_portably(gemm, context);
+  if (schedule.tile.rows == kStreamedDenseTile.rows) return multiply_streamed(gemm, context);
   const int64_t tiles = schedule.tile.count({gemm.rows, gemm.heads, gemm.N, gemm.K});
   const DenseLaunch call{gemm, schedule, tiles * schedule.parts, partial_sums};
   if (schedule.tile.rows == kShortDenseTile.rows) {

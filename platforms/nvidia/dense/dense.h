@@ -9,6 +9,8 @@ namespace opyard::nvidia {
 void multiply_dense(const DenseGemm&, const DenseGemmSchedule&, float* partial_sums,
                     const Context&);
 
+void multiply_streamed(const DenseGemm&, const Context&);
+
 template <class Op, DenseGemm (*describe)(const Op&)>
 struct TensorCoreGemm {
   struct Scratch {
@@ -21,7 +23,8 @@ struct TensorCoreGemm {
   };
 
   static void run(const Op&, const Scratch& s, const Context& context) {
-    multiply_dense(s.gemm, dense_gemm_schedule(s.sizes, s.gpu), s.partial_sums, context);
+    multiply_dense(s.gemm, dense_gemm_schedule(s.sizes, s.gemm.batch_invariant, s.gpu),
+                   s.partial_sums, context);
   }
 };
 

@@ -21,7 +21,9 @@ struct DenseTile {
   }
 };
 
-// A few rows only stream the weights, and long steps read those in long runs.
+// The streamed kernel's. Its warps share out the channels, so it needs no parts.
+constexpr DenseTile kStreamedDenseTile{8, 16, 64};
+// Long steps read the weights in long runs.
 constexpr DenseTile kShortDenseTile{16, 64, 128};
 constexpr DenseTile kSmallDenseTile{64, 64, 64};
 constexpr DenseTile kLargeDenseTile{128, 128, 32};
@@ -42,14 +44,19 @@ constexpr int64_t most_dense_parts(const DenseSizes& sizes) {
   return std::max<int64_t>(sizes.K / kDensePartChannels, 1);
 }
 
-constexpr DenseGemmSchedule dense_gemm_schedule(const DenseSizes& sizes, const Gpu& gpu) {
+// Without parts, all the tiles but the streamed one add up the channels in the same order.
+constexpr DenseGemmSchedule dense_gemm_schedule(const DenseSizes& sizes, bool batch_invariant,
+                                                const Gpu& gpu) {
+  if (sizes.rows <= kStreamedDenseTile.rows && !batch_invariant) {
+    return {kStreamedDenseTile, 1, sizes.K};
+  }
   if (sizes.rows > kSmallDenseTile.rows && kLargeDenseTile.count(sizes) >= gpu.multiprocessors) {
     return {kLargeDenseTile, 1, sizes.K};
   }
   const DenseTile tile = sizes.rows <= kShortDenseTile.rows ? kShortDenseTile : kSmallDenseTile;
   const int64_t spare = resident_dense_blocks(gpu) / std::max<int64_t>(tile.count(sizes), 1);
   const int64_t wanted = lesser(spare, most_dense_parts(sizes));
-  if (wanted <= 1) return {tile, 1, sizes.K};
+  if (wanted <= 1 || batch_invariant) return {tile, 1, sizes.K};
   const int64_t channels = ceil_div(sizes.K, wanted * kDensePartChannels) * kDensePartChannels;
   return {tile, int(ceil_div(sizes.K, channels)), channels};
 }

@@ -95,7 +95,7 @@ __device__ void produce_stages(const Projection& p, const WgmmaRing& ring, uint3
     look_ahead();
 
     for (int left = p.slabs; left--; at.advance(ring)) {
-      char* stage = WgmmaRing::memory() + at.stage * ring.stage_bytes;
+      char* stage = swizzle_aligned_shared() + at.stage * ring.stage_bytes;
       Barrier& full = barriers.full[at.stage];
       barriers.empty[at.stage].wait(at.parity ^ 1);
       if (has_panel && elect_one()) {
@@ -175,7 +175,9 @@ class Consumer {
     if (takes_turns()) arrive_at_named_barrier<kConsumerWarps * kWarpSize>(2 - warpgroup());
   }
 
-  __device__ char* stage() const { return WgmmaRing::memory() + at_.stage * ring_.stage_bytes; }
+  __device__ char* stage() const {
+    return swizzle_aligned_shared() + at_.stage * ring_.stage_bytes;
+  }
 
   __device__ int2 two_routes(const WgmmaTask& task, int place) const {
     const int32_t number = task.block * p_.schedule.tile + place;

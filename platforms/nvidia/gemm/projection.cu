@@ -35,6 +35,8 @@ void project(Projection p, const Routes& routes, const Tensor& order, uint16_t* 
     switch (p.schedule.method) {
       case Method::streamed:
         return project_streamed<decltype(format)>(p, routes, context);
+      case Method::panel_wgmma:
+        return project_panel_wgmma(p, routes, context);
       case Method::wgmma:
         if constexpr (decltype(format)::kFormat == Format::fp8) {
           if (p.rounds_to_fp8) return project_fp8_wgmma(p, context);

@@ -4,6 +4,7 @@
 #include "core/layout.h"
 #include "platforms/nvidia/gemm/schedule.h"
 #include "platforms/nvidia/pairs.h"
+#include "platforms/simt/activations.h"
 #include "platforms/simt/gemm/packing.h"
 #include "platforms/simt/route_sort.h"
 
@@ -43,16 +44,32 @@ struct Routes {
 
 // A row for each route.
 struct Results {
-  enum Kind { activated, rounded, float32 };
+  // `activated` is SwiGLU, and `clamped` is swigluoai.
+  enum Kind { activated, clamped, rounded, float32 };
 
   Kind kind;
   void* data;
   uint32_t width;  // a multiple of 4
+  // Only some kernels know these: see `adds_biases`.
+  const void* bias = nullptr;  // a row for each expert, or null
+  float alpha = 0, limit = 0;  // of swigluoai
 
   // Four neighbouring results are stored at once. Only the tiled kernel and the FP8 wgmma
   // kernel can do without that.
   OPYARD_HOST_DEVICE bool is_aligned() const {
     return reinterpret_cast<uintptr_t>(data) % (4 * sizeof(uint16_t)) == 0;
+  }
+
+  // The biases of a column's two sums. Columns past the last get the last one's.
+  template <class T>
+  __device__ float2 biases_of(int32_t expert, uint32_t pair) const {
+    const T* first = first_bias<T>(expert, pair);
+    return {to_float(first[0]), to_float(first[is_gated() ? width : 1])};
+  }
+  template <class T>
+  __device__ void prefetch_biases(int32_t expert, uint32_t pair) const {
+    prefetch_line_to_l2(first_bias<T>(expert, pair));
+    if (is_gated()) prefetch_line_to_l2(first_bias<T>(expert, pair) + width);
   }
 
   // Rounds a column's two sums, which are neighbours in the result, and stores them one by one.
@@ -63,6 +80,16 @@ struct Results {
     to[0] = from_float<T>(sums.x);
     to[1] = from_float<T>(sums.y);
   }
+
+ private:
+  __device__ bool is_gated() const { return kind == activated || kind == clamped; }
+
+  template <class T>
+  __device__ const T* first_bias(int64_t expert, uint32_t pair) const {
+    const T* all = static_cast<const T*>(bias);
+    if (is_gated()) return all + expert * 2 * width + pair;
+    return all + expert * width + min(2 * pair, width - 2);
+  }
 };
 
 // Whether the rings of Hopper's kernels have room for the slabs of these weights.
@@ -70,6 +97,10 @@ inline bool has_small_slabs(const Layout& layout) {
   constexpr int kMostSlabBytes = 10 << 10;
   return kSlab / layout.group_size * record_bytes(layout.format, layout.group_size) <=
          kMostSlabBytes;
+}
+
+constexpr bool has_panel_kernel(Format format) {
+  return format == Format::int4 || format == Format::int8;
 }
 
 inline void require_fp8_tensor_cores(const Gpu& gpu) {
@@ -122,7 +153,7 @@ struct Projection {
   // Gives `body` a `write(route, sums)` for one or two neighbouring columns of a panel, which may
   // come swapped. Each has its own sum and that of the column 32 further on. Padding is skipped
   // without a branch, so that many writes overlap.
-  template <class T, int kColumns, class Body>
+  template <class T, int kColumns, bool kCanClamp = false, class Body>
   __device__ __forceinline__ void with_writer(int panel, int column, bool swapped,
                                               Body body) const {
     // `finish` turns a column's two sums into one Result, of which a row has `row_results`.
@@ -144,6 +175,10 @@ struct Projection {
     if (out.kind == Results::activated) {
       body(writer(out.width,
                   [](float2 s) { return from_float<T>(s.x * quick_sigmoid(s.x) * s.y); }));
+    } else if (kCanClamp && out.kind == Results::clamped) {
+      body(writer(out.width, [alpha = out.alpha, limit = out.limit](float2 s) {
+        return from_float<T>(swigluoai(s.x, s.y, alpha, limit));
+      }));
     } else if (out.kind == Results::rounded) {
       body(writer(out.width / 2, [](float2 s) { return round_pair<T>(s); }));
     } else {
@@ -162,6 +197,9 @@ template <class Format>
 void project_wgmma(const Projection&, const Context&);
 template <class Format>
 void project_tiled(const Projection&, const Context&);
+
+// For the formats of `has_panel_kernel`.
+void project_panel_wgmma(const Projection&, const Routes&, const Context&);
 
 // For FP8 weights in groups of a slab, and rows that are rounded to FP8.
 void project_fp8_wgmma(const Projection&, const Context&);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 
 #include "core/tensor.h"
 #include "platforms/nvidia/gpu.h"
@@ -24,14 +25,25 @@ constexpr int kWgmmaGrain = 16;     // the routes that a block is given are a mu
 constexpr int kWgmmaPanels = 4;     // at most, in a task
 constexpr int kFp8WgmmaTile = 128;  // the most routes in a block, if they are rounded to FP8
 
-enum class Method { streamed, wgmma, tiled };
+constexpr int kMostPanelTile = 128, kMostPanelParts = 8;  // of the panel kernel
+
+// A further warpgroup would leave too few registers for the largest tile.
+constexpr int most_task_panels(int tile) { return tile == kMostPanelTile ? 3 : kWgmmaPanels; }
+
+enum class Method { streamed, panel_wgmma, wgmma, tiled };
 
 struct Schedule {
   Method method;
   int tile;                        // room for routes in a block
   bool planned;                    // or else each block finds its own routes, which saves a launch
-  int task_panels = kWgmmaPanels;  // only the FP8 wgmma kernel can take fewer
+  int task_panels = kWgmmaPanels;  // the panel kernel and the FP8 wgmma kernel can take fewer
+  int cluster_blocks = 1;          // of the panel kernel, which share out a task's slabs
 };
+
+// Whether the kernel can add biases. The streamed one can also apply swigluoai.
+constexpr bool adds_biases(const Schedule& s) {
+  return s.method == Method::streamed || s.method == Method::panel_wgmma;
+}
 
 // The smallest of the tiled kernel's tiles that holds `routes`, or else its largest.
 constexpr int tile_tokens(int64_t routes) {
@@ -85,6 +97,19 @@ constexpr Schedule experts_schedule(int64_t tokens, int64_t routes, int64_t expe
   return {Method::streamed, kStreamedTile, planned};
 }
 
+// A row has the same bits in the panel kernel as in the wgmma kernel, and in any tile of either.
+constexpr int kInvariantTiledTile = 32;
+
+constexpr Schedule invariant_experts_schedule(int64_t tokens, int64_t routes, int64_t experts,
+                                              bool in_slabs, bool has_panel_kernel,
+                                              const Gpu& gpu) {
+  const Schedule usual = experts_schedule(tokens, routes, experts, in_slabs, gpu);
+  if (usual.method == Method::tiled) return {Method::tiled, kInvariantTiledTile, /*planned=*/true};
+  if (usual.method == Method::wgmma) return usual;
+  if (!has_panel_kernel) return {Method::wgmma, kWgmmaTileStep, /*planned=*/true};
+  return {Method::panel_wgmma, kStreamedTile, usual.planned, /*task_panels=*/1};
+}
+
 // The FP8 wgmma kernel's smallest tile that holds `routes`, or else its largest.
 constexpr int fp8_tile(int64_t routes) {
   return lesser(kFp8WgmmaTile, ceil_div(greater(routes, 1), kWgmmaGrain) * kWgmmaGrain);
@@ -93,8 +118,8 @@ constexpr int fp8_tile(int64_t routes) {
 // The same with FP8 activations, on Hopper. The wgmma kernel reads a rounded copy of the rows, so
 // it also serves those that are not aligned.
 constexpr Schedule fp8_experts_schedule(int64_t tokens, int64_t routes, int64_t experts,
-                                        bool aligned_rows, const Gpu& gpu) {
-  const Schedule unrounded = experts_schedule(tokens, routes, experts, aligned_rows, gpu);
+                                        bool may_stream, const Gpu& gpu) {
+  const Schedule unrounded = experts_schedule(tokens, routes, experts, may_stream, gpu);
   if (unrounded.method == Method::streamed) return unrounded;
   return {Method::wgmma, fp8_tile(routes_to_hold(tokens, routes, experts)), /*planned=*/true};
 }
@@ -129,25 +154,74 @@ constexpr double wgmma_cost(int64_t rows, int64_t panels, int64_t slabs, const D
   return kToStart + to_sum + waves * task_slabs * (kPerSlab + kPerSlabAndRow * s.block_rows);
 }
 
-constexpr DenseSchedule dense_schedule(int64_t rows, int64_t panels, int64_t channels,
-                                       int64_t group_size, const Gpu& gpu) {
-  if (!fits_slabs(channels, group_size) || !gpu.is_hopper) return tiled_dense_schedule(rows);
-  DenseSchedule best{{Method::streamed, kStreamedTile, /*planned=*/false}, kStreamedTile, 1};
-  if (rows <= kStreamedTile) return best;
+constexpr double panel_cost(int64_t rows, int64_t panels, int64_t slabs, const DenseSchedule& s,
+                            const Gpu& gpu) {
+  constexpr double kToStart = 1000, kToJoin = 500, kPerUnitJoined = 35;
+  constexpr double kLeastPerSlab = 250, kPerPanel = 170, kPerPanelAndRow = 2.6, kPerRow = 7;
+  const int64_t blocks = s.blocks(rows) * ceil_div(panels, s.task_panels) * s.cluster_blocks;
+  const int64_t waves = ceil_div(blocks, gpu.multiprocessors);
+  const double per_slab = std::max(
+      {kLeastPerSlab, waves * s.task_panels * std::max(kPerPanel, kPerPanelAndRow * s.tile),
+       waves * kPerRow * s.tile});
+  const double to_join =
+      s.cluster_blocks > 1 ? kToJoin + kPerUnitJoined * waves * s.task_panels * s.tile / 8 : 0;
+  return kToStart * waves + to_join + ceil_div(slabs, s.cluster_blocks) * per_slab;
+}
 
-  const int most_parts = channels % kSlab == 0 ? 8 : 1;
-  const int64_t slabs = ceil_div(channels, kSlab);
-  const int most_rows = lesser(kWgmmaTile, ceil_div(rows, kWgmmaGrain) * kWgmmaGrain);
-  double least = streamed_cost(rows, panels, slabs, gpu);
-  for (int parts = 1; parts <= most_parts && slabs % parts == 0; parts *= 2) {
-    for (int block_rows = kWgmmaGrain; block_rows <= most_rows; block_rows += kWgmmaGrain) {
-      const DenseSchedule candidate{
-          {Method::wgmma, wgmma_tile(block_rows), /*planned=*/true}, block_rows, parts};
-      const double cost = wgmma_cost(rows, panels, slabs, candidate, gpu);
-      if (cost < least) {
-        least = cost;
-        best = candidate;
+struct DenseShape {
+  int64_t panels, channels, group_size;
+  bool has_panel_kernel;
+
+  constexpr int64_t slabs() const { return ceil_div(channels, kSlab); }
+  // The wgmma kernel's parts are equal, and whole slabs.
+  constexpr bool splits_into(int parts) const {
+    return parts == 1 || (channels % kSlab == 0 && slabs() % parts == 0);
+  }
+};
+
+// With `batch_invariant` the parts depend on the shape alone. They are enough to keep one row's
+// chain of slabs short, and no more, since many rows pay for them.
+constexpr int invariant_parts(const DenseShape& shape, const Gpu& gpu) {
+  int parts = 1;
+  while (parts < 4 && 2 * parts * shape.panels <= gpu.multiprocessors &&
+         shape.splits_into(2 * parts)) {
+    parts *= 2;
+  }
+  return parts;
+}
+
+// The candidate with the least cost.
+constexpr DenseSchedule dense_schedule(int64_t rows, const DenseShape& shape, bool batch_invariant,
+                                       const Gpu& gpu) {
+  if (!fits_slabs(shape.channels, shape.group_size) || !gpu.is_hopper) {
+    return tiled_dense_schedule(batch_invariant ? kInvariantTiledTile : rows);
+  }
+  const int64_t panels = shape.panels, slabs = shape.slabs();
+  DenseSchedule best{{Method::streamed, kStreamedTile, /*planned=*/false}, kStreamedTile, 1};
+  if (rows <= kStreamedTile && !batch_invariant) return best;
+
+  double least = batch_invariant ? std::numeric_limits<double>::infinity()
+                                 : streamed_cost(rows, panels, slabs, gpu);
+  const auto consider = [&](const DenseSchedule& candidate, auto cost_of) {
+    const double cost = cost_of(rows, panels, slabs, candidate, gpu);
+    if (cost >= least) return;
+    least = cost;
+    best = candidate;
+  };
+  const int most_rows = lesser(kWgmmaTile, ceil_div(greater(rows, 1), kWgmmaGrain) * kWgmmaGrain);
+  for (int parts = 1; parts <= lesser(kMostPanelParts, slabs); ++parts) {
+    if (batch_invariant && parts != invariant_parts(shape, gpu)) continue;
+    for (int block_rows = kWgmmaGrain; block_rows <= most_rows && shape.splits_into(parts);
+         block_rows += kWgmmaGrain) {
+      consider({{Method::wgmma, wgmma_tile(block_rows), /*planned=*/true}, block_rows, parts},
+               wgmma_cost);
+    }
+    for (int tile = kStreamedTile; tile <= kMostPanelTile && shape.has_panel_kernel; tile *= 2) {
+      for (int task_panels = 1; task_panels <= most_task_panels(tile); ++task_panels) {
+        consider({{Method::panel_wgmma, tile, /*planned=*/false, task_panels, parts}, tile, 1},
+                 panel_cost);
       }
+      if (tile >= rows) break;
     }
   }
   return best;
@@ -175,10 +249,12 @@ constexpr double fp8_wgmma_cost(int64_t rows, int64_t panels, int64_t slabs, con
 
 // Results that are not aligned need the wgmma kernel, with tasks of one or two panels.
 constexpr DenseSchedule fp8_dense_schedule(int64_t rows, int64_t panels, int64_t slabs,
-                                           bool aligned_results, const Gpu& gpu) {
+                                           bool aligned_results, bool batch_invariant,
+                                           const Gpu& gpu) {
   const DenseSchedule streamed{
       {Method::streamed, kStreamedTile, /*planned=*/false}, kStreamedTile, 1};
-  if (aligned_results && rows <= kStreamedTile) return streamed;
+  const bool may_stream = aligned_results && !batch_invariant;
+  if (may_stream && rows <= kStreamedTile) return streamed;
   const int most_panels = aligned_results ? kWgmmaPanels : 2;
   // A tie goes to fewer panels, since more multiprocessors then share the fetching.
   DenseSchedule best = fp8_wgmma_schedule(kWgmmaGrain, /*task_panels=*/1);
@@ -195,7 +271,7 @@ constexpr DenseSchedule fp8_dense_schedule(int64_t rows, int64_t panels, int64_t
   }
   constexpr double kForEightBits = 1.5;  // streamed_cost is for 4
   const bool streams = kForEightBits * streamed_cost(rows, panels, slabs, gpu) < least;
-  return aligned_results && streams ? streamed : best;
+  return may_stream && streams ? streamed : best;
 }
 
 // How the streamed kernel's warps divide the panels. Either several warps split one panel's slabs,
@@ -240,7 +316,7 @@ constexpr WarpSplit warp_split(int64_t panels, int64_t slabs, const Gpu& gpu) {
 // For a lone token, the down projection can also sum the routes, which saves a launch. A panel then
 // has one warp for each route, and that warp must take a whole row.
 constexpr bool sums_routes(int64_t tokens, int64_t routes, int64_t channels, const Schedule& s) {
-  return tokens == 1 && !s.planned && routes <= kStreamedWarps &&
+  return tokens == 1 && s.method == Method::streamed && !s.planned && routes <= kStreamedWarps &&
          channels <= kWorthwhileSlabs * kSlab;
 }
 

@@ -16,7 +16,6 @@
 
 namespace opyard::nvidia {
 
-__device__ inline int lane() { return threadIdx.x % kWarpSize; }
 __device__ inline int first_column(int strip, int quad) { return 16 * strip + 2 * quad; }
 __device__ inline bool swaps(int quad) { return quad >= 4; }
 

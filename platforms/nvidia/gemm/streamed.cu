@@ -53,7 +53,6 @@ class Stream {
     __syncwarp();
   }
 
-  // L2 is coherent, so this need not wait for whatever may still be writing the weights.
   __device__ void prefetch(int32_t expert) const {
     if (count_ > 0 && elect_one()) prefetch_to_l2(weights_of(expert), p_.slab_bytes);
   }
@@ -90,6 +89,9 @@ class Stream {
     // A cluster's short job is all latency, so the rest of it starts at once.
     if (in_cluster() && count_ <= 2 * kStages && count_ > kStages && elect_one()) {
       prefetch_to_l2(weights, (count_ - kStages) * p_.slab_bytes - p_.overlap_bytes);
+    }
+    if (p_.out.bias && rank_ == 0 && count_ > 0) {
+      p_.out.prefetch_biases<T>(block.expert, panel_ * kGateWidth + lane());
     }
     p_.wait_for_rows();
     for (int stage = 0; stage < kStages; ++stage) fetch_tokens(stage, stage);
@@ -162,13 +164,21 @@ class Stream {
     };
     if (rank_ > 0) {
       for (int i = 0; i < 4; ++i) {
-        joined_.send_to_first_block(place(inbox(rank_ / warps_here), i), mine(i));
+        joined_.send(/*block=*/0, place(inbox(rank_ / warps_here), i), mine(i));
       }
       return;
     }
     if (lane() == 0) joined_.arrive_and_expect((split_.cluster_blocks - 1) * kSumBytes);
     joined_.wait(0);
     for (int block = 1; block < split_.cluster_blocks; ++block) add(inbox(block));
+  }
+
+  __device__ void add_biases(int32_t expert, int strip, float (&sums)[8]) const {
+    for (int tile = 0; tile < 2; ++tile) {
+      const int column = strip_column(strip, lane() / 4, /*lane_column=*/2 * tile);
+      const float2 biases = p_.out.biases_of<T>(expert, panel_ * kGateWidth + column);
+      for (int i = 0; i < 4; ++i) sums[4 * tile + i] += i < 2 ? biases.x : biases.y;
+    }
   }
 
   __device__ void finish_panel(const RouteBlock& block) {
@@ -184,9 +194,11 @@ class Stream {
     for (int strip = 0; strip < 2; ++strip) {
       float (&s)[8] = sums_[strip];
       const int quad = lane() / 4;
-      p_.with_writer<T, 2>(panel_, first_column(strip, quad), swaps(quad), [&](auto write) {
-        for (int i = 0; i < 2; ++i) write(routes[i], {{s[i], s[2 + i]}, {s[4 + i], s[6 + i]}});
-      });
+      if (p_.out.bias) add_biases(block.expert, strip, s);
+      p_.with_writer<T, 2, /*kCanClamp=*/true>(
+          panel_, first_column(strip, quad), swaps(quad), [&](auto write) {
+            for (int i = 0; i < 2; ++i) write(routes[i], {{s[i], s[2 + i]}, {s[4 + i], s[6 + i]}});
+          });
       for (float& sum : s) sum = 0;
     }
     ++panel_;

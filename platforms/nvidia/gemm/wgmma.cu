@@ -195,7 +195,7 @@ __global__ __launch_bounds__(kWgmmaThreads,
                              1) void multiply_tasks(const __grid_constant__ Projection p,
                                                     const __grid_constant__ WgmmaRing ring) {
   __shared__ WgmmaRing::Barriers barriers;
-  char* memory = WgmmaRing::memory();
+  char* memory = swizzle_aligned_shared();
   barriers.init(kWgmmaPanels, kConsumerWarps);
   p.wait_for_plan();
   if (threadIdx.x < kProducerThreads) {

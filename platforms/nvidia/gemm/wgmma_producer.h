@@ -11,7 +11,7 @@ __device__ inline void produce_stages(const Projection& p, const WgmmaRing& ring
                                       WgmmaRing::Barriers& barriers) {
   constexpr int kTurnRows = 16, kTurns = kWgmmaTile / kTurnRows;
   const int chunk = threadIdx.x % 8, first_row = threadIdx.x / 8, warp = threadIdx.x / kWarpSize;
-  const int swizzled_place = first_row * WgmmaRing::kRowBytes + (chunk ^ (first_row % 8)) * 16;
+  const int place = swizzled_place(first_row, chunk);
 
   // A task's part of the plan is loaded one task ahead, to hide its latency.
   WgmmaTasks tasks(p, kWgmmaPanels);
@@ -71,7 +71,7 @@ __device__ inline void produce_stages(const Projection& p, const WgmmaRing& ring
         uint32_t row = rows[turn];
         pin(row);  // or the compiler keeps every address, and runs out of registers
         const uint16_t* from = tokens + uint64_t{row} * uint32_t(p.rows.stride);
-        char* to = stage + swizzled_place + turn * kTurnRows * WgmmaRing::kRowBytes;
+        char* to = stage + place + turn * kTurnRows * WgmmaRing::kRowBytes;
         copy_async_or_zero(to, from, chunk * 8 >= overlap);
         copy_async_or_zero(to + ring.token_bytes / 2, from + kSlab / 2,
                            kSlab / 2 + chunk * 8 >= overlap);

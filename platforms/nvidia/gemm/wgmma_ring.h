@@ -7,24 +7,17 @@
 #pragma once
 
 #include "platforms/nvidia/gemm/projection.h"
-#include "platforms/nvidia/ptx_hopper.h"
+#include "platforms/nvidia/warp_roles.h"
 
 namespace opyard::nvidia {
 
-constexpr int kProducerThreads = 128, kConsumerWarps = 8;
-constexpr int kWgmmaThreads = kProducerThreads + kConsumerWarps * kWarpSize;
-constexpr int kProducerRegisters = 56, kConsumerRegisters = 224;
 constexpr int kWgmmaSharedBytes = 226 << 10;
-
-// The shuffle tells the compiler that all the lanes agree, so it can use uniform registers.
-__device__ inline int producer_warp() { return __shfl_sync(~0u, threadIdx.x / kWarpSize, 0); }
-__device__ inline int consumer_warp() { return (threadIdx.x - kProducerThreads) / kWarpSize; }
 
 // Where things are in the ring.
 struct WgmmaRing {
   static constexpr int kMaxStages = 12;
-  static constexpr int kRowBytes = 128;    // of a token: half a slab, or in FP8 a whole one
-  static constexpr int kAlignment = 1024;  // of a stage, for the swizzle
+  static constexpr int kRowBytes = kSwizzledRowBytes;   // of a token: half a slab, or in FP8 one
+  static constexpr int kAlignment = kSwizzleAlignment;  // of a stage
 
   int token_bytes, panel_bytes, routes_at, scales_at, stage_bytes, stages;
 
@@ -36,12 +29,6 @@ struct WgmmaRing {
     const int used = scales_at + (p.rounds_to_fp8 ? p.schedule.tile * sizeof(float) : 0);
     stage_bytes = ceil_div(used, kAlignment) * kAlignment;
     stages = lesser(kMaxStages, (kWgmmaSharedBytes - kAlignment) / stage_bytes);
-  }
-
-  // The first stage.
-  __device__ static char* memory() {
-    extern __shared__ char unaligned[];
-    return unaligned + (-shared_address(unaligned) & (kAlignment - 1));
   }
 
   __host__ __device__ int panel_at(int panel) const { return token_bytes + panel * panel_bytes; }

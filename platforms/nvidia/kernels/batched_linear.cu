@@ -5,6 +5,7 @@
 namespace opyard::nvidia {
 
 using Parts = TensorCoreGemm<BatchedLinear, DenseGemm::of_batched>;
-const Kernel batched_linear = kernel_of<BatchedLinear, Parts::Scratch, Parts::run>();
+const Kernel batched_linear =
+    knows_revision(2, kernel_of<BatchedLinear, Parts::Scratch, Parts::run>());
 
 }  // namespace opyard::nvidia

@@ -5,6 +5,6 @@
 namespace opyard::nvidia {
 
 using Parts = TensorCoreGemm<Linear, DenseGemm::of_linear>;
-const Kernel linear = kernel_of<Linear, Parts::Scratch, Parts::run>();
+const Kernel linear = knows_revision(2, kernel_of<Linear, Parts::Scratch, Parts::run>());
 
 }  // namespace opyard::nvidia

@@ -5,6 +5,6 @@
 namespace opyard::nvidia {
 
 using Parts = TensorCoreAttention<MlaDecode, Attention::of_mla>;
-const Kernel mla_decode = kernel_of<MlaDecode, Parts::Scratch, Parts::run>();
+const Kernel mla_decode = knows_revision(2, kernel_of<MlaDecode, Parts::Scratch, Parts::run>());
 
 }  // namespace opyard::nvidia

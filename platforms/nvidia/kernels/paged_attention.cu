@@ -5,6 +5,7 @@
 namespace opyard::nvidia {
 
 using Parts = TensorCoreAttention<PagedAttention, Attention::of_paged>;
-const Kernel paged_attention = kernel_of<PagedAttention, Parts::Scratch, Parts::run>();
+const Kernel paged_attention =
+    knows_revision(2, kernel_of<PagedAttention, Parts::Scratch, Parts::run>());
 
 }  // namespace opyard::nvidia

@@ -28,12 +28,34 @@ Schedule schedule_of(const QuantizedExperts& op, bool aligned_rows) {
   const Gpu gpu = gpu_at(op.input.device.index);
   if (rounds_to_fp8(op)) {
     require_fp8_tensor_cores(gpu);
-    return fp8_experts_schedule(op.M, op.routes, op.E, aligned_rows, gpu);
+    return fp8_experts_schedule(op.M, op.routes, op.E, aligned_rows && !op.batch_invariant, gpu);
   }
   const bool in_slabs = aligned_rows && fits_slabs(op.H, op.gate_up_layout.group_size) &&
                         fits_slabs(op.I, op.down_layout.group_size) &&
                         has_small_slabs(op.gate_up_layout) && has_small_slabs(op.down_layout);
-  return experts_schedule(op.M, op.routes, op.E, in_slabs, gpu);
+  if (!op.batch_invariant) return experts_schedule(op.M, op.routes, op.E, in_slabs, gpu);
+  const bool has_panel_kernels =
+      has_panel_kernel(op.gate_up_layout.format) && has_panel_kernel(op.down_layout.format);
+  return invariant_experts_schedule(op.M, op.routes, op.E, in_slabs, has_panel_kernels, gpu);
+}
+
+bool has_plain_swiglu(const QuantizedExperts& op) {
+  return op.hidden_act == QuantizedExperts::HiddenAct::silu && !op.gate_up_bias.present;
+}
+
+// How the gate-up projection leaves its results. Float32 sums wait for a kernel of their own.
+Results gate_up_results(const QuantizedExperts& op, const Schedule& schedule, uint16_t* gated,
+                        float2* sums) {
+  Results results{Results::activated,     gated,
+                  uint32_t(op.I),         op.gate_up_bias.data,
+                  float(op.swiglu_alpha), float(op.swiglu_limit)};
+  if (has_plain_swiglu(op)) return results;
+  if (schedule.method == Method::streamed) {
+    if (op.hidden_act == QuantizedExperts::HiddenAct::silu) return results;
+    results.kind = Results::clamped;
+    if (op.hidden_act == QuantizedExperts::HiddenAct::swigluoai) return results;
+  }
+  return {Results::float32, sums, uint32_t(2 * op.I)};
 }
 
 int64_t blocks_of(const QuantizedExperts& op, const Schedule& schedule) {
@@ -72,10 +94,7 @@ struct Scratch {
   int64_t input_rows = op.gate_up_order.present ? op.routes : op.M;
   Fp8Rows fp8_rows = Fp8Rows::take(
       workspace, rounds_to_fp8(op) ? std::max(input_rows * op.H, op.routes* op.I) : 0);
-  // The GEMM's last step knows only SwiGLU with no bias. For anything else it leaves its sums here.
-  bool activates_apart =
-      op.hidden_act != QuantizedExperts::HiddenAct::silu || op.gate_up_bias.present;
-  float2* gate_up_sums = workspace.take<float2>(activates_apart ? op.routes * op.I : 0);
+  float2* gate_up_sums = workspace.take<float2>(has_plain_swiglu(op) ? 0 : op.routes * op.I);
   bool rounds_products = op.input.dtype == DType::bfloat16;
   char* products =
       workspace.take<char>(op.routes * op.H * (rounds_products ? sizeof(BFloat16) : sizeof(float)));
@@ -151,12 +170,9 @@ bool project_routes(const QuantizedExperts& op, const Scratch& scratch, const Co
 
   Projection gate_up = projection_of(op.gate_up, op.gate_up_layout, scratch);
   gate_up.rows = {op.input.as<uint16_t>(), op.input.strides[0], uint32_t(op.top_k)};
-  gate_up.out = {Results::activated, scratch.gated, uint32_t(op.I)};
-  if (scratch.activates_apart) {
-    gate_up.out = {Results::float32, scratch.gate_up_sums, uint32_t(2 * op.I)};
-  }
+  gate_up.out = gate_up_results(op, scratch.schedule, scratch.gated, scratch.gate_up_sums);
   project(gate_up, routes, op.gate_up_order, scratch.reordered_input, context);
-  if (scratch.activates_apart) {
+  if (gate_up.out.kind == Results::float32) {
     with_half_type(op.input.dtype, [&](auto type) {
       launch(activate<decltype(type)>, blocks_for(ceil_div(op.routes * op.I, kThreads)), kThreads,
              context, op, scratch.gate_up_sums, scratch.gated);
@@ -195,6 +211,6 @@ void run(const QuantizedExperts& op, const Scratch& scratch, const Context& cont
 
 }  // namespace
 
-const Kernel quantized_experts = kernel_of<QuantizedExperts, Scratch, run>();
+const Kernel quantized_experts = knows_revision(2, kernel_of<QuantizedExperts, Scratch, run>());
 
 }  // namespace opyard::nvidia

@@ -16,10 +16,14 @@ DenseSchedule schedule_of(const QuantizedLinear& op, bool aligned_results) {
   const Gpu gpu = gpu_at(op.input.device.index);
   if (rounds_to_fp8(op)) {
     require_fp8_tensor_cores(gpu);
-    return fp8_dense_schedule(op.rows, op.panels, op.K / kSlab, aligned_results, gpu);
+    return fp8_dense_schedule(op.rows, op.panels, op.K / kSlab, aligned_results, op.batch_invariant,
+                              gpu);
   }
-  if (!aligned_results || !has_small_slabs(op.layout)) return tiled_dense_schedule(op.rows);
-  return dense_schedule(op.rows, op.panels, op.K, op.layout.group_size, gpu);
+  if (!aligned_results || !has_small_slabs(op.layout)) {
+    return tiled_dense_schedule(op.batch_invariant ? kInvariantTiledTile : op.rows);
+  }
+  const DenseShape shape{op.panels, op.K, op.layout.group_size, has_panel_kernel(op.layout.format)};
+  return dense_schedule(op.rows, shape, op.batch_invariant, gpu);
 }
 
 struct Scratch {
@@ -30,10 +34,10 @@ struct Scratch {
       schedule.planned ? Plan::take(workspace, schedule.blocks(op.rows), schedule.tile) : Plan{};
   uint16_t* reordered = workspace.take<uint16_t>(op.order.present ? op.rows * op.K : 0);
   Fp8Rows fp8_rows = Fp8Rows::take(workspace, rounds_to_fp8(op) ? op.rows * op.K : 0);
-  // Whether the GEMM can write the result itself, or leaves float32 sums for `sum_parts`.
-  bool writes_out = schedule.parts == 1 && !op.bias.present && op.N % 4 == 0;
+  // Whether the GEMM may have to leave float32 sums for `sum_parts`.
+  bool has_sums = schedule.parts > 1 || op.bias.present || op.N % 4 != 0;
   uint32_t width = op.panels * kPanelWidth;
-  float* sums = workspace.take<float>(writes_out ? 0 : op.rows * schedule.parts * width);
+  float* sums = workspace.take<float>(has_sums ? op.rows * schedule.parts * width : 0);
 };
 
 // Route r is part r % parts of row r / parts.
@@ -52,8 +56,10 @@ __global__ void fill_plan(const Plan plan, const DenseSchedule schedule, int32_t
 
 void run(const QuantizedLinear& op, const Scratch& scratch, const Context& context) {
   if (op.out.count() == 0) return;
-  const Results out = scratch.writes_out ? Results{Results::rounded, op.out.data, uint32_t(op.N)}
-                                         : Results{Results::float32, scratch.sums, scratch.width};
+  const Results whole{Results::rounded, op.out.data, uint32_t(op.N), op.bias.data};
+  const bool writes_out =
+      !scratch.has_sums || (adds_biases(scratch.schedule) && op.N % 4 == 0 && whole.is_aligned());
+  const Results out = writes_out ? whole : Results{Results::float32, scratch.sums, scratch.width};
   const DenseSchedule schedule =
       out.is_aligned() ? scratch.schedule : schedule_of(op, /*aligned_results=*/false);
   if (schedule.planned) {
@@ -71,13 +77,13 @@ void run(const QuantizedLinear& op, const Scratch& scratch, const Context& conte
   p.rounds_to_fp8 = rounds_to_fp8(op);
   p.fp8_rows = scratch.fp8_rows;
   project(p, Routes{}, op.order, scratch.reordered, context);
-  if (!scratch.writes_out) {
+  if (!writes_out) {
     sum_parts({scratch.sums, schedule.parts, scratch.width}, op.bias, op.out, op.N, context);
   }
 }
 
 }  // namespace
 
-const Kernel quantized_linear = kernel_of<QuantizedLinear, Scratch, run>();
+const Kernel quantized_linear = knows_revision(2, kernel_of<QuantizedLinear, Scratch, run>());
 
 }  // namespace opyard::nvidia

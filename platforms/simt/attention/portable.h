@@ -139,7 +139,7 @@ __global__ void attend_tiles(const AttentionLaunch call) {
       for (int i = 0; i < kColumns; ++i) {
         const int column = i * kStepKeys + threadIdx.x;
         const float result[] = {sums[i][r] * inverse_or_zero(softmax.total)};
-        if (column < a.out.width) call.write_out<T>(task, row, column, result);
+        if (column < a.out.width) call.write_out<T>(task.part, row, column, result);
       }
     }
   }

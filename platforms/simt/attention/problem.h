@@ -2,6 +2,7 @@
 #pragma once
 
 #include "platforms/simt/attention/schedule.h"
+#include "platforms/simt/divisor.h"
 #include "platforms/simt/heads.h"
 
 namespace opyard::OPYARD_TARGET {
@@ -11,6 +12,7 @@ constexpr int kMostKeyWidth = 576, kMostValueWidth = 512;
 
 struct Attention {
   AttentionSizes sizes;
+  Divisor by_group, by_page_size;
   DType dtype;
   Heads query;
   Heads query_rope;  // MLA's queries go on here; otherwise its width is 0
@@ -31,6 +33,7 @@ struct Attention {
 
   Heads out;
   float* lse;  // may be null
+  bool batch_invariant;
 
   template <class Op>
   static Attention of_paged(const Op& op) {
@@ -39,6 +42,7 @@ struct Attention {
     a.values = PagedHeads::of_cache(op.value_cache);
     a.set_block_table(op);
     a.set_scoring(op);
+    a.batch_invariant = op.batch_invariant;
     return a;
   }
 
@@ -63,8 +67,11 @@ struct Attention {
     a.set_block_table(op);
     a.scale = op.scale;
     a.causal = true;
+    a.batch_invariant = op.batch_invariant;
     return a;
   }
+
+  bool is_mla() const { return query_rope.width > 0; }
 
   // Where a query's numbers from `column` on are, within one of its two tensors.
   template <class T>
@@ -80,6 +87,7 @@ struct Attention {
   static Attention with_queries(const Op& op, const Tensor& query, int64_t kv_heads) {
     Attention a{};
     a.sizes = {op.T, op.sequences, kv_heads, op.Hq / kv_heads, 0};
+    a.by_group = Divisor(a.sizes.group);
     a.dtype = query.dtype;
     a.query = Heads(query);
     a.cu_seqlens_q = op.cu_seqlens_q.template as<int32_t>();
@@ -91,6 +99,7 @@ struct Attention {
   template <class Op>
   void set_block_table(const Op& op) {
     paged = true;
+    by_page_size = Divisor(op.B);
     seq_lens = op.seq_lens.template as<int32_t>();
     block_table = op.block_table.template as<int32_t>();
     block_table_stride = op.block_table.strides[0];

@@ -7,7 +7,7 @@
 namespace opyard::OPYARD_TARGET {
 
 // The scores so far have the weights exp(score - peak), which add up to `total`.
-struct Softmax {
+struct alignas(8) Softmax {
   float peak, total;
 
   __device__ float weight(float score) const {
@@ -27,14 +27,14 @@ struct Softmax {
 };
 
 struct PartialRows {
-  float* out;            // [rows, splits, width]
-  float* lse;            // [rows, splits]
-  int32_t* used_splits;  // [rows]
+  float* out;           // [rows, parts, width]
+  Softmax* softmax;     // [rows, parts]
+  int32_t* used_parts;  // [rows]
 
   PartialRows(Workspace& workspace, int64_t count, int64_t width)
       : out(workspace.take<float>(count * width)),
-        lse(workspace.take<float>(count)),
-        used_splits(workspace.take<int32_t>(count)) {}
+        softmax(workspace.take<Softmax>(count)),
+        used_parts(workspace.take<int32_t>(count)) {}
 };
 
 // All that an attention kernel is given.
@@ -47,22 +47,34 @@ struct AttentionLaunch {
     return row.token * attention.sizes.kv_heads * attention.sizes.group + row.head;
   }
 
-  // Writes kCount neighbouring numbers of a row in one store.
-  template <class T, int kCount>
-  __device__ void write_out(const AttentionTask& task, const QueryRow& row, int column,
-                            const float (&values)[kCount]) const {
-    if (schedule.splits == 1) {
-      store_together(attention.out.row<T>(row.token, row.head) + column, values);
-    } else {
-      const int64_t at = number_of(row) * schedule.splits + task.split;
-      store_together(partial.out + at * attention.out.width + column, values);
-    }
+  __device__ float* partial_row(int part, const QueryRow& row) const {
+    return partial.out + (number_of(row) * schedule.parts() + part) * attention.out.width;
   }
 
+  // Writes kCount neighbouring numbers of a row in one store.
+  template <class T, int kCount>
+  __device__ void write_out(int part, const QueryRow& row, int column,
+                            const float (&values)[kCount]) const {
+    if (schedule.parts() == 1) return write_final_out<T>(row, column, values);
+    store_together(partial_row(part, row) + column, values);
+  }
+
+  template <class T, int kCount>
+  __device__ void write_final_out(const QueryRow& row, int column,
+                                  const float (&values)[kCount]) const {
+    store_together(attention.out.row<T>(row.token, row.head) + column, values);
+  }
+
+  // For a row whose numbers are divided by their total already.
   __device__ void write_lse(const AttentionTask& task, const QueryRow& row, float lse) const {
-    if (schedule.splits == 1) return write_final_lse(row, lse);
-    partial.lse[number_of(row) * schedule.splits + task.split] = lse;
-    if (task.split == 0) partial.used_splits[number_of(row)] = task.used_splits;
+    if (schedule.parts() == 1) return write_final_lse(row, lse);
+    write_partial_softmax(task.part, task.used_parts, row, {lse, 1});
+  }
+
+  __device__ void write_partial_softmax(int part, int used_parts, const QueryRow& row,
+                                        const Softmax& softmax) const {
+    partial.softmax[number_of(row) * schedule.parts() + part] = softmax;
+    if (part == 0) partial.used_parts[number_of(row)] = used_parts;
   }
 
   __device__ void write_final_lse(const QueryRow& row, float lse) const {
@@ -89,35 +101,40 @@ static __global__ void merge_splits(const AttentionLaunch call, int64_t elements
   const int64_t at = first_thread(), number = at / width, column = at % width;
   if (at >= elements) return;
   // Bad offsets may leave a row unwritten.
-  const int splits = clamped(call.partial.used_splits[number], 0, call.schedule.splits);
-  const float* lse = call.partial.lse + number * call.schedule.splits;
-  const float* out = call.partial.out + number * call.schedule.splits * width + column;
+  const int parts = clamped(call.partial.used_parts[number], 0, call.schedule.parts());
+  const Softmax* of_part = call.partial.softmax + number * call.schedule.parts();
+  const float* out = call.partial.out + number * call.schedule.parts() * width + column;
 
   Softmax softmax{-INFINITY, 0};
 #pragma unroll 16
-  for (int split = 0; split < splits; ++split) softmax.peak = fmaxf(softmax.peak, lse[split]);
+  for (int part = 0; part < parts; ++part) softmax.peak = fmaxf(softmax.peak, of_part[part].peak);
   float sum = 0;
 #pragma unroll 16
-  for (int split = 0; split < splits; ++split) {
-    const float weight = softmax.weight(lse[split]);
+  for (int part = 0; part < parts; ++part) {
+    const float weight = softmax.weight(of_part[part].peak);
     softmax.total += weight;
-    sum += weight * out[split * width];
+    sum += weight * out[part * width];
   }
   const QueryRow row{number / heads, number % heads};
   a.out.row<T>(row.token, row.head)[column] = from_float<T>(sum * inverse_or_zero(softmax.total));
   if (column == 0) call.write_final_lse(row, softmax.lse());
 }
 
+template <class T>
+static void merge_parts(const AttentionLaunch& call, const Context& context) {
+  if (call.schedule.parts() == 1) return;
+  const int64_t elements = call.attention.sizes.rows() * call.attention.out.width;
+  launch(merge_splits<T>, ceil_div(elements, kThreads), kThreads, context, call, elements);
+}
+
 // Launches a kernel on all the tasks, and then merges what it left.
 template <class T, class Threads>
 static void launch_attention(void (*kernel)(AttentionLaunch), Threads threads,
                              const AttentionLaunch& call, const Context& context) {
-  const int64_t elements = call.attention.sizes.rows() * call.attention.out.width;
-  if (elements == 0) return;
+  if (call.attention.sizes.rows() == 0) return;
   const int64_t tasks = AttentionTask::count(call.attention, call.schedule);
   launch(kernel, blocks_for(tasks), threads, context, call);
-  if (call.schedule.splits == 1) return;
-  launch(merge_splits<T>, ceil_div(elements, kThreads), kThreads, context, call, elements);
+  merge_parts<T>(call, context);
 }
 
 }  // namespace opyard::OPYARD_TARGET

@@ -21,14 +21,17 @@ struct AttentionSizes {
   constexpr int64_t rows() const { return tokens * kv_heads * group; }
 };
 
-// A split has at least this many keys, and starts at a multiple of it.
-constexpr int kSplitKeys = 64;
-constexpr int kMostSplits = 128;
+constexpr int kSplitKeys = 64, kMostSplits = 128;
 
 struct AttentionSchedule {
   int tile_rows;
   int spare_rows;  // the most that a sequence's last tile can leave empty
   int splits;
+  int split_keys = kSplitKeys;  // a split starts at a multiple of this
+  int cluster_blocks = 1;       // so many neighbouring splits merge their results themselves
+
+  // The results of a row that are left for a second kernel to merge, if there are several.
+  OPYARD_HOST_DEVICE constexpr int parts() const { return splits / cluster_blocks; }
 
   // The number of the first tile of a run of tokens, after this many rows in this many runs. It
   // allows each run its spare rows, so it needs no sum over their lengths. Some tiles stay empty.
@@ -41,12 +44,16 @@ constexpr int64_t most_splits(const AttentionSizes& sizes) {
   return std::clamp<int64_t>(ceil_div(sizes.most_keys, kSplitKeys), 1, kMostSplits);
 }
 
+// The fewest tiles that a call can have, with those of all its KV heads.
+constexpr int64_t least_tiles(const AttentionSizes& sizes, int tile_rows) {
+  return sizes.kv_heads * std::max({ceil_div(sizes.tokens * sizes.group, tile_rows),
+                                    lesser(sizes.sequences, sizes.tokens), int64_t{1}});
+}
+
 // `resident_blocks` is how many the device runs at once.
 constexpr AttentionSchedule attention_schedule(const AttentionSizes& sizes, int tile_rows,
                                                int resident_blocks) {
-  const int64_t tiles = std::max({ceil_div(sizes.tokens * sizes.group, tile_rows),
-                                  lesser(sizes.sequences, sizes.tokens), int64_t{1}});
-  const int64_t splits = resident_blocks / (tiles * sizes.kv_heads);
+  const int64_t splits = resident_blocks / least_tiles(sizes, tile_rows);
   return {tile_rows, tile_rows - int(std::gcd(sizes.group, tile_rows)),
           int(std::clamp<int64_t>(splits, 1, most_splits(sizes)))};
 }

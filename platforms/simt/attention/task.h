@@ -24,25 +24,40 @@ class AttentionTask {
 
   __device__ AttentionTask(const Attention& a, const AttentionSchedule& schedule, int64_t number)
       : a_(a) {
-    kv_head = number % a.sizes.kv_heads;
-    split = number / a.sizes.kv_heads % schedule.splits;
+    const int64_t tile_and_head = number / schedule.splits;
+    split = number % schedule.splits;
+    part = split / schedule.cluster_blocks;
+    kv_head = tile_and_head % a.sizes.kv_heads;
     // Later queries see more keys, so they start first.
-    find_rows(schedule, tiles(a, schedule) - 1 - number / a.sizes.kv_heads / schedule.splits);
+    tile_ = tiles(a, schedule) - 1 - tile_and_head / a.sizes.kv_heads;
+    find_work(schedule);
+  }
+
+  __device__ void find_work(const AttentionSchedule& schedule) {
+    find_rows(schedule);
+    length_ = paged_length();
     if (rows > 0) find_keys(schedule);
   }
 
-  __device__ bool has_work() const { return rows > 0 && split < used_splits; }
+  // For a task that was made while the offsets and lengths could still change.
+  __device__ bool is_up_to_date() const {
+    const int64_t first = first_token_of(sequence_), end = first_token_of(sequence_ + 1);
+    const int64_t length = paged_length();
+    return a_.paged && first == first_token_ && end == end_token_ && length == length_;
+  }
+
+  __device__ bool has_work() const { return rows > 0 && part < used_parts; }
 
   __device__ QueryRow row(int r) const {
     const uint32_t number = first_row_ + r, group = a_.sizes.group;
-    return {first_token_ + number / group, int64_t{kv_head} * group + number % group};
+    return {first_token_ + a_.by_group.quotient(number),
+            kv_head * group + a_.by_group.remainder(number)};
   }
 
   // In all the splits together.
-  __device__ KeyRange visible_to(int r) const {
-    const int64_t position = position_of_token_0_ + row(r).token;
-    return {a_.window ? greater(0, position - a_.window + 1) : 0,
-            a_.causal ? lesser(stored_keys_, position + 1) : stored_keys_};
+  __device__ KeyRange visible_to(int r) const { return visible_to_token(row(r).token); }
+  __device__ KeyRange visible_to_sequence() const {
+    return {visible_to_token(first_token_).first, stored_keys()};
   }
 
   // The score that a row's softmax starts with. -inf stands for none.
@@ -52,20 +67,28 @@ class AttentionTask {
   }
 
   // A key past this task's has no slot, nor has one whose page is out of range.
-  __device__ Slot slot_of(int64_t key) const {
-    if (key >= keys.end) return {0, 0, false};
-    if (!a_.paged) return {0, first_key_row_ + key, true};
-    const uint32_t page_size = a_.keys.page_size;
-    const int32_t page =
-        a_.block_table[sequence_ * a_.block_table_stride + uint32_t(key) / page_size];
+  __device__ Slot slot_of(int64_t key) const { return slot_in(page_of(key), key); }
+
+  // The same in two steps. The first only loads, so a kernel can take it early.
+  __device__ int32_t page_of(int64_t key) const {
+    if (key >= keys.end) return -1;
+    if (!a_.paged) return 0;
+    return pages()[a_.by_page_size.quotient(key)];
+  }
+  __device__ Slot slot_in(int32_t page, int64_t key) const {
     if (page < 0 || page >= a_.keys.pages) return {0, 0, false};
-    return {page, uint32_t(key) % page_size, true};
+    if (!a_.paged) return {0, first_key_row_ + key, true};
+    return {page, a_.by_page_size.remainder(key), true};
   }
 
-  int kv_head, split;
+  __device__ const int32_t* pages() const {
+    return a_.block_table + sequence_ * a_.block_table_stride;
+  }
+
+  int kv_head, split, part;
   int rows;
-  int used_splits = 0;  // a short context leaves the others idle
-  KeyRange keys{};      // of this split, which some row sees
+  int used_parts = 0;  // a short context leaves the others idle
+  KeyRange keys{};     // of this split, which some row sees
 
  private:
   // The tokens before the first sequence and those after the last also need results, so they count
@@ -81,7 +104,18 @@ class AttentionTask {
     return clamped(a_.cu_seqlens_q[sequence], 0, a_.sizes.tokens);
   }
 
-  __device__ void find_rows(const AttentionSchedule& schedule, int64_t tile) {
+  __device__ int64_t paged_length() const {
+    return is_sequence() && a_.paged ? greater(a_.seq_lens[sequence_], 0) : 0;
+  }
+  __device__ int64_t stored_keys() const { return lesser(length_, a_.sizes.most_keys); }
+
+  __device__ KeyRange visible_to_token(int64_t token) const {
+    const int64_t position = length_ - end_token_ + token;
+    return {a_.window ? greater(0, position - a_.window + 1) : 0,
+            a_.causal ? lesser(stored_keys(), position + 1) : stored_keys()};
+  }
+
+  __device__ void find_rows(const AttentionSchedule& schedule) {
     const auto first_tile_of = [&](int64_t sequence) {
       return schedule.first_tile(first_token_of(sequence) * a_.sizes.group, sequence + 1);
     };
@@ -89,7 +123,7 @@ class AttentionTask {
     sequence_ = -1;
     for (int64_t after = a_.sizes.sequences + 1; after - sequence_ > 1;) {
       const int64_t middle = (sequence_ + after) / 2;
-      if (first_tile_of(middle) <= tile) {
+      if (first_tile_of(middle) <= tile_) {
         sequence_ = middle;
       } else {
         after = middle;
@@ -97,36 +131,30 @@ class AttentionTask {
     }
     first_token_ = first_token_of(sequence_);
     end_token_ = first_token_of(sequence_ + 1);
-    first_row_ = (tile - first_tile_of(sequence_)) * schedule.tile_rows;
+    first_row_ = (tile_ - first_tile_of(sequence_)) * schedule.tile_rows;
     const int64_t rows_left = (end_token_ - first_token_) * a_.sizes.group - first_row_;
     rows = clamped(rows_left, 0, schedule.tile_rows);
   }
 
   __device__ void find_keys(const AttentionSchedule& schedule) {
-    const int64_t most_keys = a_.sizes.most_keys;
-    int64_t length = 0;
-    if (is_sequence() && a_.paged) {
-      length = greater(a_.seq_lens[sequence_], 0);
-    } else if (is_sequence()) {
+    if (is_sequence() && !a_.paged) {
+      const int64_t most_keys = a_.sizes.most_keys;
       first_key_row_ = clamped(a_.cu_seqlens_k[sequence_], 0, most_keys);
-      length = clamped(a_.cu_seqlens_k[sequence_ + 1], first_key_row_, most_keys) - first_key_row_;
+      length_ = clamped(a_.cu_seqlens_k[sequence_ + 1], first_key_row_, most_keys) - first_key_row_;
     }
-    stored_keys_ = lesser(length, most_keys);
-    position_of_token_0_ = length - end_token_;
-
     const KeyRange all{visible_to(0).first, visible_to(rows - 1).end};
-    const int64_t start = all.first / kSplitKeys * kSplitKeys;
+    const int64_t grain = schedule.split_keys, start = all.first / grain * grain;
     const int64_t count = greater(all.end - start, 1);
-    const int64_t share = ceil_div(ceil_div(count, kSplitKeys), schedule.splits) * kSplitKeys;
-    used_splits = ceil_div(count, share);
+    const int64_t share = ceil_div(count, grain * schedule.splits) * grain;
+    used_parts = ceil_div(count, share * schedule.cluster_blocks);
     keys = {greater(all.first, start + split * share),
             lesser(all.end, start + (split + 1) * share)};
   }
 
   const Attention& a_;
-  int64_t sequence_, first_token_, end_token_;
+  int64_t tile_, sequence_, first_token_, end_token_;
   int64_t first_row_;  // of the tile, among its sequence's
-  int64_t position_of_token_0_ = 0, stored_keys_ = 0, first_key_row_ = 0;
+  int64_t length_, first_key_row_ = 0;
 };
 
 }  // namespace opyard::OPYARD_TARGET

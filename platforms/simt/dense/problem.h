@@ -12,6 +12,7 @@ struct DenseGemm {
   const void* weight;
   int64_t weight_head_stride, weight_row_stride;
   const void* bias;  // may be null
+  bool batch_invariant;
 
   template <class Op>
   static DenseGemm of_linear(const Op& op) {
@@ -19,6 +20,7 @@ struct DenseGemm {
     gemm.weight = op.weight.data;
     gemm.weight_row_stride = op.weight.strides[0];
     gemm.bias = op.bias.data;
+    gemm.batch_invariant = op.batch_invariant;
     return gemm;
   }
 
@@ -30,6 +32,7 @@ struct DenseGemm {
     gemm.weight = op.weight.data;
     gemm.weight_head_stride = op.weight.strides[0];
     gemm.weight_row_stride = op.weight.strides[1];
+    gemm.batch_invariant = op.batch_invariant;
     return gemm;
   }
 

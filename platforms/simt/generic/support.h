@@ -81,6 +81,7 @@ inline void require(OPYARD_RUNTIME(Error_t) status) {
 
 // Kernels on a stream do not overlap here.
 __device__ inline void begin_kernel() {}
+__device__ inline void prefetch_line_to_l2(const void*) {}
 
 template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), int64_t blocks, int threads, const Context& context,

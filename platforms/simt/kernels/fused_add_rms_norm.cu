@@ -8,17 +8,30 @@ namespace {
 // A thread reads back only the sums that it wrote itself.
 template <class T>
 __global__ void add_and_normalize(const FusedAddRmsNorm op) {
+  if (blockIdx.x == 0) {
+    for_my_chunks(op.H, [&](int64_t at, int64_t) { prefetch_line_to_l2(op.weight.as<T>() + at); });
+  }
   begin_kernel();
   const float scale = op.residual_scale;
   for (int64_t row = blockIdx.x; row < op.rows; row += gridDim.x) {
     const T *input = op.input.row<T>(row), *residual = op.residual.row<T>(row);
     T* sum = op.residual_out.row<T>(row);
-    for_my_chunks(op.H, [&](int64_t at, int64_t left) {
-      Chunk a = load(input + at, left), b = load(residual + at, left);
+    const auto add = [&](int64_t at, Chunk a, Chunk b) {
       for (int i = 0; i < kChunk; ++i) a[i] = a[i] * scale + b[i];
-      store(sum + at, a, left);
-    });
-    normalize(sum, op.weight.as<T>(), op.eps, op.H, op.out.row<T>(row));
+      store(sum + at, a, op.H - at);
+      return Loading<T>::of(a);
+    };
+    HeldChunks<T> held(input, op.H);
+    const HeldChunks<T> held_residual(residual, op.H), held_weights(op.weight.as<T>(), op.H);
+    for (int i = 0; i < held.kCount; ++i) {
+      if (held.column(i) >= op.H) break;
+      held.chunks[i] = add(held.column(i), held.chunks[i].read(), held_residual.chunks[i].read());
+    }
+    const auto add_loaded = [&](int64_t at, int64_t left) {
+      add(at, load(input + at, left), load(residual + at, left));
+    };
+    for_my_chunks(op.H, add_loaded, held.kWidth);
+    normalize(held, sum, held_weights, op.weight.as<T>(), op.eps, op.H, op.out.row<T>(row));
   }
 }
 

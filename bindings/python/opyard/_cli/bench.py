@@ -12,6 +12,7 @@ from .output import note, write
 MAX_TOKENS = 1 << 24
 FORMATS = "int4", "fp8", "mxfp4", "nvfp4"
 TASKS = "decode", "long-context", "prompt", "batch"
+MODELS = "qwen3-30b-a3b", "llama-3.1-8b", "gpt-oss-20b"
 
 
 class Benchmark(NamedTuple):
@@ -39,6 +40,10 @@ BENCHMARKS = {
     "elementwise": Benchmark(
         "operators.elementwise.run", ("tokens",), "norms, SwiGLU and sums, against memory's speed"
     ),
+    "attention": Benchmark(
+        "operators.attention.run", (), "paged attention and MLA, against FlashAttention 3"
+    ),
+    "sample": Benchmark("operators.sample.run", ("tokens",), "drawing tokens from 152,000 logits"),
     "call": Benchmark("operators.call.run", (), "the host's time for one tiny call from Python"),
     "decode": Benchmark(
         "models.decode.run", ("compile",), "a random Qwen3-30B-A3B in 40 GB, against transformers"
@@ -50,6 +55,9 @@ BENCHMARKS = {
         "models.generate.run",
         ("model", "tasks", "gguf", "llama_cpp", "ik_llama_cpp"),
         "a whole model on the runner, against llama.cpp and ik_llama.cpp",
+    ),
+    "engine": Benchmark(
+        "models.engine.run", ("models",), "random models of real sizes on the runner, against vLLM"
     ),
     "load": Benchmark("models.load.run", _MODEL, "the time and memory that load_model takes"),
 }
@@ -98,6 +106,13 @@ def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
     add("--model", help=f"generate, model and load: what to run (default: {DEFAULTS['model']})")
     add(
         "--tasks", nargs="+", choices=TASKS, metavar="TASK", help=f"generate: of {', '.join(TASKS)}"
+    )
+    add(
+        "--models",
+        nargs="+",
+        choices=MODELS,
+        metavar="NAME",
+        help=f"engine: of {', '.join(MODELS)}",
     )
     add("--gguf", metavar="FILE", help="generate: the peers' file, if it is not --model")
     add("--llama-cpp", metavar="FOLDER", help="generate: where llama.cpp's programs are")

@@ -11,6 +11,7 @@ from .pages import PAGE_SIZE, pages_for
 from .scheduler import Chunk
 
 NO_SLOT = -1  # the cache writers skip it
+NOT_YET_KNOWN = 0  # in place of a token that is still on the device
 _TYPE_CODES = {torch.int32: "i", torch.int64: "q"}
 
 
@@ -39,7 +40,7 @@ def make_batch(chunks: list[Chunk], width: int, padding: int = 0) -> Batch:
     slots: list[int] = []
     query_ends = [0]
     for sequence, start, stop in chunks:
-        token_ids += sequence.token_ids[start:stop]
+        token_ids += sequence.token_ids[start:stop] or [NOT_YET_KNOWN]
         positions += range(start, stop)
         pages = sequence.pages
         slots += [pages[p // PAGE_SIZE] * PAGE_SIZE + p % PAGE_SIZE for p in range(start, stop)]
@@ -63,5 +64,34 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
+def joined_bytes(batch: Batch) -> Tensor:
+    """One copy to a device is quicker than six."""
+    return torch.cat([tensor.flatten().view(torch.uint8) for tensor in batch])
+
+
+def batch_in(memory: Tensor, like: Batch) -> Batch:
+    """Views of what `joined_bytes` gave. They are aligned, since the widest dtypes come first."""
+    parts = memory.split_with_sizes([tensor.nbytes for tensor in like])
+    views = (part.view(t.dtype).view(t.shape) for part, t in zip(parts, like, strict=True))
+    return Batch(*views)
+
+
 def upload_batch(batch: Batch, device: torch.device) -> Batch:
-    return Batch(*(upload(tensor, device) for tensor in batch))
+    if device.type == "cpu":
+        return batch
+    return batch_in(upload(joined_bytes(batch), device), batch)
+
+
+class Download:
+    """A copy to the host that waits only for the work that was queued before it."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._copy = tensor.to("cpu", non_blocking=tensor.is_cuda)
+        self._done = (
+            torch.cuda.current_stream(tensor.device).record_event() if tensor.is_cuda else None
+        )
+
+    def wait(self) -> Tensor:
+        if self._done is not None:
+            self._done.synchronize()
+        return self._copy

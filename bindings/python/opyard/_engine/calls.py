@@ -10,9 +10,10 @@ from .. import _operators as ops
 from .batches import integers, upload
 from .completion import Completion, Request
 from .engine import Engine
-from .sampler import Sampler
+from .graphs import DecodeGraphs
+from .sampler import Draw, Sampler
 from .sampling import Sampling
-from .scheduler import Scheduler, Sequence
+from .scheduler import Chunk, Scheduler, Sequence
 
 LOGIT_ROWS = 512  # the most that one step computes
 
@@ -24,6 +25,8 @@ class Generation:
         self._engine, self._requests = engine, requests
         self._scheduler = engine.new_scheduler(requests)
         self._sampler = Sampler(sampling, engine.device)
+        self._has_penalties = sampling.has_penalties
+        self._next_draw: Draw | None = None
 
     def run(self) -> None:
         def finish_all() -> None:
@@ -50,20 +53,51 @@ class Generation:
             self._engine.abandon(self._scheduler)
 
     def _step(self) -> None:
+        draw, self._next_draw = self._next_draw, None
+        # Nothing is running if another call has had the pages meanwhile.
+        if draw is None or not self._scheduler.running:
+            draw = self._start_step()
+        if draw is None:
+            return
+        chunks_ahead = self._start_step_after(draw)
+        for request, token_id in zip(draw.requests, draw.token_ids(), strict=True):
+            if request.result.finish_reason is not None:  # it ended after this step was started
+                continue
+            request.add(token_id)
+            if request.result.finish_reason is not None:
+                self._scheduler.finish(request)
+        self._scheduler.commit([chunk for chunk in chunks_ahead if chunk.sequence.pages])
+
+    def _start_step(self) -> Draw | None:
         chunks, hidden_states = self._engine.step(self._scheduler)
         ends = accumulate(chunk.stop - chunk.start for chunk in chunks)
         rows = [end - 1 for end, chunk in zip(ends, chunks, strict=True) if chunk.is_last]
         if not rows:
-            return
+            return None
         if len(rows) < len(hidden_states):
             hidden_states = _gather(hidden_states, rows)
         # Only a step's last chunk can leave its sequence unfinished.
-        requests = self._scheduler.running[: len(rows)]
-        token_ids = self._sampler(self._engine.decoder.logits(hidden_states), requests)
-        for request, token_id in zip(requests, token_ids, strict=True):
-            request.add(token_id)
-            if request.result.finish_reason is not None:
-                self._scheduler.finish(request)
+        return self._draw(hidden_states, chunks[: len(rows)])
+
+    def _start_step_after(self, draw: Draw) -> list[Chunk]:
+        """Queues the next step on the tokens as they lie on the device, which so never waits.
+
+        A token that ends its sequence wastes that sequence's row of the step.
+        """
+        graphs, running = self._engine.graphs, self._scheduler.running
+        if not isinstance(graphs, DecodeGraphs) or self._has_penalties:
+            return []
+        if draw.requests != running or not all(request.may_go_on for request in running):
+            return []
+        chunks = self._scheduler.schedule_ahead()
+        if chunks:
+            self._next_draw = self._draw(graphs.run(chunks, draw.tokens), chunks)
+        return chunks
+
+    def _draw(self, hidden_states: Tensor, chunks: list[Chunk]) -> Draw:
+        requests = self._scheduler.running[: len(chunks)]
+        lengths = [chunk.stop for chunk in chunks]
+        return self._sampler.draw(self._engine.decoder.logits(hidden_states), requests, lengths)
 
 
 def _gather(hidden_states: Tensor, rows: list[int]) -> Tensor:

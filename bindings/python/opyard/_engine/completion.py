@@ -42,6 +42,11 @@ class Request(Sequence):
         self._text = None if decode is None else TextStream(decode, tuple(sampling.stop))
         self._start_time = time.perf_counter()
 
+    @property
+    def may_go_on(self) -> bool:
+        """Whether the token that it gets next may be followed by another."""
+        return self.result.finish_reason is None and len(self.token_ids) + 1 < self._final_length
+
     def add(self, token_id: int) -> None:
         result = self.result
         self.token_ids.append(token_id)

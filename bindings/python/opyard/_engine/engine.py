@@ -20,7 +20,7 @@ from .recordings import DecodeRecordings
 from .scheduler import Chunk, S, Scheduler
 
 # A step's tokens. More make a prompt a little faster, and take more memory.
-CPU_STEP_TOKENS, DEVICE_STEP_TOKENS = 512, 4096
+CPU_STEP_TOKENS, DEVICE_STEP_TOKENS = 512, 8192
 CPU_RETAINED_TOKENS = 4096  # of old prefixes, beyond what sequences have needed at once
 
 T = TypeVar("T")
@@ -51,6 +51,7 @@ class Engine:
             self.graphs = DecodeRecordings(self.forward)
         elif self._platform == "nvidia":
             self.graphs = DecodeGraphs(self.forward, self.device)
+        self._last_stream: torch.cuda.Stream | None = None
         self._lock = threading.Lock()
         self._holder: Scheduler[Any] | None = None
 
@@ -65,6 +66,7 @@ class Engine:
                     self._take_back_pages()
                     scheduler.restart()
                     self._holder = scheduler
+                self._follow_last_stream()
                 threads = usable_threads(torch.get_num_threads())
                 return with_threads_ready(self._platform, threads, work)
             except BaseException:
@@ -92,6 +94,15 @@ class Engine:
         with self._lock:
             if self._holder is scheduler:
                 self._take_back_pages()
+
+    def _follow_last_stream(self) -> None:
+        """A turn may leave a step running, and the next turn's thread may use another stream."""
+        if self.device.type != "cuda":
+            return
+        stream = torch.cuda.current_stream(self.device)
+        if self._last_stream is not None and self._last_stream != stream:
+            self._last_stream.synchronize()
+        self._last_stream = stream
 
     def _take_back_pages(self) -> None:
         self._holder = None

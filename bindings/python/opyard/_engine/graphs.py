@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .._models.step import Batch
-from .batches import make_batch, table_width, upload_batch
+from .batches import batch_in, joined_bytes, make_batch, table_width, upload
 from .scheduler import Chunk
 
 ROW_STEP = 8
@@ -34,7 +34,8 @@ def padded_shape(rows: int, width: int) -> tuple[int, int]:
 
 
 class Graph(NamedTuple):
-    inputs: Batch
+    memory: Tensor
+    inputs: Batch  # within `memory`
     output: Tensor
     replay: Callable[[], None]
 
@@ -47,21 +48,27 @@ class DecodeGraphs:
         self._graphs: dict[tuple[int, int], Graph] = {}
         self._first: torch.cuda.CUDAGraph | None = None  # later ones share its memory
 
-    def run(self, chunks: list[Chunk]) -> Tensor:
-        """Each chunk is one token. The next run, of any shape, may overwrite the result."""
+    def run(self, chunks: list[Chunk], token_ids: Tensor | None = None) -> Tensor:
+        """Each chunk is one token, which `token_ids` may give on the device.
+
+        The next run, of any shape, may overwrite the result.
+        """
         rows, width = shape = padded_shape(len(chunks), table_width(chunks))
         batch = make_batch(chunks, width, padding=rows - len(chunks))
         if shape not in self._graphs:
-            self._graphs[shape] = self._capture(upload_batch(batch, self._device))
+            memory = upload(joined_bytes(batch), self._device)
+            inputs = batch_in(memory, batch)
+            self._graphs[shape] = Graph(memory, inputs, *self._capture(inputs))
         graph = self._graphs[shape]
-        for target, source in zip(graph.inputs, batch, strict=True):
-            target.copy_(source, non_blocking=True)
+        graph.memory.copy_(joined_bytes(batch), non_blocking=True)
+        if token_ids is not None:
+            graph.inputs.token_ids[: len(chunks)].copy_(token_ids)
         graph.replay()
         return graph.output[: len(chunks)]
 
-    def _capture(self, inputs: Batch) -> Graph:
+    def _capture(self, inputs: Batch) -> tuple[Tensor, Callable[[], None]]:
         # Kernels are loaded on their first launch, which a capture may not allow. This run writes
-        # to the cache just what the replay will.
+        # to the cache only where the replay will.
         self._forward(inputs)
         graph = torch.cuda.CUDAGraph()
         pool = None if self._first is None else self._first.pool()
@@ -83,4 +90,4 @@ class DecodeGraphs:
                 gc.enable()
         if self._first is None:
             self._first = graph
-        return Graph(inputs, output, graph.replay)
+        return output, graph.replay

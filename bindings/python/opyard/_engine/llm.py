@@ -14,7 +14,7 @@ from .._models.architecture import Architecture
 from .._models.decoder import Decoder
 from .._models.families import describe
 from .._models.loader import Loader
-from .._nn.devices import resolve
+from .._nn.devices import platform_of, resolve
 from .._nn.huge_pages import sharing_huge_pages
 from .._nn.quantize import check_scheme
 from .._runtime.defaults import Default, plain, was_passed
@@ -30,6 +30,7 @@ from .tokenizer import Message, Tokenizer, tokenizer_of
 
 Prompt = str | Sequence[int]
 DEFAULT_BIT = Default(4)
+INVARIANT_PLATFORMS = "cpu", "nvidia"
 
 
 class LLM:
@@ -40,6 +41,7 @@ class LLM:
     bits. `bit=None` rounds nothing. `activations` says what the quantised layers round their inputs
     to: "auto" picks "int8" where that is faster, and `llm.activations` then says so. `max_context`
     limits a prompt and its answer together, and `cache_tokens` all the sequences that run at once.
+    With `batch_invariant`, a token's logits have the same bits whatever else is in its batch.
 
     It may be called from several threads, which take turns.
     """
@@ -65,9 +67,10 @@ class LLM:
             _check_rounding(plain(bit), group_size)
             rounding = choose_rounding(activations, self.device)
             check_flag("batch_invariant", batch_invariant)
-            if batch_invariant and self.device.type != "cpu":
-                raise UnsupportedError("batch_invariant: only the CPU's kernels offer it")
-            checkpoint = Checkpoint(name_or_path, self.device)
+            if batch_invariant and platform_of(self.device) not in INVARIANT_PLATFORMS:
+                platforms = " and ".join(INVARIANT_PLATFORMS)
+                raise UnsupportedError(f"batch_invariant: only the kernels of {platforms} offer it")
+            checkpoint = self._open(name_or_path)
             architecture = _describe(checkpoint)
             if max_context is not None:
                 longest = min(architecture.max_context, LONGEST_CONTEXT)
@@ -84,7 +87,7 @@ class LLM:
             except (ArgumentError, UnsupportedError) as error:  # token ids need none
                 self._why_no_tokenizer = str(error)
 
-            loader = Loader(checkpoint, plain(bit), group_size, rounding)
+            loader = Loader(checkpoint, plain(bit), group_size, rounding, batch_invariant)
             with sharing_huge_pages():
                 decoder = Decoder(loader, architecture)
             pages, self.max_context = plan_cache(decoder, max_context, cache_tokens)
@@ -175,6 +178,9 @@ class LLM:
         with speaking_as("LLM.logits_in_chunks"):
             checked = self._token_ids("token_ids", token_ids, room=0)
         return logits_in_chunks(self._engine, checked)
+
+    def _open(self, name_or_path: str | os.PathLike[str]) -> Checkpoint:
+        return Checkpoint(name_or_path, self.device)
 
     def _request(self, name: str, prompt: Prompt, sampling: Sampling) -> Request:
         if sampling.stop and self._tokenizer is None:

@@ -8,11 +8,31 @@ from torch import Tensor
 
 from .. import _operators as ops
 from .._runtime.errors import Error
-from .batches import integers, padded_table, upload
+from .batches import Download, integers, padded_table, upload
 from .completion import Request
 from .sampling import Sampling
 
 LARGEST_TOP_K = 2**31 - 1
+
+
+class Draw:
+    """A token for each of some requests. The device may still be choosing them."""
+
+    def __init__(self, requests: Sequence[Request], logits: Tensor, tokens: Tensor) -> None:
+        self.requests, self.tokens = requests, tokens
+        self._logits, self._download = logits, Download(tokens)
+
+    def token_ids(self) -> list[int]:
+        token_ids: list[int] = self._download.wait().tolist()
+        for row, token_id in enumerate(token_ids):
+            # A row of NaN draws token 0, so no other needs a look.
+            is_wanted = self.requests[row].result.finish_reason is None
+            if token_id == 0 and is_wanted and math.isnan(self._logits[row, :1].tolist()[0]):
+                raise Error(
+                    "the model's logits are NaN; if its dtype is float16, its activations may "
+                    "have overflowed, so set the dtype in config.json to bfloat16"
+                )
+        return token_ids
 
 
 class Sampler:
@@ -22,9 +42,9 @@ class Sampler:
         self._sampling, self._device = sampling, device
         self._settings: dict[int, dict[str, Tensor]] = {}
 
-    def __call__(self, logits: Tensor, requests: Sequence[Request]) -> list[int]:
+    def draw(self, logits: Tensor, requests: Sequence[Request], lengths: list[int]) -> Draw:
+        """`lengths` counts each request's tokens so far. Only penalties need them on the host."""
         settings = self._settings_for(len(requests))
-        lengths = [len(request.token_ids) for request in requests]
         if self._sampling.has_penalties:
             history = padded_table([request.token_ids for request in requests], max(lengths))
             prompt_lengths = [request.result.prompt_tokens for request in requests]
@@ -50,15 +70,7 @@ class Sampler:
             top_p=settings["top_p"],
             min_p=settings["min_p"],
         )
-        token_ids: list[int] = tokens.tolist()
-        for row, token_id in enumerate(token_ids):
-            # A row of NaN draws token 0, so no other needs a look.
-            if token_id == 0 and math.isnan(logits[row, :1].tolist()[0]):
-                raise Error(
-                    "the model's logits are NaN; if its dtype is float16, its activations may "
-                    "have overflowed, so set the dtype in config.json to bfloat16"
-                )
-        return token_ids
+        return Draw(requests, logits, tokens)
 
     def _settings_for(self, rows: int) -> dict[str, Tensor]:
         if rows not in self._settings:

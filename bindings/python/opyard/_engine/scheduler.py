@@ -76,6 +76,20 @@ class Scheduler(Generic[S]):
             budget -= stop - sequence.computed
         return chunks
 
+    def schedule_ahead(self) -> list[Chunk]:
+        """The step for the tokens that the last one is still drawing, one for each of `running`.
+
+        It is empty if that would keep a sequence waiting, or take another's pages.
+        """
+        if self.waiting and len(self.running) < MAX_SEQUENCES:
+            return []
+        full = [s for s in self.running if s.computed == len(s.pages) * PAGE_SIZE]
+        if len(full) > self._pool.free:
+            return []
+        for sequence in full:
+            sequence.pages.append(self._pool.take())
+        return [Chunk(s, s.computed, s.computed + 1) for s in self.running]
+
     def commit(self, chunks: list[Chunk]) -> None:
         """Records that the step has written these tokens to the cache."""
         for sequence, start, stop in chunks:

@@ -24,6 +24,7 @@ class Attention:
         self, loader: Loader, name: str, model: Architecture, spec: AttentionSpec, layer: int
     ) -> None:
         self._spec, self._eps = spec, model.eps
+        self._batch_invariant = loader.batch_invariant
         self._window = 0 if layer in spec.layers_without_window else spec.window
         query_size, key_size = spec.heads * spec.head_size, spec.kv_heads * spec.head_size
         self._widths = query_size, key_size, key_size
@@ -102,5 +103,6 @@ class Attention:
             scale=spec.scale,
             window=self._window,
             sinks=self._sinks,
+            batch_invariant=self._batch_invariant,
         )
         self._output.forward(attended, out=x)

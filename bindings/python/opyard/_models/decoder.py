@@ -15,21 +15,27 @@ from .attention import Attention
 from .feed_forward import MixtureOfExperts, Mlp
 from .latent_attention import LatentAttention
 from .loader import Loader
+from .norm import ResidualNorm
 from .projections import Embedding, FloatLinear, Projection
 from .step import Batch, LayerCache, Step
 
 
 class Layer(NamedTuple):
-    attention_norm: Tensor
+    attention_norm: ResidualNorm
     attention: Attention | LatentAttention
-    mlp_norm: Tensor
+    mlp_norm: ResidualNorm
     mlp: Mlp | MixtureOfExperts
+
+
+def _load_norm(loader: Loader, model: Architecture, name: str) -> ResidualNorm:
+    weight = loader.vector(f"{name}.weight", model.hidden_size)
+    return ResidualNorm(weight, model.eps, model.residual_scale)
 
 
 def _load_layer(loader: Loader, model: Architecture, number: int) -> Layer:
     name = f"model.layers.{number}"
-    attention_norm = loader.vector(f"{name}.input_layernorm.weight", model.hidden_size)
-    mlp_norm = loader.vector(f"{name}.post_attention_layernorm.weight", model.hidden_size)
+    attention_norm = _load_norm(loader, model, f"{name}.input_layernorm")
+    mlp_norm = _load_norm(loader, model, f"{name}.post_attention_layernorm")
     attention: Attention | LatentAttention
     if isinstance(model.attention, LatentAttentionSpec):
         attention = LatentAttention(loader, f"{name}.self_attn", model, model.attention)
@@ -64,7 +70,7 @@ class Decoder:
         self.dtype, self.device = loader.checkpoint.dtype, loader.checkpoint.device
         # The head needs the most memory while it is rounded, so it goes first.
         self._embedding, self._head = _load_embedding_and_head(loader, model)
-        self._final_norm = loader.vector("model.norm.weight", model.hidden_size)
+        self._final_norm = _load_norm(loader, model, "model.norm")
         numbers = progress(range(model.layers), "Loading")
         self._layers = [_load_layer(loader, model, number) for number in numbers]
         loader.checkpoint.require_all_read()
@@ -95,14 +101,13 @@ class Decoder:
         step, width = Step(batch, cos_sin, self.dtype), self.architecture.hidden_size
         x, residual = step.new_tensor(width), step.new_tensor(width)
         self._embedding.forward(batch.token_ids, out=residual)
-        ops.rms_norm(residual, self._layers[0].attention_norm, self.architecture.eps, x)
+        ops.rms_norm(residual, self._layers[0].attention_norm.weight, self.architecture.eps, x)
         # Each addition to the residual is fused with the norm that follows it.
         next_norms = [layer.attention_norm for layer in self._layers[1:]] + [self._final_norm]
         for layer, cache, next_norm in zip(self._layers, caches, next_norms, strict=True):
             layer.attention.forward(x, step, cache)
-            self._add_and_normalize(x, residual, layer.mlp_norm)
-            layer.mlp.forward(x, step)
-            self._add_and_normalize(x, residual, next_norm)
+            layer.mlp.forward(x, residual, layer.mlp_norm, step)
+            next_norm.forward(x, residual)
         return x
 
     def logits(self, hidden_states: Tensor) -> Tensor:
@@ -112,7 +117,3 @@ class Decoder:
         logits = torch.empty_like(rounded, dtype=torch.float32)
         ops.scale_and_add(rounded, logits, scale=self.architecture.logit_scale)
         return logits
-
-    def _add_and_normalize(self, x: Tensor, residual: Tensor, weight: Tensor) -> None:
-        eps, scale = self.architecture.eps, self.architecture.residual_scale
-        ops.fused_add_rms_norm(x, residual, weight, eps, x, residual, residual_scale=scale)

@@ -9,6 +9,7 @@ from .. import _operators as ops
 from .._checkpoints.mix import Role
 from .architecture import Architecture, MoeSpec
 from .loader import Loader
+from .norm import ResidualNorm
 from .step import Step
 
 # What checkpoints call a layer's experts, and their router. The first is transformers' own name.
@@ -30,8 +31,12 @@ class Mlp:
     def _allocate(self, step: Step) -> tuple[Tensor, Tensor]:
         return step.new_tensor(2 * self._size), step.new_tensor(self._size)
 
-    def forward(self, x: Tensor, step: Step) -> None:
-        """Replaces `x` with the result."""
+    def forward(self, x: Tensor, residual: Tensor, norm: ResidualNorm, step: Step) -> None:
+        """Applies the norm, and then replaces `x` with the result."""
+        norm.forward(x, residual)
+        self.project(x, step)
+
+    def project(self, x: Tensor, step: Step) -> None:
         gate_up, gated = step.buffers((Mlp, self._size), self._allocate)
         self._gate_up.forward(x, out=gate_up)
         self._activate(gate_up, gated)
@@ -41,8 +46,7 @@ class Mlp:
 class Router:
     def __init__(self, loader: Loader, name: str, hidden_size: int, spec: MoeSpec) -> None:
         self._spec = spec
-        self._weight = loader.floats(name, spec.experts, hidden_size)
-        self._bias = loader.vector(f"{name}.bias", spec.experts) if spec.bias else None
+        self._linear = loader.float_linear(name, spec.experts, hidden_size, spec.bias)
         if spec.scoring == "sigmoid":
             bias_name = f"{name}.e_score_correction_bias"
             self._choice_bias = loader.vector(bias_name, spec.experts, torch.float32)
@@ -52,11 +56,32 @@ class Router:
         weights = step.new_tensor(self._spec.top_k, dtype=torch.float32)
         return logits, weights, step.new_tensor(self._spec.top_k, dtype=torch.int32)
 
-    def route(self, x: Tensor, step: Step) -> tuple[Tensor, Tensor]:
-        """Each token's routing weights, and its experts."""
-        spec = self._spec
+    def route(
+        self, x: Tensor, residual: Tensor, norm: ResidualNorm, step: Step
+    ) -> tuple[Tensor, Tensor]:
+        """Applies the norm, and returns each token's routing weights and its experts."""
+        spec, linear = self._spec, self._linear
         logits, weights, ids = step.buffers(Router, self._allocate)
-        ops.linear(x, self._weight, logits, bias=self._bias)
+        if spec.scoring != "sigmoid" and spec.groups == 1:
+            ops.fused_norm_router(
+                x,
+                residual,
+                norm.weight,
+                linear.weight,
+                x,
+                residual,
+                weights,
+                ids,
+                router_bias=linear.bias,
+                eps=norm.eps,
+                residual_scale=norm.residual_scale,
+                renormalize=spec.renormalize,
+                routed_scaling_factor=spec.routed_scale,
+                batch_invariant=linear.batch_invariant,
+            )
+            return weights, ids
+        norm.forward(x, residual)
+        linear.forward(x, out=logits)
         if spec.scoring == "sigmoid":
             rule = spec.groups, spec.top_groups, spec.renormalize, spec.routed_scale
             ops.grouped_topk(logits, self._choice_bias, None, *rule, weights, ids)
@@ -97,21 +122,21 @@ class MixtureOfExperts:
             name = f"{block}.{spec.shared_name}"
             self._shared = Mlp(loader, name, model, spec.shared_size, spec.shared_bias)
         if spec.shared_gate_name is not None:
-            self._shared_gate = loader.floats(f"{block}.{spec.shared_gate_name}", 1, hidden)
+            self._shared_gate = loader.float_linear(f"{block}.{spec.shared_gate_name}", 1, hidden)
         self._hidden_size = hidden
 
     def _allocate(self, step: Step) -> tuple[Tensor, Tensor]:
         return step.new_tensor(self._hidden_size), step.new_tensor(1, dtype=torch.float32)
 
-    def forward(self, x: Tensor, step: Step) -> None:
-        """Replaces `x` with the result."""
-        weights, ids = self._router.route(x, step)
+    def forward(self, x: Tensor, residual: Tensor, norm: ResidualNorm, step: Step) -> None:
+        """Applies the norm, and then replaces `x` with the result."""
+        weights, ids = self._router.route(x, residual, norm, step)
         if self._shared is None:
             self._experts.forward(x, weights, ids, out=x)
             return
         routed, gate = step.buffers(MixtureOfExperts, self._allocate)
         self._experts.forward(x, weights, ids, out=routed)
         if self._shared_gate is not None:
-            ops.linear(x, self._shared_gate, gate)
-        self._shared.forward(x, step)
+            self._shared_gate.forward(x, out=gate)
+        self._shared.project(x, step)
         ops.scale_and_add(x, x, gate=None if self._shared_gate is None else gate, addend=routed)

@@ -4,6 +4,7 @@ A head's keys and values are projections of one latent that all heads share. The
 computed: the keys' projection is applied to the query, and the values' to attention's result.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 from torch import Tensor
@@ -33,7 +34,7 @@ class LatentAttention:
     def __init__(
         self, loader: Loader, name: str, model: Architecture, spec: LatentAttentionSpec
     ) -> None:
-        self._spec = spec
+        self._spec, self._batch_invariant = spec, loader.batch_invariant
         hidden, head_size = model.hidden_size, spec.plain_size + spec.rotary_size
         self._scale = head_size**-0.5 * spec.rotary.score_scale
 
@@ -109,7 +110,8 @@ class LatentAttention:
         )
         ops.concat_and_cache_mla(latent, key_rope, batch.slot_mapping, kv_cache)
 
-        ops.batched_linear(buffers.query_plain, self._key_up, buffers.query_latent)
+        project_heads = partial(ops.batched_linear, batch_invariant=self._batch_invariant)
+        project_heads(buffers.query_plain, self._key_up, buffers.query_latent)
         ops.mla_decode(
             buffers.query_latent,
             buffers.query_rope,
@@ -119,6 +121,7 @@ class LatentAttention:
             batch.seq_lens,
             buffers.attended_latent,
             scale=self._scale,
+            batch_invariant=self._batch_invariant,
         )
-        ops.batched_linear(buffers.attended_latent, self._value_up, buffers.values)
+        project_heads(buffers.attended_latent, self._value_up, buffers.values)
         self._output.forward(buffers.values.flatten(1), out=x)

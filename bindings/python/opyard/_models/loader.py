@@ -33,9 +33,14 @@ class Loader:
     """
 
     def __init__(
-        self, checkpoint: Checkpoint, bit: int | None, group_size: int | None, rounding: Rounding
+        self,
+        checkpoint: Checkpoint,
+        bit: int | None,
+        group_size: int | None,
+        rounding: Rounding,
+        batch_invariant: bool = False,
     ) -> None:
-        self.checkpoint = checkpoint
+        self.checkpoint, self.batch_invariant = checkpoint, batch_invariant
         self._bit = bit if checkpoint.quant_method is None else None
         self._group_size = group_size
         self._rounding = rounding
@@ -48,6 +53,10 @@ class Loader:
     def floats(self, name: str, rows: int, columns: int) -> Tensor:
         """A matrix that is never rounded, and is dequantised if it is stored quantised."""
         return self._count(self.checkpoint.weight(name, (rows, columns)).contiguous())
+
+    def float_linear(self, name: str, rows: int, columns: int, bias: bool = False) -> FloatLinear:
+        biases = self.vector(f"{name}.bias", rows) if bias else None
+        return FloatLinear(self.floats(name, rows, columns), biases, self.batch_invariant)
 
     def linear(
         self, rows: dict[str, int], columns: int, bias: bool = False, role: Role = "other"
@@ -69,9 +78,11 @@ class Loader:
             weights = [self.floats(name, count, columns) for name, count in rows.items()]
             weight = weights[0] if len(weights) == 1 else torch.cat(weights)
             biases = self._biases(rows, bias)
-            return FloatLinear(weight, None if biases is None else self._count(biases))
+            if biases is not None:
+                self._count(biases)
+            return FloatLinear(weight, biases, self.batch_invariant)
         keywords["bias"] = self._biases(rows, bias)
-        layer = Linear(**keywords)
+        layer = Linear(**keywords, batch_invariant=self.batch_invariant)
         layer.activations = self._activations_for(layer.format)
         return self._count(layer)
 
@@ -102,7 +113,7 @@ class Loader:
             biases = {key: self._count(tensor) for key, tensor in biases.items()}
             return FloatExperts(gate_up, down, **biases, **activation)
         check_expert_biases(self.checkpoint, block, keywords, bias)
-        experts = Experts(**keywords, **activation)
+        experts = Experts(**keywords, **activation, batch_invariant=self.batch_invariant)
         experts.activations = self._activations_for(experts.gate_up.format, experts.down.format)
         return self._count(experts)
 

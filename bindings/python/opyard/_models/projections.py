@@ -11,11 +11,11 @@ from .._nn.linear import Linear
 
 
 class FloatLinear:
-    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        self.weight, self._bias = weight, bias
+    def __init__(self, weight: Tensor, bias: Tensor | None, batch_invariant: bool) -> None:
+        self.weight, self.bias, self.batch_invariant = weight, bias, batch_invariant
 
     def forward(self, x: Tensor, *, out: Tensor) -> None:
-        ops.linear(x, self.weight, out, bias=self._bias)
+        ops.linear(x, self.weight, out, bias=self.bias, batch_invariant=self.batch_invariant)
 
 
 class SideBySide:

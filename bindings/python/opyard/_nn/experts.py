@@ -30,7 +30,8 @@ class Experts(torch.nn.Module):
     An order is `[E, K]`, for GPTQ's `desc_act`: the stable argsort of each expert's `g_idx`.
     `bit` means the format int4 or int8, unless `format` names one, or one for each projection.
     Then a projection may map the names of its format's tensors to them, and `dtype` is that of the
-    activations. The biases, `hidden_act` and `activations` are those of `quantized_experts`.
+    activations. The biases, `hidden_act`, `activations` and `batch_invariant` are those of
+    `quantized_experts`.
     """
 
     __module__ = "opyard._experts"  # the name that pickles keep
@@ -38,6 +39,7 @@ class Experts(torch.nn.Module):
     hidden_act: Any = "silu"
     swiglu_alpha, swiglu_limit = 1.702, 7.0
     activations: Any = None
+    batch_invariant = False
 
     def __init__(
         self,
@@ -56,6 +58,7 @@ class Experts(torch.nn.Module):
         swiglu_alpha: float = swiglu_alpha,
         swiglu_limit: float = swiglu_limit,
         activations: str | None = None,
+        batch_invariant: bool = False,
     ) -> None:
         super().__init__()
         if hidden_act not in HIDDEN_ACTS:
@@ -71,7 +74,7 @@ class Experts(torch.nn.Module):
         self.gate_up, self.down = first, second
         with speaking_as("Experts"):
             check_activations(activations, first.format, second.format)
-        self.activations = activations
+        self.activations, self.batch_invariant = activations, batch_invariant
         needed = (
             [first.experts, first.in_features, first.out_features // 2],
             first.dtype,
@@ -151,6 +154,7 @@ class Experts(torch.nn.Module):
                 down_bias=down._buffers["bias"],
                 hidden_act=self.hidden_act,
                 activations=self.activations,
+                batch_invariant=self.batch_invariant,
                 gate_up_layout=gate_up.layout,
                 down_layout=down.layout,
                 slot=gate_up.slot,

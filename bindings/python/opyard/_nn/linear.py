@@ -21,14 +21,15 @@ class Linear(Packed):
     `weights` is `(qweight, scales, qzeros or None)`: one expert of the moe_wna16 layout, without
     the first axis. `order` is `[K]`, for GPTQ's `desc_act`: the stable argsort of `g_idx`.
     `bit` means the format int4 or int8, unless `format` names one. Then `weights` may map the names
-    of that format's tensors to them, and `dtype` is that of the activations. `activations` rounds
-    them, as in `quantized_linear`.
+    of that format's tensors to them, and `dtype` is that of the activations. `activations` and
+    `batch_invariant` are those of `quantized_linear`.
     """
 
     __module__ = "opyard._linear"  # the name that pickles keep
 
     stacked = False
     activations: Any = None
+    batch_invariant = False
 
     def __init__(
         self,
@@ -41,11 +42,12 @@ class Linear(Packed):
         format: str | None = None,
         dtype: torch.dtype | None = None,
         activations: str | None = None,
+        batch_invariant: bool = False,
     ) -> None:
         super().__init__("Linear", weights, bit, format, False, slot, dtype, order=order, bias=bias)
         with speaking_as("Linear"):
             check_activations(activations, self.format)
-        self.activations = activations
+        self.activations, self.batch_invariant = activations, batch_invariant
 
     @classmethod
     def quantize(
@@ -59,13 +61,21 @@ class Linear(Packed):
         slot: int | None = None,
         format: str | None = None,
         activations: str | None = None,
+        batch_invariant: bool = False,
     ) -> "Linear":
         """Round `[N, K]` weights as `Experts.quantize` does."""
         with speaking_as("Linear.quantize"):
             format, dtype = choose_format(bit, format), activations_dtype(weight, dtype)
             weights = quantize_checked("weight", weight, 2, format, group_size, dtype)
         return cls(
-            weights, bias, bit, slot=slot, format=format, dtype=dtype, activations=activations
+            weights,
+            bias,
+            bit,
+            slot=slot,
+            format=format,
+            dtype=dtype,
+            activations=activations,
+            batch_invariant=batch_invariant,
         )
 
     def forward(self, x: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -91,6 +101,7 @@ class Linear(Packed):
                 bias=held["bias"],
                 layout=self.layout,
                 activations=self.activations,
+                batch_invariant=self.batch_invariant,
                 slot=self.slot,
             )
         except ArgumentError as error:

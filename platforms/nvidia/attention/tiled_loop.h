@@ -78,7 +78,6 @@ class MainLoop {
 
  private:
   __device__ static int warp() { return threadIdx.x / kWarpSize; }
-  __device__ static int lane() { return threadIdx.x % kWarpSize; }
   __device__ static int quad_lane() { return threadIdx.x % 4; }
   __device__ static int warp_row() { return warp() % kRowWarps * kSquare; }
   __device__ static int warp_column() { return warp() / kRowWarps * kWarpColumns; }
@@ -227,7 +226,7 @@ class MainLoop {
         const float (&sums)[4] = sums_[eighth / 2][eighth % 2];
         const float pair[] = {sums[2 * half] * normalizer, sums[2 * half + 1] * normalizer};
         const int column = warp_column() + 8 * eighth + 2 * quad_lane();
-        if (column < a_.out.width) call_.write_out<T>(task_, row, column, pair);
+        if (column < a_.out.width) call_.write_out<T>(task_.part, row, column, pair);
       }
     }
   }

@@ -1,0 +1,146 @@
+"""Whole models with random weights through `LLM.generate`, against vLLM."""
+
+import gc
+import math
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from tqdm import tqdm
+
+from ..._engine.llm import LLM
+from ..._runtime.errors import DeviceError
+from ..peers.vllm_engine import SETTINGS, Limits, Prompts, VllmEngine
+from ..race import OURS
+from ..random_models import CONFIGS, Config, RandomLLM, write_config
+from ..report import Figures, Report
+from ..timing import interleaved_medians
+
+Engine = Callable[[Prompts, int], tuple[float, Prompts]]  # gives the seconds, and the new tokens
+
+
+class Task(NamedTuple):
+    """The prompts' speed if there are no new tokens, and otherwise that of the new tokens."""
+
+    name: str
+    sequences: int
+    prompt_tokens: int
+    new_tokens: int
+
+
+TASKS = [
+    Task("1 sequence", sequences=1, prompt_tokens=1024, new_tokens=128),
+    Task("32 sequences", sequences=32, prompt_tokens=1024, new_tokens=128),
+    Task("prompt", sequences=1, prompt_tokens=8192, new_tokens=0),
+]
+LEAD_TOKENS = 8  # by which every sequence of a batch is past its prompt
+CACHE_TOKENS, ROUNDS = 40960, 3
+INVARIANT = "batch_invariant"
+# How far the chosen tokens' logits lie below the largest, in deviations of the logits. Rounding
+# stays under it. A random token is about 4 below.
+LARGEST_MEAN_GAP = 0.25
+LEAST_DISTINCT_SHARE = 0.8  # of the tokens in a step, or they would use too few experts
+
+
+def _generate(llm: LLM, prompts: Prompts, new_tokens: int) -> tuple[float, Prompts]:
+    start = time.perf_counter()
+    results = llm.generate(prompts, new_tokens, ignore_eos=True)
+    return time.perf_counter() - start, [result.token_ids for result in results]
+
+
+def _check(name: str, llm: LLM, prompts: Prompts, answers: Prompts) -> None:
+    """The tokens are about the best by Opyard's logits for the whole text."""
+    prompt, answer = prompts[-1], answers[-1]
+    last_chunks = deque(llm.logits_in_chunks(prompt + answer[:-1]), maxlen=2)
+    logits = torch.cat(list(last_chunks))[-len(answer) :]
+    gaps = logits.amax(-1) - logits[range(len(answer)), answer]
+    gap = float(gaps.mean() / logits.std())
+    if not gap <= LARGEST_MEAN_GAP:
+        raise DeviceError(f"bench: {name}'s tokens are {gap:.2f} deviations below the best")
+    if len({answer[-1] for answer in answers}) < LEAST_DISTINCT_SHARE * len(answers):
+        raise DeviceError(f"bench: {name}'s sequences have fallen into the same tokens")
+
+
+def _speeds(task: Task, engines: Mapping[str, Engine], llm: LLM) -> dict[str, float]:
+    last_runs: dict[str, tuple[Prompts, Prompts]] = {}
+
+    def seconds(name: str, new_tokens: int) -> float:
+        prompts = torch.randint(llm.vocab_size, (task.sequences, task.prompt_tokens)).tolist()
+        taken, answers = engines[name](prompts, new_tokens)
+        last_runs[name] = prompts, answers
+        return taken
+
+    def tokens_per_second(name: str) -> float:
+        if task.new_tokens == 0:
+            return task.prompt_tokens / seconds(name, 1)
+        without = seconds(name, LEAD_TOKENS)
+        with_new_tokens = seconds(name, LEAD_TOKENS + task.new_tokens)
+        return task.sequences * task.new_tokens / (with_new_tokens - without)
+
+    speeds = interleaved_medians(
+        {name: partial(tokens_per_second, name) for name in engines}, ROUNDS
+    )
+    for name, last_run in last_runs.items():
+        _check(name, llm, *last_run)
+    return speeds
+
+
+def _start_peers(
+    config: Config, folder: Path, device: torch.device, stack: ExitStack
+) -> dict[str, Engine]:
+    if config["quantization_config"]["quant_method"] != "awq" or not find_spec("vllm"):
+        return {}
+    sizes = "num_hidden_layers", "num_key_value_heads", "head_dim"
+    token_bytes = 2 * torch.bfloat16.itemsize * math.prod(config[size] for size in sizes)
+    limits = Limits(
+        sequences=max(task.sequences for task in TASKS),
+        prompt_tokens=max(task.prompt_tokens for task in TASKS),
+        cache_bytes=CACHE_TOKENS * token_bytes,
+    )
+    return {
+        name: stack.enter_context(closing(VllmEngine(name, folder, device, limits)))
+        for name in SETTINGS
+    }
+
+
+def _measure(name: str, device: torch.device, folder: Path, stack: ExitStack) -> list[Figures]:
+    load = partial(
+        RandomLLM, write_config(CONFIGS[name], folder), device, cache_tokens=CACHE_TOKENS
+    )
+    llm = load()
+    ours: dict[str, Engine] = {OURS: partial(_generate, llm)}
+    first_token_seconds, _ = ours[OURS]([[0]], 1)
+
+    # The device has no room for this copy beside the peers.
+    both = ours | {INVARIANT: partial(_generate, load(batch_invariant=True))}
+    alone = [_speeds(task, both, llm) for task in TASKS]
+    del both
+    gc.collect()
+    torch.accelerator.empty_cache()
+
+    peers = _start_peers(CONFIGS[name], folder, device, stack)
+    for peer in peers.values():
+        peer([[0]], 1)
+    rows = []
+    for task, own in zip(TASKS, alone, strict=True):
+        speeds = _speeds(task, ours | peers, llm) if peers else own
+        row: Figures = {"model": name, "task": task.name}
+        row |= {f"{engine}_tokens_per_s": speeds[engine] for engine in (OURS, *peers)}
+        if peers:
+            row["vs_vllm"] = speeds[OURS] / max(speeds[peer] for peer in peers)
+        rows.append(row | {"time_if_batch_invariant": own[OURS] / own[INVARIANT]})
+    rows[0]["first_token_s"] = first_token_seconds
+    return rows
+
+
+def run(report: Report, device: torch.device, models: list[str] | None) -> None:
+    for name in tqdm(models or CONFIGS, "Timing", leave=False, disable=None):
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+            report.rows += _measure(name, device, Path(folder), stack)

@@ -1,0 +1,18 @@
+"""The norm between a layer's halves, which also adds the last half's result to the residual."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from .. import _operators as ops
+
+
+class ResidualNorm(NamedTuple):
+    weight: Tensor
+    eps: float
+    residual_scale: float
+
+    def forward(self, x: Tensor, residual: Tensor) -> None:
+        """Adds `x` to `residual`, and replaces `x` with the norm of that sum."""
+        weight, eps, scale = self
+        ops.fused_add_rms_norm(x, residual, weight, eps, x, residual, residual_scale=scale)

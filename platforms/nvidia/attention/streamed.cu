@@ -1,0 +1,336 @@
+// Attention for a few rows of each sequence on Hopper, where only latency and bandwidth count.
+//
+// Each warp takes its own chunks of 16 keys, straight from memory into the operands of `mma`, and
+// keeps its own softmax. A product may take the channels in any order, so every load is 16 bytes.
+// With g = lane / 4 and t = lane % 4:
+//
+//   scores = queries keys'    a lane loads channels 8t.. of every 32, of row g and keys g, g + 8
+//   sums' = values' weights'  a lane loads channels 8g.. of every 64, of keys 2t, 2t + 1, 2t + 8
+//                             and 2t + 9, whose weights for row g it has just computed
+//
+// The warps then merge their results in shared memory, and the blocks of a cluster theirs.
+
+#include "platforms/nvidia/attention/attention.h"
+#include "platforms/nvidia/ptx_hopper.h"
+
+namespace opyard::nvidia {
+namespace {
+
+constexpr int kStreamWarps = kStreamedRows;  // so that each warp can merge one row
+constexpr int kRoundKeys = kStreamWarps * kChunkKeys;
+
+// Four numbers of a row that are not yet divided by their total, with that row's softmax.
+struct RowPart {
+  float4 sums;
+  Softmax softmax;
+  float rounded_total;  // dividing by this leaves equal values unchanged
+};
+
+template <int kWidth>
+struct SharedRow {
+  float4 sums[kWidth / 4];
+  float4 totals;  // the other three numbers of a RowPart
+};
+
+__device__ float4 totals_of(const Softmax& softmax, float rounded_total) {
+  return {softmax.peak, softmax.total, rounded_total, 0};
+}
+
+template <int kWidth>
+__device__ RowPart merged(const SharedRow<kWidth>* rows, int count, int cell) {
+  RowPart all{{}, {-INFINITY, 0}, 0};
+#pragma unroll 8
+  for (int i = 0; i < count; ++i) all.softmax.peak = fmaxf(all.softmax.peak, rows[i].totals.x);
+#pragma unroll 8
+  for (int i = 0; i < count; ++i) {
+    const float4 totals = rows[i].totals, sums = rows[i].sums[cell];
+    const float weight = all.softmax.weight(totals.x);
+    all.softmax.total += weight * totals.y;
+    all.rounded_total += weight * totals.z;
+    for (int j = 0; j < 4; ++j) (&all.sums.x)[j] += weight * (&sums.x)[j];
+  }
+  return all;
+}
+
+template <class T, int kWidth>
+class KeyStream {
+  static constexpr int kKeyLoads = kWidth / 32, kValueLoads = kWidth / 64;  // of one key
+  static constexpr int kCells = kWidth / 4;
+
+ public:
+  struct Shared {
+    uint4 queries[kStreamWarps][kKeyLoads][kWarpSize];  // registers are too few for them
+    SharedRow<kWidth> of_warp[kStreamedRows][kStreamWarps];
+    // Row r is merged by block r % blocks. This has its rows, and each block's part of each.
+    SharedRow<kWidth> inbox[kMostClusterBlocks];
+    Barrier received[kStreamedRows];
+  };
+
+  __device__ KeyStream(const AttentionLaunch& call, const AttentionTask& task, Shared& shared)
+      : call_(call), a_(call.attention), task_(task), shared_(shared) {}
+
+  // Does what it can before the queries and the block table are sure to be there.
+  __device__ void prepare() {
+    // Rows past the tile's last are computed like the last, and never written.
+    const int r = min(quad(), task_.rows - 1);
+    const QueryRow row = task_.row(r);
+    query_ = reinterpret_cast<const uint4*>(a_.query.row<T>(row.token, row.head)) + quad_lane();
+    const KeyRange visible = task_.visible_to(r);
+    first_visible_ = visible.first;
+    end_visible_ = greater(visible.end, 0);
+    first_wanted_ = task_.keys.first;
+    end_wanted_ = greater(task_.keys.end, 0);
+    first_ = (first_wanted_ / kChunkKeys + warp_) * kChunkKeys;
+    pages_ = task_.pages();
+    const int32_t pages[] = {page_of(first_), page_of(first_ + kRoundKeys)};
+    for (int i = 0; i < 2; ++i) prefetch(pages[i], first_ + i * kRoundKeys);
+  }
+
+  // Its loads overlap those that check the task.
+  __device__ void start() {
+    page_ = page_of(first_);
+    next_page_ = page_of(first_ + kRoundKeys);
+    for (int i = 0; i < kKeyLoads; ++i) copy_async(&my_queries(i), query_ + 4 * i);
+  }
+
+  __device__ void run() {
+    // The lanes of a quad each hold a share of the totals, so only one counts the sink.
+    softmax_ = {-INFINITY, quad_lane() == 0 ? 1.f : 0.f};
+    rounded_total_ = softmax_.total;
+    if (a_.sinks && warp_ == 0) softmax_.peak = task_.sink_of(min(quad(), task_.rows - 1));
+#pragma unroll 1
+    for (; first_ < end_wanted_; first_ += kRoundKeys) {
+      const int32_t later_page = page_of(first_ + 2 * kRoundKeys);
+      if (exists(page_)) add_chunk();
+      page_ = next_page_;
+      next_page_ = later_page;
+    }
+    wait_for_all_copies();  // a warp with no keys has not waited yet
+    leave_in_shared_memory();
+    __syncthreads();
+    finish_row(warp_);
+  }
+
+ private:
+  __device__ static int quad() { return lane() / 4; }
+  __device__ static int quad_lane() { return lane() % 4; }
+  // The keys of a chunk whose scores and values this lane has.
+  __device__ static int my_key(int i) { return 2 * quad_lane() + i % 2 + i / 2 * 8; }
+
+  __device__ uint4& my_queries(int i) const { return shared_.queries[warp_][i][lane()]; }
+
+  __device__ int32_t page_of(uint32_t key) const {
+    return key < end_wanted_ ? pages_[a_.by_page_size.quotient(key)] : -1;
+  }
+  __device__ bool exists(int32_t page) const { return page >= 0 && page < a_.keys.pages; }
+
+  __device__ const T* chunk_of(const PagedHeads& cache, int32_t page, uint32_t first) const {
+    return cache.row<T>({uint32_t(page), a_.by_page_size.remainder(first)}, task_.kv_head);
+  }
+
+  // Half of the lanes take the keys, and half the values.
+  __device__ void prefetch(int32_t page, uint32_t first) const {
+    const uint32_t key = lane() % kChunkKeys;
+    if (!exists(page) || first + key >= end_wanted_) return;
+    const T* keys = chunk_of(a_.keys, page, first) + key * a_.keys.token_stride;
+    const T* values = chunk_of(a_.values, page, first) + key * a_.values.token_stride;
+    for (int at = 0; at < kWidth; at += kLineBytes / sizeof(T)) {
+      prefetch_line_to_l2((lane() < kChunkKeys ? keys : values) + at);
+    }
+  }
+
+  __device__ void add_chunk() {
+    // The others become zeros. Hiding their scores is not enough, because 0 * NaN is NaN.
+    const auto load = [&](const T* chunk, int64_t token_stride, uint32_t key, int channel) {
+      const bool is_wanted = first_wanted_ <= first_ + key && first_ + key < end_wanted_;
+      return load_once_or_zero(chunk + key * token_stride + channel, is_wanted);
+    };
+    const T* key_chunk = chunk_of(a_.keys, page_, first_) + 8 * quad_lane();
+    const T* value_chunk = chunk_of(a_.values, page_, first_) + 8 * quad();
+    uint4 keys[2][kKeyLoads], values[4][kValueLoads];
+#pragma unroll
+    for (int i = 0; i < 2 * kKeyLoads; ++i) {
+      const int half = i / kKeyLoads, run = i % kKeyLoads;
+      keys[half][run] = load(key_chunk, a_.keys.token_stride, 8 * half + quad(), 32 * run);
+    }
+#pragma unroll
+    for (int i = 0; i < 4 * kValueLoads; ++i) {
+      const int key = i / kValueLoads, run = i % kValueLoads;
+      values[key][run] = load(value_chunk, a_.values.token_stride, my_key(key), 64 * run);
+    }
+    prefetch(next_page_, first_ + kRoundKeys);
+    wait_for_all_copies();  // of the queries
+
+    float scores[4];
+    score(keys, scores);
+    uint32_t weights[2];
+    weigh(scores, weights);
+    add_values(values, weights);
+  }
+
+  // The queries are the upper eight rows of mma's 16.
+  __device__ void score(const uint4 (&keys)[2][kKeyLoads], float (&scores)[4]) const {
+    float products[2][4] = {};
+#pragma unroll
+    for (int run = 0; run < kKeyLoads; ++run) {
+      const uint4 query = my_queries(run);
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const uint4& key = keys[half][run];
+        mma<T>(products[half], {query.x, 0, query.y, 0}, key.x, key.y);
+        mma<T>(products[half], {query.z, 0, query.w, 0}, key.z, key.w);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const uint32_t key = first_ + my_key(i);
+      scores[i] = products[i / 2][i % 2] * a_.scale;
+      if (a_.softcap != 0) scores[i] = a_.capped(scores[i]);
+      if (key < first_visible_ || key >= end_visible_) scores[i] = -INFINITY;
+    }
+  }
+
+  __device__ void weigh(const float (&scores)[4], uint32_t (&weights)[2]) {
+    float peak = fmaxf(fmaxf(scores[0], scores[1]), fmaxf(scores[2], scores[3]));
+    peak = fmaxf(peak, shuffle_xor(peak, 1));
+    peak = fmaxf(peak, shuffle_xor(peak, 2));
+    const float factor = softmax_.raise_peak(peak);
+    rounded_total_ *= factor;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float2 two{softmax_.weight(scores[2 * half]), softmax_.weight(scores[2 * half + 1])};
+      weights[half] = round_pair<T>(two.x, two.y);
+      softmax_.total += two.x + two.y;
+      rounded_total_ += widen<T>(weights[half]) + widen<T>(weights[half] >> 16);
+    }
+    // This lane's sums are those of rows 2t and 2t + 1, whose factors those quads have.
+    const float factors[] = {__shfl_sync(~0u, factor, 8 * quad_lane()),
+                             __shfl_sync(~0u, factor, 8 * quad_lane() + 4)};
+#pragma unroll
+    for (int i = 0; i < 16 * kValueLoads; ++i) sums_[i / 4][i % 4] *= factors[i % 2];
+  }
+
+  // Each word of a load has two channels, which become mma's rows g and g + 8.
+  __device__ void add_values(const uint4 (&values)[4][kValueLoads], const uint32_t (&weights)[2]) {
+    constexpr uint32_t kLowHalves = 0x5410, kHighHalves = 0x7632;
+#pragma unroll
+    for (int word = 0; word < 4 * kValueLoads; ++word) {
+      const auto of_key = [&](int key) { return (&values[key][word / 4].x)[word % 4]; };
+      const uint32_t transposed[] = {
+          __byte_perm(of_key(0), of_key(1), kLowHalves),
+          __byte_perm(of_key(0), of_key(1), kHighHalves),
+          __byte_perm(of_key(2), of_key(3), kLowHalves),
+          __byte_perm(of_key(2), of_key(3), kHighHalves),
+      };
+      mma<T>(sums_[word], transposed, weights[0], weights[1]);
+    }
+  }
+
+  __device__ void leave_in_shared_memory() {
+    for (int distance = 1; distance < 4; distance *= 2) {
+      softmax_.total += shuffle_xor(softmax_.total, distance);
+      rounded_total_ += shuffle_xor(rounded_total_, distance);
+    }
+    if (quad_lane() == 0)
+      shared_.of_warp[quad()][warp_].totals = totals_of(softmax_, rounded_total_);
+#pragma unroll
+    for (int word = 0; word < 4 * kValueLoads; word += 2) {
+      const int cell = word / 4 * 16 + 2 * quad() + word % 4 / 2;
+      const float (&first)[4] = sums_[word], (&second)[4] = sums_[word + 1];
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        shared_.of_warp[2 * quad_lane() + i][warp_].sums[cell] = {first[i], first[2 + i], second[i],
+                                                                  second[2 + i]};
+      }
+    }
+  }
+
+  __device__ void finish_row(int r) {
+    const int blocks = call_.schedule.cluster_blocks, block = block_in_cluster();
+    if (r >= task_.rows || lane() >= kCells) return;
+    RowPart all = merged(shared_.of_warp[r], kStreamWarps, lane());
+    if (blocks > 1) {
+      int owner = r;
+      while (owner >= blocks) owner -= blocks;
+      SharedRow<kWidth>* inbox = shared_.inbox + (r - owner);
+      Barrier& received = shared_.received[r];
+      received.send(owner, &inbox[block].sums[lane()], all.sums);
+      if (lane() == 0) {
+        received.send(owner, &inbox[block].totals, totals_of(all.softmax, all.rounded_total));
+        if (owner == block) received.arrive_and_expect(blocks * sizeof(SharedRow<kWidth>));
+      }
+      if (owner != block) return;
+      received.wait(0);
+      all = merged(inbox, blocks, lane());
+    }
+    const QueryRow row = task_.row(r);
+    const float normalizer = inverse_or_zero(all.rounded_total);
+    const float out[] = {all.sums.x * normalizer, all.sums.y * normalizer, all.sums.z * normalizer,
+                         all.sums.w * normalizer};
+    call_.write_out<T>(task_.part, row, 4 * lane(), out);
+    if (lane() == 0) call_.write_lse(task_, row, all.softmax.lse());
+  }
+
+  const AttentionLaunch& call_;
+  const Attention& a_;
+  const AttentionTask& task_;
+  Shared& shared_;
+  const int warp_ = uniform_warp();
+  const uint4* query_;
+  const int32_t* pages_;
+  uint32_t first_wanted_, end_wanted_;    // the task's keys
+  uint32_t first_visible_, end_visible_;  // to row g
+  uint32_t first_;                        // of the warp's next chunk
+  int32_t page_, next_page_;
+  Softmax softmax_;  // of row g
+  float rounded_total_;
+  float sums_[4 * kValueLoads][4] = {};
+};
+
+template <class Stream>
+__global__ __launch_bounds__(kStreamWarps* kWarpSize,
+                             2) void attend_chunks(const __grid_constant__ AttentionLaunch call) {
+  auto& shared = dynamic_shared<typename Stream::Shared>();
+  const bool in_cluster = call.schedule.cluster_blocks > 1;
+  if (in_cluster) {
+    if (threadIdx.x < kStreamedRows) shared.received[threadIdx.x].init(1);
+    announce_barriers_to_cluster();
+  }
+  // The kernel before this one seldom writes the offsets and lengths, so the work that they give
+  // now is a good guess. Any guess stays in bounds.
+  AttentionTask task(call.attention, call.schedule, blockIdx.x);
+  Stream stream(call, task, shared);
+  if (task.has_work()) stream.prepare();
+  if (in_cluster) wait_for_cluster();
+  begin_kernel();
+  if (task.has_work()) stream.start();
+  if (!task.is_up_to_date()) {
+    wait_for_all_copies();
+    task.find_work(call.schedule);
+    if (!task.has_work()) return;
+    stream.prepare();
+    stream.start();
+  }
+  if (task.has_work()) stream.run();
+}
+
+template <class T, int kWidth>
+void launch_width(const AttentionLaunch& call, const Context& context) {
+  using Stream = KeyStream<T, kWidth>;
+  const Threads threads(kStreamWarps * kWarpSize, sizeof(typename Stream::Shared),
+                        call.schedule.cluster_blocks);
+  launch(attend_chunks<Stream>, AttentionTask::count(call.attention, call.schedule), threads,
+         context, call);
+  merge_parts<T>(call, context);
+}
+
+}  // namespace
+
+void attend_streamed(const AttentionLaunch& call, const Context& context) {
+  with_half_type(call.attention.dtype, [&](auto type) {
+    if (call.attention.keys.width == 64) return launch_width<decltype(type), 64>(call, context);
+    launch_width<decltype(type), 128>(call, context);
+  });
+}
+
+}  // namespace opyard::nvidia

@@ -1,0 +1,230 @@
+// Attention for many rows of each sequence, on Hopper's wgmma.
+//
+// Each consumer warpgroup has 64 rows of a tile, and takes 128 keys at a step. The two take turns
+// to start their products, so that one computes its softmax while the tensor cores serve the other.
+
+#include "platforms/nvidia/attention/wgmma_softmax.h"
+
+namespace opyard::nvidia {
+namespace {
+
+constexpr int kStages = 2;
+
+template <int kWidth>
+struct Shared {
+  SwizzledMatrix<kWgmmaRows, kWidth> queries[kStages];
+  SwizzledMatrix<kWgmmaKeys, kWidth> keys[kStages], values[kStages];
+  QueryStages<kWgmmaRows, kWidth, kStages> query_stages;
+  CacheStages<kWgmmaKeys, kWidth, kStages> key_stages, value_stages;
+};
+
+// With kInPieces, each step is a piece: its softmax and its sums start afresh, and are then joined
+// to those before. `join_parts` does the same, so a row's bits do not depend on who joins them.
+template <class T, int kWidth, bool kInPieces>
+class Consumer {
+ public:
+  __device__ Consumer(const AttentionLaunch& call, Shared<kWidth>& shared)
+      : call_(call), shared_(shared), warpgroup_(uniform_warp() / 4 - 1) {}
+
+  __device__ __forceinline__ void run() {
+    if (warpgroup_ == 1) pass_the_turn();
+    auto& stages = shared_.query_stages;
+#pragma unroll 1
+    for (uint32_t turn = 0;; ++turn) {
+      stages.turns.wait_until_full(turn);
+      const TaskNotes& task = stages.tasks[turn % kStages];
+      const int steps = uniform(task.steps);
+      if (steps == TaskNotes::kNoMoreTasks) return;
+      fence_async();
+      queries_ = shared_.queries[turn % kStages].rows_from(64 * warpgroup_);
+      const RowPair rows(call_, task, stages.rows[turn % kStages] + 16 * consumer_warp());
+      Base2Softmax softmax[] = {rows.softmax_of_sink(0), rows.softmax_of_sink(1)};
+      WgmmaSums sums = {};
+      if constexpr (kInPieces) {
+        add_pieces(task.first_key, steps, rows, softmax, sums);
+      } else if (steps > 0) {
+        add_steps(task.first_key, steps, rows, softmax, sums);
+      }
+      rows.write_sums<T, kWidth>(sums, softmax, /*first_column=*/0);
+      rows.write_softmax(softmax);
+      __syncwarp();
+      stages.turns.release(turn);
+    }
+  }
+
+ private:
+  using Matrix = SwizzledMatrix<kWgmmaKeys, kWidth>;
+  using Weights = uint32_t[kWgmmaKeys / 16][4];
+  static_assert(kWgmmaRows == kWgmmaKeys, "the queries are laid out as the keys are");
+
+  static constexpr int kFirstTurnBarrier = 1;  // __syncthreads has number 0
+
+  __device__ void wait_for_my_turn() const {
+    wait_at_named_barrier<kConsumerThreads>(kFirstTurnBarrier + warpgroup_);
+  }
+  __device__ void pass_the_turn() const {
+    arrive_at_named_barrier<kConsumerThreads>(kFirstTurnBarrier + 1 - warpgroup_);
+  }
+
+  // Returns the step's missing keys.
+  __device__ __forceinline__ uint32_t start_scores(WgmmaSums& scores, uint32_t step) const {
+    shared_.key_stages.turns.wait_until_full(step);
+    const uint32_t missing = shared_.key_stages.missing[step % kStages];
+    const uint64_t keys = shared_.keys[step % kStages].rows_from(0);
+    wgmma_begin();
+#pragma unroll
+    for (int k16 = 0; k16 < kWidth / 16; ++k16) {
+      const uint32_t offset = Matrix::channels_offset(k16);
+      wgmma<T, kWgmmaKeys>(scores, queries_ + offset, keys + offset, /*adds=*/k16 > 0);
+    }
+    wgmma_commit();
+    return missing;
+  }
+
+  __device__ __forceinline__ void finish_scores(WgmmaSums& scores, uint32_t step, uint32_t missing,
+                                                const RowPair& rows, int32_t first_key) const {
+    pin_sums<kWgmmaKeys>(scores);
+    missing = uniform(missing);  // which also waits for its load
+    shared_.key_stages.turns.release(step);
+    rows.hide_keys<kWgmmaKeys>(scores, first_key, missing);
+  }
+
+  __device__ __forceinline__ void start_values(WgmmaSums& sums, const Weights& weights,
+                                               uint32_t step) const {
+    shared_.value_stages.turns.wait_until_full(step);
+    const uint64_t values = shared_.values[step % kStages].slices_from(0);
+    if constexpr (!kInPieces) pin_sums<kWidth>(sums);
+    wgmma_begin();
+#pragma unroll
+    for (int k16 = 0; k16 < kWgmmaKeys / 16; ++k16) {
+      wgmma<T, kWidth, /*kTransposed=*/true>(sums, weights[k16], values + Matrix::rows_offset(k16),
+                                             /*adds=*/k16 > 0 || !kInPieces);
+    }
+    wgmma_commit();
+  }
+
+  __device__ __forceinline__ void finish_values(WgmmaSums& sums, uint32_t step) const {
+    wgmma_wait<0>();
+    pin_sums<kWidth>(sums);
+    shared_.value_stages.turns.release(step);
+  }
+
+  // A step's softmax also overlaps the product of the step before with its values.
+  __device__ __forceinline__ void add_steps(int32_t first_key, int steps, const RowPair& rows,
+                                            Base2Softmax (&softmax)[2], WgmmaSums& sums) {
+    if (lane() % 4 != 0) softmax[0].total = softmax[1].total = 0;  // one lane counts the sink
+    const uint32_t last_step = step_ + steps - 1;
+    WgmmaSums scores;
+    Weights weights;
+    float factors[2];
+    const uint32_t first_missing = start_scores(scores, step_);
+    wgmma_wait<0>();
+    finish_scores(scores, step_, first_missing, rows, first_key);
+    rows.weigh<kWgmmaKeys>(scores, softmax, factors);
+    round_weights<T, kWgmmaKeys>(scores, weights);
+#pragma unroll 1
+    for (; step_ != last_step; ++step_) {
+      first_key += kWgmmaKeys;
+      wait_for_my_turn();
+      const uint32_t missing = start_scores(scores, step_ + 1);
+      start_values(sums, weights, step_);
+      pass_the_turn();
+      wgmma_wait<1>();
+      finish_scores(scores, step_ + 1, missing, rows, first_key);
+      rows.weigh<kWgmmaKeys>(scores, softmax, factors);
+      pin_sums<kWgmmaKeys>(scores);
+      finish_values(sums, step_);
+      round_weights<T, kWgmmaKeys>(scores, weights);
+      rescale<kWidth>(sums, factors);
+    }
+    start_values(sums, weights, step_);
+    for (Base2Softmax& each : softmax) each.gather_total();
+    finish_values(sums, step_++);
+  }
+
+  // The registers hold a piece's scores or its sums, but not both, so nothing overlaps here.
+  __device__ __forceinline__ void add_pieces(int32_t first_key, int steps, const RowPair& rows,
+                                             Base2Softmax (&softmax)[2], WgmmaSums& sums) {
+#pragma unroll 1
+    for (const uint32_t end = step_ + steps; step_ != end; ++step_, first_key += kWgmmaKeys) {
+      WgmmaSums piece;
+      wait_for_my_turn();
+      const uint32_t missing = start_scores(piece, step_);
+      wgmma_wait<0>();
+      pass_the_turn();
+      finish_scores(piece, step_, missing, rows, first_key);
+      Base2Softmax of_piece[2];
+      float unused[2];
+      rows.weigh<kWgmmaKeys>(piece, of_piece, unused);
+      Weights weights;
+      round_weights<T, kWgmmaKeys>(piece, weights);
+      start_values(piece, weights, step_);
+      Base2Softmax::Factors factors[2];
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        of_piece[half].gather_total();
+        factors[half] = softmax[half].absorb(of_piece[half]);
+      }
+      finish_values(piece, step_);
+#pragma unroll
+      for (int i = 0; i < kWidth / 2; ++i) sums[i] = factors[i / 2 % 2].join(sums[i], piece[i]);
+    }
+  }
+
+  const AttentionLaunch& call_;
+  Shared<kWidth>& shared_;
+  const int warpgroup_;
+  uint64_t queries_;
+  uint32_t step_ = 0;  // counts those of all the tasks
+};
+
+template <class T, int kWidth, bool kInPieces>
+__global__ __launch_bounds__(kWgmmaThreads,
+                             1) void attend_tasks(const __grid_constant__ AttentionLaunch call,
+                                                  const __grid_constant__ CacheMaps maps) {
+  auto& shared = *reinterpret_cast<Shared<kWidth>*>(swizzle_aligned_shared());
+  if (threadIdx.x == 0) {
+    shared.query_stages.init();
+    shared.key_stages.init();
+    shared.value_stages.init();
+    fence_async();
+    prefetch_tensor_map(&maps.keys);
+    prefetch_tensor_map(&maps.values);
+  }
+  __syncthreads();
+  begin_kernel();
+  if (threadIdx.x < kProducerThreads) {
+    release_registers<kProducerRegisters>();
+    const Attention& a = call.attention;
+    if (producer_warp() == kKeyWarp) {
+      shared.key_stages.template produce<T, /*kHasValues=*/false>(call, a.keys, maps.keys,
+                                                                  maps.box_keys, shared.keys);
+    } else if (producer_warp() == kValueWarp) {
+      shared.value_stages.template produce<T, /*kHasValues=*/true>(call, a.values, maps.values,
+                                                                   maps.box_keys, shared.values);
+    } else {
+      shared.query_stages.template produce<T, kWgmmaKeys>(call, shared.queries);
+    }
+  } else {
+    claim_registers<kConsumerRegisters>();
+    Consumer<T, kWidth, kInPieces>(call, shared).run();
+  }
+}
+
+template <class T, int kWidth>
+void launch_width(const AttentionLaunch& call, const Context& context) {
+  const auto kernel = call.attention.batch_invariant ? attend_tasks<T, kWidth, true>
+                                                     : attend_tasks<T, kWidth, false>;
+  launch_wgmma_attention<T, Shared<kWidth>>(kernel, kWgmmaKeys, call, context);
+}
+
+}  // namespace
+
+void attend_wgmma(const AttentionLaunch& call, const Context& context) {
+  with_half_type(call.attention.dtype, [&](auto type) {
+    if (call.attention.keys.width == 64) return launch_width<decltype(type), 64>(call, context);
+    launch_width<decltype(type), 128>(call, context);
+  });
+}
+
+}  // namespace opyard::nvidia

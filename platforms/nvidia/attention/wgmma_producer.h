@@ -1,0 +1,259 @@
+// The producer warpgroup of attention's wgmma kernels, and the shared memory that it fills.
+//
+// A thread block stays on its multiprocessor and works through tasks. One warp copies their keys,
+// one their values, and two their queries. Every matrix is cut into slices of 64 channels:
+//
+//   | slice 0: row 0, row 1, ... | slice 1: row 0, row 1, ... |
+#pragma once
+
+#include <numeric>
+
+#include "platforms/nvidia/attention/attention.h"
+#include "platforms/nvidia/attention/tensor_map.h"
+#include "platforms/nvidia/warp_roles.h"
+
+namespace opyard::nvidia {
+
+template <int kRows, int kWidth>
+struct alignas(kSwizzleAlignment) SwizzledMatrix {
+  static constexpr int kSlices = kWidth / kBoxChannels, kSliceBytes = kRows * kSwizzledRowBytes;
+  static constexpr int kRowChunks = kWidth / 8;  // of 16 bytes
+
+  char slices[kSlices][kSliceBytes];
+
+  __device__ char* chunk(int row, int number) {
+    return slices[number / 8] + swizzled_place(row, number % 8);
+  }
+
+  // wgmma's operand for the rows from `row` on. Add `channels_offset` to choose their channels.
+  __device__ uint64_t rows_from(int row) const {
+    return swizzled_rows(slices[0] + row * kSwizzledRowBytes);
+  }
+  __device__ static constexpr uint32_t channels_offset(int k16) {
+    return (k16 / 4 * kSliceBytes + k16 % 4 * 32) / 16;
+  }
+
+  // The transposed operand for the slices from `slice` on. Add `rows_offset` to choose its rows.
+  __device__ uint64_t slices_from(int slice) const {
+    return swizzled_rows(slices[slice], kSliceBytes);
+  }
+  __device__ static constexpr uint32_t rows_offset(int k16) { return k16 * kSwizzledRowBytes; }
+};
+
+// The barriers of kStages buffers that are filled and used in turn. `turn` counts from 0.
+template <int kStages>
+class Turns {
+ public:
+  __device__ void init(int producer_arrivals, int consumer_warps) {
+    for (int stage = 0; stage < kStages; ++stage) {
+      full_[stage].init(producer_arrivals);
+      empty_[stage].init(consumer_warps);
+    }
+  }
+
+  __device__ Barrier& wait_until_empty(uint32_t turn) {
+    empty_[turn % kStages].wait(turn / kStages % 2 ^ 1);
+    return full_[turn % kStages];
+  }
+  __device__ void wait_until_full(uint32_t turn) { full_[turn % kStages].wait(turn / kStages % 2); }
+
+  // The whole warp calls it, after a wgmma_wait that follows its last use of the buffer.
+  __device__ void release(uint32_t turn) {
+    if (lane() == 0) empty_[turn % kStages].arrive();
+  }
+
+ private:
+  Barrier full_[kStages], empty_[kStages];
+};
+
+// What the consumers need to know of a row, and of a task.
+struct RowNotes {
+  int32_t token, head;  // the token is -1 for a row past the tile's last
+  int32_t first_key, end_key;
+  float sink;
+};
+struct TaskNotes {
+  static constexpr int32_t kNoMoreTasks = -1;
+
+  int32_t first_key, steps;
+  int32_t part, used_parts;
+};
+
+struct CacheMaps {
+  CUtensorMap keys, values;
+  int box_keys;  // as many as surely lie together
+
+  CacheMaps(const Attention& a, int step_keys)
+      : box_keys(a.paged ? std::gcd(a.keys.page_size, step_keys) : step_keys) {
+    keys = tensor_map_of(a.keys, a.sizes.kv_heads, box_keys);
+    values = a.is_mla() ? keys : tensor_map_of(a.values, a.sizes.kv_heads, box_keys);
+  }
+};
+
+constexpr int kKeyWarp = 0, kValueWarp = 1, kFirstQueryWarp = 2, kQueryWarps = 2;
+
+// Calls `visit` for this block's tasks that have work. Tasks come longest first, so the blocks take
+// them in one direction and then in the other.
+template <class Visit>
+__device__ __forceinline__ void for_my_tasks(const AttentionLaunch& call, Visit visit) {
+  const int64_t tasks = AttentionTask::count(call.attention, call.schedule);
+  bool is_backwards = false;
+#pragma unroll 1
+  for (int64_t first = 0; first < tasks; first += gridDim.x, is_backwards = !is_backwards) {
+    const int64_t number = first + (is_backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
+    if (number >= tasks) break;
+    const AttentionTask task(call.attention, call.schedule, number);
+    if (task.has_work()) visit(task);
+  }
+}
+
+// Steps start at multiples of their size, so a key has the same place in every task.
+template <int kStepKeys>
+__device__ TaskNotes notes_of(const AttentionTask& task) {
+  const int64_t first = task.keys.first / kStepKeys * kStepKeys;
+  const bool has_keys = task.keys.first < task.keys.end;
+  return {int32_t(first), has_keys ? int32_t(ceil_div(task.keys.end - first, kStepKeys)) : 0,
+          task.part, task.used_parts};
+}
+
+template <int kRows, int kWidth, int kStages>
+struct QueryStages {
+  using Matrix = SwizzledMatrix<kRows, kWidth>;
+
+  RowNotes rows[kStages][kRows];
+  TaskNotes tasks[kStages];
+  Turns<kStages> turns;
+
+  // Each thread arrives for its notes, and again for its copies.
+  __device__ void init() { turns.init(2 * kQueryWarps * kWarpSize, kConsumerWarps); }
+
+  template <class T, int kStepKeys>
+  __device__ void produce(const AttentionLaunch& call, Matrix (&queries)[kStages]) {
+    uint32_t turn = 0;
+    const auto hand_over = [&](Barrier& full, const TaskNotes& notes) {
+      if (threadIdx.x == kFirstQueryWarp * kWarpSize) tasks[turn % kStages] = notes;
+      full.arrive();
+      full.arrive_after_copies();
+      ++turn;
+    };
+    for_my_tasks(call, [&](const AttentionTask& task) {
+      Barrier& full = turns.wait_until_empty(turn);
+      const int my_first = (producer_warp() - kFirstQueryWarp) * kWarpSize;
+#pragma unroll 1
+      for (int first = my_first; first < kRows; first += kQueryWarps * kWarpSize) {
+        const RowNotes mine = rows[turn % kStages][first + lane()] = describe(task, first + lane());
+        copy_rows<T>(call.attention, mine, first, task.rows - first, queries[turn % kStages]);
+      }
+      hand_over(full, notes_of<kStepKeys>(task));
+    });
+    hand_over(turns.wait_until_empty(turn), {0, TaskNotes::kNoMoreTasks});
+    wait_for_all_copies();
+  }
+
+ private:
+  // Rows past the tile's last keep the queries that they had, since no row depends on another.
+  __device__ static RowNotes describe(const AttentionTask& task, int r) {
+    const int last = min(r, task.rows - 1);
+    const QueryRow row = task.row(last);
+    const KeyRange visible = task.visible_to(last);
+    return {r == last ? int32_t(row.token) : -1, int32_t(row.head),
+            int32_t(greater(visible.first, task.keys.first)),
+            int32_t(greater(lesser(visible.end, task.keys.end), 0)), task.sink_of(last)};
+  }
+
+  // Each lane has the notes of one row, from `first` on.
+  template <class T>
+  __device__ static void copy_rows(const Attention& a, const RowNotes& mine, int first,
+                                   int rows_left, Matrix& to) {
+    const int chunks = min(rows_left, kWarpSize) * Matrix::kRowChunks;
+#pragma unroll 2
+    for (int done = 0; done < chunks; done += kWarpSize) {
+      const uint32_t number = done + lane();
+      const int r = number / Matrix::kRowChunks, chunk = number % Matrix::kRowChunks;
+      const int32_t token = __shfl_sync(~0u, mine.token, r), head = __shfl_sync(~0u, mine.head, r);
+      copy_async_if(token >= 0, to.chunk(first + r, chunk), a.query_at<T>(token, head, 8 * chunk));
+    }
+  }
+};
+
+template <int kStepKeys, int kWidth, int kStages>
+struct CacheStages {
+  using Matrix = SwizzledMatrix<kStepKeys, kWidth>;
+
+  uint32_t missing[kStages];  // a bit for each 16 keys of the task that have no page
+  Turns<kStages> turns;
+
+  __device__ void init() { turns.init(/*producer_arrivals=*/1, kConsumerWarps); }
+
+  // Values that the sequence does not see must arrive as zeros, because 0 * NaN is NaN. For keys
+  // it is enough to hide their scores.
+  template <class T, bool kHasValues>
+  __device__ void produce(const AttentionLaunch& call, const PagedHeads& cache,
+                          const CUtensorMap& map, int box_keys, Matrix (&stages)[kStages]) {
+    // Each lane looks after 16 keys, and each group of such lanes after some of the slices.
+    constexpr int kChunks = kStepKeys / kChunkKeys;
+    const int my_key = lane() % kChunks * kChunkKeys;
+    const bool starts_box = my_key % box_keys == 0;
+    uint32_t turn = 0;
+    for_my_tasks(call, [&](const AttentionTask& task) {
+      const TaskNotes notes = notes_of<kStepKeys>(task);
+      const KeyRange seen = task.visible_to_sequence();
+      int64_t key = notes.first_key + my_key;
+      int32_t page = task.page_of(key);
+#pragma unroll 1
+      for (int step = 0; step < notes.steps; ++step, ++turn, key += kStepKeys) {
+        const Slot slot = task.slot_in(page, key);
+        page = task.page_of(key + kStepKeys);
+        const bool is_wanted = slot.exists && key + box_keys > task.keys.first;
+        const bool is_ragged =
+            kHasValues && is_wanted && (key < seen.first || key + box_keys > seen.end);
+        const uint32_t pageless = lanes_with<kChunks>(!slot.exists && key < task.keys.end);
+        const uint32_t ragged = lanes_with<kChunks>(starts_box && is_ragged);
+
+        Matrix& to = stages[turn % kStages];
+        Barrier& full = turns.wait_until_empty(turn);
+        if (starts_box && !is_ragged) {
+          constexpr int kOutside = -1;
+          for (int slice = lane() / kChunks; slice < Matrix::kSlices;
+               slice += kWarpSize / kChunks) {
+            full.copy_box(to.slices[slice] + my_key * kSwizzledRowBytes, &map,
+                          {slice * kBoxChannels, int(slot.token), task.kv_head,
+                           is_wanted ? int(slot.page) : kOutside});
+          }
+        }
+        for (uint32_t left = ragged; left != 0; left &= left - 1) {
+          const int row = (__ffs(left) - 1) * kChunkKeys;
+          copy_ragged_box<T>(task, cache, key - my_key + row, box_keys, to, row);
+        }
+        if (lane() == 0) {
+          missing[turn % kStages] = pageless;
+          full.arrive_and_expect((kStepKeys - __popc(ragged) * box_keys) * kWidth * sizeof(T));
+        }
+      }
+    });
+  }
+
+ private:
+  template <int kLanes>
+  __device__ static uint32_t lanes_with(bool condition) {
+    return __ballot_sync(~0u, condition) & ((1 << kLanes) - 1);
+  }
+
+  template <class T>
+  __device__ static void copy_ragged_box(const AttentionTask& task, const PagedHeads& cache,
+                                         int64_t first_key, int keys, Matrix& to, int first_row) {
+    const KeyRange seen = task.visible_to_sequence();
+    const T* from = cache.row<T>(task.slot_of(first_key), task.kv_head);
+#pragma unroll 2
+    for (uint32_t number = lane(); number < keys * Matrix::kRowChunks; number += kWarpSize) {
+      const int k = number / Matrix::kRowChunks, chunk = number % Matrix::kRowChunks;
+      copy_async_or_zero(to.chunk(first_row + k, chunk), from + k * cache.token_stride + 8 * chunk,
+                         seen.holds(first_key + k));
+    }
+    wait_for_all_copies();
+    fence_async();
+    __syncwarp();
+  }
+};
+
+}  // namespace opyard::nvidia

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "generated/ops/fused_norm_router.h"
+#include "ops/common/routing.h"
+#include "platforms/nvidia/vendor.h"
+
+namespace opyard::nvidia {
+
+bool suits_clusters(const FusedNormRouter&);
+
+// It needs Hopper, and does not use the logits that `routing` names.
+void route_in_clusters(const FusedNormRouter&, const Routing& routing, const Context&);
+
+}  // namespace opyard::nvidia

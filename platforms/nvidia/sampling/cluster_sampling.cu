@@ -1,0 +1,204 @@
+// `sample` on Hopper. A cluster of blocks takes a row, and each block keeps its share of the logits
+// in shared memory, since a draw passes over them several times.
+
+#include "platforms/nvidia/sampling/cluster_sampling.h"
+
+#include "platforms/nvidia/ptx_hopper.h"
+#include "platforms/simt/sampling.h"
+
+namespace opyard::nvidia {
+namespace {
+
+constexpr int kBlocks = 8, kBlockThreads = 512;
+constexpr int kBlockWarps = kBlockThreads / kWarpSize, kClusterWarps = kBlocks * kBlockWarps;
+constexpr int kRunBits = 8, kRuns = 1 << kRunBits;
+
+// A thread takes four neighbouring logits at a time.
+constexpr int kStride = 4 * kBlockThreads;
+// Two blocks fit on a multiprocessor. The logits past these are read again at every pass.
+constexpr int kMostKeptLogits = 13 * kStride;
+
+// Each exchange among the blocks uses the other half of this than the one before. So one barrier
+// is enough for each.
+struct Exchanges {
+  uint2 of_warp[2][kClusterWarps];
+  int counts[2][kRuns];
+  int all_counts[kRuns];
+};
+
+// As LogitRow, for a cluster.
+template <class T>
+class ClusterRow {
+ public:
+  __device__ ClusterRow(const T* logits, int size, int share, Exchanges& exchanges)
+      : size(size),
+        logits_(logits),
+        first_(block_in_cluster() * share + 4 * threadIdx.x),
+        end_(min(size, (block_in_cluster() + 1) * share)),
+        end_kept_(min(end_, block_in_cluster() * share + kMostKeptLogits)),
+        kept_(&dynamic_shared<float4>() + threadIdx.x),
+        exchanges_(exchanges) {
+    constexpr int kLoads = 5;  // that are in flight together
+    for (int first = first_, i = 0; first < end_kept_; first += kLoads * kStride, i += kLoads) {
+      float4 loaded[kLoads];
+#pragma unroll
+      for (int j = 0; j < kLoads; ++j) {
+        if (first + j * kStride < end_kept_) loaded[j] = load_four(first + j * kStride);
+      }
+#pragma unroll
+      for (int j = 0; j < kLoads; ++j) {
+        if (first + j * kStride < end_kept_) kept_[(i + j) * kBlockThreads] = loaded[j];
+      }
+    }
+  }
+
+  template <class Visit>
+  __device__ void for_mine_from(float floor, Visit visit) const {
+    const float4* kept = kept_;
+#pragma unroll 2
+    for (int at = first_; at < end_; at += kStride, kept += kBlockThreads) {
+      const float4 four = at < end_kept_ ? *kept : load_four(at);
+      if (!(fmaxf(fmaxf(four.x, four.y), fmaxf(four.z, four.w)) >= floor)) continue;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if ((&four.x)[i] >= floor) visit((&four.x)[i], at + i);
+      }
+    }
+  }
+
+  __device__ float logit_of(uint32_t token) const { return to_float(logits_[token]); }
+
+  __device__ Leader best_of(const Leader& mine) {
+    // The second word is inverted, so that the first token wins a tie.
+    const auto best_of_warp = [](uint2 entry) {
+      const uint32_t score = warp_max(entry.x);
+      return uint2{score, warp_max(entry.x == score ? entry.y : 0)};
+    };
+    const uint2* all = exchange(best_of_warp({ordered(mine.score), ~mine.token}));
+    uint2 best = all[lane()];
+    for (int i = kWarpSize; i < kClusterWarps; i += kWarpSize) {
+      const uint2 other = all[i + lane()];
+      if (other.x > best.x || (other.x == best.x && other.y > best.y)) best = other;
+    }
+    best = best_of_warp(best);
+    return {from_ordered(best.x), ~best.y};
+  }
+
+  __device__ float sum_of(float mine) {
+    const uint2* all = exchange({__float_as_uint(warp_sum(mine))});
+    float sum = 0;
+    for (int i = 0; i < kClusterWarps; i += kWarpSize) sum += __uint_as_float(all[i + lane()].x);
+    return warp_sum(sum);
+  }
+
+  // The counts are integers, so the order of the atomics changes nothing.
+  __device__ float floor_of_top(int k, float floor, float ceiling) {
+    uint32_t low = ordered(floor), high = ordered(ceiling);
+    while (low < high) {
+      const int shift = max(32 - __clz(high - low) - kRunBits, 0);
+      int* counts = exchanges_.counts[next_half()];
+      if (threadIdx.x < kRuns) counts[threadIdx.x] = 0;
+      __syncthreads();
+      for_mine_from(from_ordered(low), [&](float logit, int) {
+        const uint32_t above_low = ordered(logit) - low;
+        if (above_low <= high - low) atomicAdd(&counts[above_low >> shift], 1);
+      });
+      sync_cluster();
+      if (threadIdx.x < kRuns) {
+        int total = 0;
+#pragma unroll
+        for (int block = 0; block < kBlocks; ++block) total += in_block(block, counts)[threadIdx.x];
+        exchanges_.all_counts[threadIdx.x] = total;
+      }
+      __syncthreads();
+
+      const auto [run, above] = run_with(k);
+      k -= above;
+      low += uint32_t(run) << shift;
+      if (exchanges_.all_counts[run] <= k) break;  // the whole run stays
+      high = lesser(high, int64_t{low} + (1 << shift) - 1);
+    }
+    return from_ordered(low);
+  }
+
+  const int size;
+
+ private:
+  // Logits past the end are NaN, which no floor keeps.
+  __device__ float4 load_four(int at) const {
+    struct alignas(4 * sizeof(T)) Four {
+      T values[4];
+    };
+    const T* from = logits_ + at;
+    float4 four;
+    if (at + 4 <= size && reinterpret_cast<uintptr_t>(from) % sizeof(Four) == 0) {
+      const Four loaded = *reinterpret_cast<const Four*>(from);
+      for (int i = 0; i < 4; ++i) (&four.x)[i] = to_float(loaded.values[i]);
+    } else {
+      for (int i = 0; i < 4; ++i) (&four.x)[i] = at + i < size ? to_float(from[i]) : NAN;
+    }
+    return four;
+  }
+
+  __device__ int next_half() { return half_ ^= 1; }
+
+  // Gives every warp the entries of all the cluster's warps.
+  __device__ const uint2* exchange(uint2 entry) {
+    uint2* all = exchanges_.of_warp[next_half()];
+    const int warp = block_in_cluster() * kBlockWarps + threadIdx.x / kWarpSize;
+    if (lane() < kBlocks) in_block(lane(), all)[warp] = entry;
+    sync_cluster();
+    return all;
+  }
+
+  // The run that holds the k-th largest logit, or else the lowest, and the count of those above it.
+  // Each warp finds it for itself. Its first lane has the highest runs.
+  __device__ int2 run_with(int k) const {
+    constexpr int kLaneRuns = kRuns / kWarpSize;
+    const int* counts = exchanges_.all_counts;
+    int run = kRuns - 1 - lane() * kLaneRuns, mine = 0;
+    for (int i = 0; i < kLaneRuns; ++i) mine += counts[run - i];
+    int down_to_mine = mine;
+    for (int distance = 1; distance < kWarpSize; distance *= 2) {
+      const int earlier = __shfl_up_sync(~0u, down_to_mine, distance);
+      if (lane() >= distance) down_to_mine += earlier;
+    }
+    int above = down_to_mine - mine;
+    for (int i = 1; i < kLaneRuns && above + counts[run] < k; ++i) above += counts[run--];
+    const int holder = __ffs(__ballot_sync(~0u, down_to_mine >= k || lane() == kWarpSize - 1)) - 1;
+    return {__shfl_sync(~0u, run, holder), __shfl_sync(~0u, above, holder)};
+  }
+
+  const T* const logits_;
+  const int first_, end_, end_kept_;
+  float4* const kept_;  // a thread reads only what it wrote
+  Exchanges& exchanges_;
+  int half_ = 0;
+};
+
+template <class T>
+__global__ __launch_bounds__(kBlockThreads, 2) void sample_rows(const __grid_constant__ Sample op,
+                                                                int share) {
+  __shared__ Exchanges exchanges;
+  sync_cluster();
+  begin_kernel();
+  for (int64_t row = blockIdx.x / kBlocks; row < op.T; row += gridDim.x / kBlocks) {
+    ClusterRow<T> logits(op.logits.row<T>(row), op.V, share, exchanges);
+    const uint32_t token = choose_token(op, row, logits);
+    if (block_in_cluster() == 0 && threadIdx.x == 0) op.out.as<int64_t>()[row] = token;
+    if (row + gridDim.x / kBlocks < op.T) sync_cluster();
+  }
+}
+
+}  // namespace
+
+void sample_in_clusters(const Sample& op, const Context& context) {
+  const int share = ceil_div(op.V, kBlocks * 4) * 4;
+  const int kept_bytes = lesser(share, kMostKeptLogits) * sizeof(float);
+  with_float_type(op.logits.dtype, [&](auto type) {
+    launch(sample_rows<decltype(type)>, blocks_for(op.T) * kBlocks,
+           {kBlockThreads, kept_bytes, kBlocks}, context, op, share);
+  });
+}
+
+}  // namespace opyard::nvidia

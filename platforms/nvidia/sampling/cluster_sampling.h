@@ -1,0 +1,10 @@
+#pragma once
+
+#include "generated/ops/sample.h"
+
+namespace opyard::nvidia {
+
+// It needs Hopper.
+void sample_in_clusters(const Sample&, const Context&);
+
+}  // namespace opyard::nvidia
