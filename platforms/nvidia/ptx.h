@@ -37,16 +37,43 @@ __device__ void store_if(bool wanted, void* to, const T& value) {
 #undef OPYARD_STORE
 }
 
-// 16 bytes that no thread will want again, or zeros if they are not wanted.
-__device__ inline uint4 load_once_or_zero(const void* from, bool wanted) {
+// How soon what is loaded should leave L2.
+constexpr uint64_t kEvictFirst = 0x12F0000000000000, kEvictNormally = 0x1000000000000000;
+
+// 16 bytes that no thread will want again. L2 fetches the 256 around them.
+__device__ inline uint4 load_once(const void* from) {
+  uint4 v;
+  asm volatile(
+      "ld.global.L1::no_allocate.L2::cache_hint.L2::256B.v4.b32 {%0, %1, %2, %3}, [%4], %5;"
+      : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+      : "l"(from), "l"(kEvictFirst)
+      : "memory");
+  return v;
+}
+
+// 16 bytes that no thread of the block will want again, or zeros if they are not wanted.
+__device__ inline uint4 load_once_or_zero(const void* from, bool wanted,
+                                          uint64_t policy = kEvictFirst) {
   uint4 v{};
   asm volatile(
       "{ .reg .pred p; setp.ne.b32 p, %5, 0;\n"
-      "@p ld.global.L1::no_allocate.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+      "@p ld.global.L1::no_allocate.L2::cache_hint.v4.b32 {%0, %1, %2, %3}, [%4], %6; }"
       : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)
-      : "l"(from), "r"(int{wanted})
+      : "l"(from), "r"(int{wanted}), "l"(policy)
       : "memory");
   return v;
+}
+
+// A load of one or two bytes that the compiler may not put off until its use.
+template <class T>
+__device__ uint32_t load_here(const T* from) {
+  static_assert(sizeof(T) <= 2);
+  uint32_t value;
+  if constexpr (sizeof(T) == 1)
+    asm volatile("ld.global.u8 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+  if constexpr (sizeof(T) == 2)
+    asm volatile("ld.global.u16 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+  return value;
 }
 
 constexpr int kLineBytes = 128;

@@ -47,7 +47,6 @@ class Barrier {
   // The copy engine moves the bytes to shared memory, and counts them off here. Bytes that are
   // `read_once` are the first to leave L2.
   __device__ void copy_bulk(void* to, const void* from, uint32_t bytes, bool read_once = false) {
-    constexpr uint64_t kEvictFirst = 0x12F0000000000000, kEvictNormally = 0x1000000000000000;
     asm volatile(
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], "
         "[%1], %2, [%3], %4;" ::"r"(shared_address(to)),
@@ -143,18 +142,6 @@ __device__ inline int block_in_cluster() {
   int number;
   asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(number));
   return number;
-}
-
-// As __syncthreads, for all the blocks of a cluster.
-__device__ inline void sync_cluster() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
-
-// The same place in the shared memory of another block of the cluster, which must be running.
-template <class T>
-__device__ T* in_block(int block, T* at) {
-  asm("mapa.u64 %0, %0, %1;" : "+l"(at) : "r"(block));
-  return at;
 }
 
 // A barrier by its number, which ends once kCount threads have arrived or are waiting.

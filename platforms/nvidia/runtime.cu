@@ -67,9 +67,6 @@ void allow_shared_memory(const void* kernel, int device) {
   require(cudaFuncGetAttributes(&compiled, kernel));
   require(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                most - compiled.sharedSizeBytes));
-  if (gpu_at(device).is_hopper) {
-    require(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
-  }
   allowed.emplace(kernel, device);
 }
 

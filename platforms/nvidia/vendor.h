@@ -42,6 +42,7 @@ __device__ inline float quick_exp(float x) {
   asm("mul.f32 %0, %0, 1.44269504; ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
+__device__ inline float quick_rsqrt(float x) { return rsqrtf(x); }
 __device__ inline float quick_divide(float a, float b) { return __fdividef(a, b); }
 
 using Float16 = __half;
@@ -82,6 +83,23 @@ __device__ inline void let_next_kernel_start() {
 __device__ inline void begin_kernel() {
   wait_for_last_kernel();
   let_next_kernel_start();
+}
+
+// Makes the compiler compute these here. A short kernel does so before it waits, since each
+// instruction after the wait adds about 2 ns to a chain of kernels. ptxas moves the wait ahead of
+// any arithmetic, but not ahead of a prefetch, even one that never runs.
+template <class... Values>
+__device__ void compute_now(const Values&... values) {
+  const auto use = [](auto value) {
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof value);
+    asm volatile(
+        "{ .reg .pred never; setp.gt.u32 never, %1, 1; @never prefetch.global.L2 [%0]; }" ::"l"(
+            bits),
+        "r"(gridDim.z)
+        : "memory");
+  };
+  (use(values), ...);
 }
 
 // L2 is coherent, so a kernel may do this before it waits for the last one.

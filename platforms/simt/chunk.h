@@ -27,15 +27,6 @@ template <class T>
 struct alignas(16) Loading {
   uint32_t words[sizeof(Aligned<T>) / 4];
 
-  // As the chunk would be stored.
-  __device__ static Loading of(Chunk chunk) {
-    Aligned<T> whole;
-    for (int i = 0; i < kChunk; ++i) whole.values[i] = from_float<T>(chunk[i]);
-    Loading loading;
-    __builtin_memcpy(loading.words, &whole, sizeof whole);
-    return loading;
-  }
-
   __device__ Chunk read() const {
     Aligned<T> whole;
     __builtin_memcpy(static_cast<void*>(&whole), words, sizeof whole);
@@ -44,6 +35,30 @@ struct alignas(16) Loading {
     return chunk;
   }
 };
+
+// For kernels whose host has checked `is_in_whole_chunks`.
+template <class T>
+__device__ Loading<T> start_aligned_load(const T* from) {
+  return *reinterpret_cast<const Loading<T>*>(from);
+}
+template <class T>
+__device__ Loading<T> store_aligned(T* to, Chunk chunk) {
+  Aligned<T> whole;
+  for (int i = 0; i < kChunk; ++i) whole.values[i] = from_float<T>(chunk[i]);
+  Loading<T> rounded;
+  __builtin_memcpy(rounded.words, &whole, sizeof whole);
+  return *reinterpret_cast<Loading<T>*>(to) = rounded;
+}
+
+// Whether every row is aligned, whole chunks. An absent tensor is.
+inline bool is_in_whole_chunks(const Tensor& tensor) {
+  if (!tensor.present) return true;
+  for (int axis = 0; axis < tensor.rank - 1; ++axis) {
+    if (tensor.shape[axis] > 1 && tensor.strides[axis] % kChunk != 0) return false;
+  }
+  return reinterpret_cast<uintptr_t>(tensor.data) % 16 == 0 &&
+         tensor.shape[tensor.rank - 1] % kChunk == 0;
+}
 
 // These move min(count, kChunk) elements. Those past them load as 0.
 template <class T>

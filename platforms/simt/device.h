@@ -3,8 +3,9 @@
 // Kernels in this folder keep to what all of them have: at most 256 threads and 28 KiB of shared
 // memory in a block, float arithmetic, no atomics, no inline assembly and no fixed warp width.
 // A platform supplies the rest in its vendor.h: kWarpSize, shuffle_xor, warp_max, warp_matches,
-// quick_exp, quick_divide, Float16, BFloat16, to_float, from_float, launch, and begin_kernel, which
-// a kernel calls before it touches memory. Only prefetch_line_to_l2, a mere hint, may come first.
+// quick_exp, quick_rsqrt, quick_divide, Float16, BFloat16, to_float, from_float, launch, and
+// begin_kernel, which a kernel calls before it touches memory. The hints prefetch_line_to_l2 and
+// compute_now may come first.
 #pragma once
 
 #include <cmath>

@@ -14,43 +14,26 @@ __device__ void for_my_chunks(int64_t width, Visit visit, int64_t start = 0) {
   }
 }
 
-// A thread's first two chunks of a row, which are loaded together and stay in registers.
+// RMS normalisation of one row, by the whole block. `out` may be `in`.
 template <class T>
-struct HeldChunks {
-  static constexpr int kCount = 2, kWidth = kCount * kBlockWidth;
-
-  Loading<T> chunks[kCount];
-
-  __device__ HeldChunks(const T* row, int64_t width) {
-    for (int i = 0; i < kCount; ++i) {
-      if (column(i) < width) chunks[i] = start_load(row + column(i), width - column(i));
-    }
-  }
-
-  __device__ static int column(int i) { return i * kBlockWidth + threadIdx.x * kChunk; }
-};
-
-// RMS normalisation of one row, by the whole block. `held` is the start of `in`, which `out` may
-// be.
-template <class T>
-__device__ void normalize(const HeldChunks<T>& held, const T* in, const HeldChunks<T>& held_weights,
-                          const T* weights, float eps, int64_t width, T* out) {
+__device__ void normalize(const T* in, const T* weights, float eps, int64_t width, T* out) {
+  // A thread's first two chunks are loaded together, and stay in registers.
+  const int first = threadIdx.x * kChunk, second = first + kBlockWidth;
+  const Loading<T> held[] = {start_load(in + first, width - first),
+                             start_load(in + second, width - second)};
   const auto for_each = [&](auto visit) {
-    for (int i = 0; i < held.kCount; ++i) {
-      if (held.column(i) < width) visit(held.column(i), held.chunks[i], held_weights.chunks[i]);
-    }
-    const auto visit_loaded = [&](int64_t at, int64_t left) {
-      visit(at, start_load(in + at, left), start_load(weights + at, left));
-    };
-    for_my_chunks(width, visit_loaded, held.kWidth);
+    if (first < width) visit(first, held[0].read());
+    if (second < width) visit(second, held[1].read());
+    for_my_chunks(
+        width, [&](int64_t at, int64_t left) { visit(at, load(in + at, left)); }, 2 * kBlockWidth);
   };
   float squares = 0;
-  for_each([&](int64_t, const Loading<T>& chunk, const Loading<T>&) {
-    for (const float x : chunk.read().values) squares += x * x;
+  for_each([&](int64_t, const Chunk& chunk) {
+    for (const float x : chunk.values) squares += x * x;
   });
   const float scale = 1 / sqrtf(block_sum(squares) / width + eps);
-  for_each([&](int64_t at, const Loading<T>& chunk, const Loading<T>& weights_chunk) {
-    Chunk x = chunk.read(), weight = weights_chunk.read();
+  for_each([&](int64_t at, Chunk x) {
+    Chunk weight = load(weights + at, width - at);
     for (int i = 0; i < kChunk; ++i) x[i] = x[i] * scale * weight[i];
     store(out + at, x, width - at);
   });

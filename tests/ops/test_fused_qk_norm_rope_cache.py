@@ -9,8 +9,8 @@ OPERATOR = "fused_qk_norm_rope_cache"
 FREE_SIZES = {"cos_sin_cache", "query", "key_cache"}
 SLACK = 2e-6
 settle = caching.settle
-# A GPU has another kernel for heads that are rotated whole.
-each_kind_of_head = pytest.mark.parametrize("width", [24, 16])
+# A GPU has another kernel for the usual heads.
+each_kind_of_head = pytest.mark.parametrize("width, rotated", [(24, 16), (64, 64)])
 
 
 def example(tokens=5, heads=(4, 2), width=24, rotated=16, dtype=torch.bfloat16):
@@ -64,21 +64,21 @@ def test_shapes(target, sizes):
     ids="-".join,
 )
 @each_kind_of_head
-def test_options(target, width, keywords):
-    check(target, OPERATOR, example(width=width) | keywords, SLACK)
+def test_options(target, width, rotated, keywords):
+    check(target, OPERATOR, example(width=width, rotated=rotated) | keywords, SLACK)
 
 
 @each_kind_of_head
-def test_strided(target, width):
-    arguments = example(width=width)
+def test_strided(target, width, rotated):
+    arguments = example(width=width, rotated=rotated)
     views = {name: strided(arguments[name]) for name in ("query", "key", "value", "value_cache")}
     heads_first = arguments["key_cache"].transpose(1, 2).contiguous().transpose(1, 2)
     check(target, OPERATOR, arguments | views | {"key_cache": heads_first}, SLACK)
 
 
 @each_kind_of_head
-def test_slots_and_positions_out_of_range(target, width):
+def test_slots_and_positions_out_of_range(target, width, rotated):
     target.skip_if_it("trusts_indices")
-    arguments = example(width=width)
+    arguments = example(width=width, rotated=rotated)
     check(target, OPERATOR, arguments | {"slot_mapping": torch.tensor(caching.BAD_SLOTS)}, SLACK)
     check(target, OPERATOR, arguments | {"positions": torch.tensor(rotary.BAD_POSITIONS)}, SLACK)

@@ -59,6 +59,39 @@ def test_experts_that_end_within_a_slab(hopper, tokens, count):
     experts.check(hopper, experts.layer(tokens, count, 2, 2880, 160, (32, 32), "mxfp4"))
 
 
+@pytest.mark.operators("quantized_linear")
+@pytest.mark.parametrize("rows", [1, 2])
+@pytest.mark.parametrize(
+    ("format", "group_size", "outputs", "inputs", "dtype"),
+    [
+        ("int4", 128, 200, 128, F16),
+        ("int4", 128, 72, 8832, BF16),
+        ("int4", 128, 9000, 2688, BF16),
+        ("mxfp4", 32, 132, 736, BF16),
+    ],
+    ids=short,
+)
+def test_a_dense_layer_of_a_few_rows(hopper, rows, format, group_size, outputs, inputs, dtype):
+    linear.check(
+        hopper, linear.layer(rows, outputs, inputs, group_size, format, rows % 2, dtype=dtype)
+    )
+
+
+@pytest.mark.operators("quantized_experts")
+@pytest.mark.parametrize(("tokens", "top_k"), [(1, 1), (1, 5), (1, 16)])
+@pytest.mark.parametrize(
+    ("format", "group_size", "inner"), [("int4", 128, 768), ("mxfp4", 32, 672)]
+)
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_the_experts_of_a_few_tokens(hopper, tokens, top_k, format, group_size, inner, has_bias):
+    arguments = experts.layer(tokens, 32, top_k, 256, inner, (group_size, group_size), format)
+    if has_bias:
+        arguments = experts.with_biases(arguments) | {"hidden_act": "swigluoai"}
+    if top_k > 1:
+        arguments["topk_ids"][0, 1], arguments["topk_weights"][0, 1] = -1, torch.nan
+    experts.check(hopper, arguments)
+
+
 @pytest.mark.operators("quantized_experts")
 @each_factored
 @pytest.mark.parametrize("tokens", [3, 24, 50, 130, 300, 500])

@@ -8,12 +8,18 @@ void attend(const Attention& a, const PartialRows& partial, const Gpu& gpu,
             const Context& context) {
   if (a.sizes.rows() == 0) return;
   const int64_t heads = a.sizes.kv_heads;
-  const AttentionShape shape{
-      a.keys.width,   a.values.width,
-      a.is_mla(),     a.paged,
-      a.softcap != 0, fits_tensor_map(a.keys, heads) && fits_tensor_map(a.values, heads)};
+  const auto is_near = [](const PagedHeads& cache) {
+    return 0 <= cache.token_stride && cache.token_stride < INT32_MAX / (kChunkKeys * 2);
+  };
+  const AttentionShape shape{a.keys.width,
+                             a.values.width,
+                             a.is_mla(),
+                             a.paged,
+                             a.softcap != 0,
+                             fits_tensor_map(a.keys, heads) && fits_tensor_map(a.values, heads),
+                             is_near(a.keys) && is_near(a.values)};
   const TensorCoreSchedule schedule = tensor_core_schedule(a.sizes, shape, a.batch_invariant, gpu);
-  const AttentionLaunch call{a, schedule, partial};
+  const AttentionLaunch call{a, TaskGrid(a.sizes, schedule), partial};
   switch (schedule.method) {
     case AttentionMethod::tiled:
       return attend_tiled(call, context);

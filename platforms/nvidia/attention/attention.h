@@ -2,7 +2,7 @@
 #pragma once
 
 #include "platforms/nvidia/attention/schedule.h"
-#include "platforms/simt/attention/results.h"
+#include "platforms/simt/attention/merge.h"
 
 namespace opyard::nvidia {
 

@@ -20,6 +20,7 @@ struct AttentionShape {
   int64_t key_width, value_width;
   bool is_mla, is_paged, has_softcap;
   bool fits_tensor_map;  // the copy engine can read the caches
+  bool has_near_tokens;  // 32 bits span the bytes of a chunk
 };
 
 struct TensorCoreSchedule : AttentionSchedule {
@@ -34,7 +35,7 @@ constexpr int kTallTileRows = kAttentionWarps * kShortTileRows;
 constexpr int kTallLatentTileRows = kTallTileRows / 2;
 
 constexpr int kStreamedRows = 8, kChunkKeys = 16;  // that a warp of that kernel takes at a time
-constexpr int kMostClusterBlocks = 16;
+constexpr int kMostClusterBlocks = 8;
 constexpr int kWgmmaRows = 128, kWgmmaKeys = 128;  // a tile's, and a step's or a piece's
 constexpr int kLatentRows = 64, kLatentKeys = 64;
 constexpr int kLatentWidth = 512, kLatentKeyWidth = 576;
@@ -63,7 +64,7 @@ constexpr TensorCoreSchedule tiled_schedule(const AttentionSizes& sizes, bool is
 // One block on each multiprocessor keeps enough loads in flight. One cluster needs no second
 // kernel, which is worth more than further blocks unless the context is long.
 constexpr TensorCoreSchedule streamed_schedule(const AttentionSizes& sizes, const Gpu& gpu) {
-  constexpr int kMostKeysForOneCluster = 4096, kBlocksOfSeveralClusters = 8;
+  constexpr int kMostKeysForOneCluster = 4096, kBlocksOfSeveralClusters = 2;
   AttentionSchedule schedule = attention_schedule(sizes, kStreamedRows, gpu.multiprocessors);
   if (schedule.splits <= kMostClusterBlocks || sizes.most_keys <= kMostKeysForOneCluster) {
     schedule.splits = schedule.cluster_blocks = lesser(schedule.splits, kMostClusterBlocks);
@@ -115,7 +116,8 @@ constexpr TensorCoreSchedule tensor_core_schedule(const AttentionSizes& sizes,
     }
   } else if (shape.key_width == shape.value_width && is_tuned_width(shape.key_width)) {
     const bool has_few_rows = !mean_rows_exceed(sizes, 2 * kStreamedRows);
-    if (gpu.is_hopper && shape.is_paged && has_few_rows && !batch_invariant) {
+    if (gpu.is_hopper && shape.is_paged && shape.has_near_tokens && has_few_rows &&
+        !batch_invariant && !shape.has_softcap) {
       return streamed_schedule(sizes, gpu);
     }
     if (has_wgmma)

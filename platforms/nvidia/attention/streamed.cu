@@ -11,6 +11,7 @@
 // The warps then merge their results in shared memory, and the blocks of a cluster theirs.
 
 #include "platforms/nvidia/attention/attention.h"
+#include "platforms/nvidia/attention/base2_softmax.h"
 #include "platforms/nvidia/ptx_hopper.h"
 
 namespace opyard::nvidia {
@@ -22,32 +23,35 @@ constexpr int kRoundKeys = kStreamWarps * kChunkKeys;
 // Four numbers of a row that are not yet divided by their total, with that row's softmax.
 struct RowPart {
   float4 sums;
-  Softmax softmax;
+  Base2Softmax softmax;
   float rounded_total;  // dividing by this leaves equal values unchanged
+
+  __device__ float4 totals() const { return {softmax.peak, softmax.total, rounded_total, 0}; }
 };
 
 template <int kWidth>
 struct SharedRow {
   float4 sums[kWidth / 4];
-  float4 totals;  // the other three numbers of a RowPart
+  float4 totals;
 };
 
-__device__ float4 totals_of(const Softmax& softmax, float rounded_total) {
-  return {softmax.peak, softmax.total, rounded_total, 0};
-}
-
-template <int kWidth>
-__device__ RowPart merged(const SharedRow<kWidth>* rows, int count, int cell) {
-  RowPart all{{}, {-INFINITY, 0}, 0};
-#pragma unroll 8
-  for (int i = 0; i < count; ++i) all.softmax.peak = fmaxf(all.softmax.peak, rows[i].totals.x);
-#pragma unroll 8
-  for (int i = 0; i < count; ++i) {
-    const float4 totals = rows[i].totals, sums = rows[i].sums[cell];
-    const float weight = all.softmax.weight(totals.x);
-    all.softmax.total += weight * totals.y;
-    all.rounded_total += weight * totals.z;
-    for (int j = 0; j < 4; ++j) (&all.sums.x)[j] += weight * (&sums.x)[j];
+template <int kMost, int kWidth>
+__device__ __forceinline__ RowPart merged(const SharedRow<kWidth>* rows, int count, int cell) {
+  RowPart all{};
+  float4 totals[kMost], sums[kMost];
+#pragma unroll
+  for (int i = 0; i < kMost; ++i) {
+    totals[i] = i < count ? rows[i].totals : all.totals();
+    sums[i] = i < count ? rows[i].sums[cell] : all.sums;
+  }
+#pragma unroll
+  for (const float4& each : totals) all.softmax.peak = fmaxf(all.softmax.peak, each.x);
+#pragma unroll
+  for (int i = 0; i < kMost; ++i) {
+    const float weight = quick_exp2(totals[i].x - all.softmax.offset());
+    all.softmax.total += weight * totals[i].y;
+    all.rounded_total += weight * totals[i].z;
+    for (int j = 0; j < 4; ++j) (&all.sums.x)[j] += weight * (&sums[i].x)[j];
   }
   return all;
 }
@@ -62,50 +66,76 @@ class KeyStream {
     uint4 queries[kStreamWarps][kKeyLoads][kWarpSize];  // registers are too few for them
     SharedRow<kWidth> of_warp[kStreamedRows][kStreamWarps];
     // Row r is merged by block r % blocks. This has its rows, and each block's part of each.
-    SharedRow<kWidth> inbox[kMostClusterBlocks];
+    SharedRow<kWidth> inbox[kStreamedRows + kMostClusterBlocks - 1];
     Barrier received[kStreamedRows];
   };
 
   __device__ KeyStream(const AttentionLaunch& call, const AttentionTask& task, Shared& shared)
       : call_(call), a_(call.attention), task_(task), shared_(shared) {}
 
-  // Does what it can before the queries and the block table are sure to be there.
+  // What can be done while the kernel before still runs. It takes the block table as a guess.
   __device__ void prepare() {
     // Rows past the tile's last are computed like the last, and never written.
     const int r = min(quad(), task_.rows - 1);
     const QueryRow row = task_.row(r);
     query_ = reinterpret_cast<const uint4*>(a_.query.row<T>(row.token, row.head)) + quad_lane();
+    if (a_.sinks) prefetch_line_to_l2(a_.sinks);
     const KeyRange visible = task_.visible_to(r);
-    first_visible_ = visible.first;
-    end_visible_ = greater(visible.end, 0);
-    first_wanted_ = task_.keys.first;
-    end_wanted_ = greater(task_.keys.end, 0);
+    first_visible_ = max(visible.first, task_.keys.first);
+    end_visible_ = min(visible.end, task_.keys.end);
+    first_wanted_ = uniform(task_.keys.first);
+    end_wanted_ = uniform(task_.keys.first < task_.keys.end ? task_.keys.end : 0);
     first_ = (first_wanted_ / kChunkKeys + warp_) * kChunkKeys;
     pages_ = task_.pages();
-    const int32_t pages[] = {page_of(first_), page_of(first_ + kRoundKeys)};
-    for (int i = 0; i < 2; ++i) prefetch(pages[i], first_ + i * kRoundKeys);
+    page_ = uniform(page_of(first_));
+    next_page_ = page_of(first_ + kRoundKeys);
+    prefetch(page_, first_);
+    prefetch(next_page_, first_ + kRoundKeys);
+    locate(page_, first_);
+    compute_now(query_, key_chunk_, value_chunk_, first_visible_, end_visible_);
   }
 
-  // Its loads overlap those that check the task.
-  __device__ void start() {
-    page_ = page_of(first_);
-    next_page_ = page_of(first_ + kRoundKeys);
+  // Starts the first loads, and meanwhile checks whether the guess was right.
+  __device__ bool start() {
     for (int i = 0; i < kKeyLoads; ++i) copy_async(&my_queries(i), query_ + 4 * i);
+    const int32_t page = page_of(first_);
+    next_page_ = page_of(first_ + kRoundKeys);
+    if (exists(page_)) {
+      load_keys();
+      load_values(first_);
+    }
+    return page == page_;
   }
 
   __device__ void run() {
-    // The lanes of a quad each hold a share of the totals, so only one counts the sink.
-    softmax_ = {-INFINITY, quad_lane() == 0 ? 1.f : 0.f};
-    rounded_total_ = softmax_.total;
-    if (a_.sinks && warp_ == 0) softmax_.peak = task_.sink_of(min(quad(), task_.rows - 1));
-#pragma unroll 1
-    for (; first_ < end_wanted_; first_ += kRoundKeys) {
-      const int32_t later_page = page_of(first_ + 2 * kRoundKeys);
-      if (exists(page_)) add_chunk();
-      page_ = next_page_;
-      next_page_ = later_page;
+    if (a_.sinks && warp_ == 0) {
+      // The lanes of a quad each hold a share of the totals, so only one counts the sink.
+      softmax_ = {task_.sink_of(min(quad(), task_.rows - 1)) * kLog2E,
+                  quad_lane() == 0 ? 1.f : 0.f};
+      rounded_total_ = softmax_.total;
     }
-    wait_for_all_copies();  // a warp with no keys has not waited yet
+    wait_for_all_copies();
+#pragma unroll 1
+    while (first_ < end_wanted_) {
+      next_page_ = uniform(next_page_);
+      // The next chunk's loads each start as soon as their registers are free.
+      const uint32_t next = first_ + kRoundKeys;
+      float scores[4];
+      score(scores);
+      if (exists(next_page_)) {
+        locate(next_page_, next);
+        load_keys();
+      }
+      if (exists(page_)) {
+        uint32_t weights[2];
+        weigh(scores, weights);
+        add_values(weights);
+      }
+      if (exists(next_page_)) load_values(next);
+      first_ = next;
+      page_ = next_page_;
+      next_page_ = page_of(next + kRoundKeys);
+    }
     leave_in_shared_memory();
     __syncthreads();
     finish_row(warp_);
@@ -124,59 +154,58 @@ class KeyStream {
   }
   __device__ bool exists(int32_t page) const { return page >= 0 && page < a_.keys.pages; }
 
+  __device__ static const T* key_of(const T* chunk, const PagedHeads& cache, uint32_t key) {
+    return chunk + key * uint32_t(cache.token_stride);
+  }
   __device__ const T* chunk_of(const PagedHeads& cache, int32_t page, uint32_t first) const {
-    return cache.row<T>({uint32_t(page), a_.by_page_size.remainder(first)}, task_.kv_head);
+    const T* start = cache.row<T>({uint32_t(page), 0}, task_.kv_head);
+    return start + uint64_t{a_.by_page_size.remainder(first)} * uint32_t(cache.token_stride);
+  }
+  __device__ void locate(int32_t page, uint32_t first) {
+    key_chunk_ = chunk_of(a_.keys, page, first);
+    value_chunk_ = chunk_of(a_.values, page, first);
   }
 
   // Half of the lanes take the keys, and half the values.
   __device__ void prefetch(int32_t page, uint32_t first) const {
-    const uint32_t key = lane() % kChunkKeys;
-    if (!exists(page) || first + key >= end_wanted_) return;
-    const T* keys = chunk_of(a_.keys, page, first) + key * a_.keys.token_stride;
-    const T* values = chunk_of(a_.values, page, first) + key * a_.values.token_stride;
+    if (!exists(page)) return;
+    const T* keys = key_of(chunk_of(a_.keys, page, first), a_.keys, lane() % kChunkKeys);
+    const T* values = key_of(chunk_of(a_.values, page, first), a_.values, lane() % kChunkKeys);
     for (int at = 0; at < kWidth; at += kLineBytes / sizeof(T)) {
       prefetch_line_to_l2((lane() < kChunkKeys ? keys : values) + at);
     }
   }
 
-  __device__ void add_chunk() {
-    // The others become zeros. Hiding their scores is not enough, because 0 * NaN is NaN.
-    const auto load = [&](const T* chunk, int64_t token_stride, uint32_t key, int channel) {
-      const bool is_wanted = first_wanted_ <= first_ + key && first_ + key < end_wanted_;
-      return load_once_or_zero(chunk + key * token_stride + channel, is_wanted);
-    };
-    const T* key_chunk = chunk_of(a_.keys, page_, first_) + 8 * quad_lane();
-    const T* value_chunk = chunk_of(a_.values, page_, first_) + 8 * quad();
-    uint4 keys[2][kKeyLoads], values[4][kValueLoads];
+  __device__ void load_keys() {
 #pragma unroll
     for (int i = 0; i < 2 * kKeyLoads; ++i) {
       const int half = i / kKeyLoads, run = i % kKeyLoads;
-      keys[half][run] = load(key_chunk, a_.keys.token_stride, 8 * half + quad(), 32 * run);
+      keys_[half][run] =
+          load_once(key_of(key_chunk_, a_.keys, 8 * half + quad()) + 8 * quad_lane() + 32 * run);
     }
+  }
+
+  // A wanted key stands in for each of the others. Their weights are 0, but 0 * NaN is NaN.
+  __device__ void load_values(uint32_t first) {
+    const int first_wanted = first_wanted_ - first, last_wanted = end_wanted_ - 1 - first;
 #pragma unroll
     for (int i = 0; i < 4 * kValueLoads; ++i) {
-      const int key = i / kValueLoads, run = i % kValueLoads;
-      values[key][run] = load(value_chunk, a_.values.token_stride, my_key(key), 64 * run);
+      const int key = min(max(my_key(i / kValueLoads), first_wanted), last_wanted),
+                run = i % kValueLoads;
+      values_[i / kValueLoads][run] =
+          load_once(key_of(value_chunk_, a_.values, key) + 8 * quad() + 64 * run);
     }
-    prefetch(next_page_, first_ + kRoundKeys);
-    wait_for_all_copies();  // of the queries
-
-    float scores[4];
-    score(keys, scores);
-    uint32_t weights[2];
-    weigh(scores, weights);
-    add_values(values, weights);
   }
 
   // The queries are the upper eight rows of mma's 16.
-  __device__ void score(const uint4 (&keys)[2][kKeyLoads], float (&scores)[4]) const {
+  __device__ void score(float (&scores)[4]) const {
     float products[2][4] = {};
 #pragma unroll
     for (int run = 0; run < kKeyLoads; ++run) {
       const uint4 query = my_queries(run);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        const uint4& key = keys[half][run];
+        const uint4& key = keys_[half][run];
         mma<T>(products[half], {query.x, 0, query.y, 0}, key.x, key.y);
         mma<T>(products[half], {query.z, 0, query.w, 0}, key.z, key.w);
       }
@@ -184,9 +213,8 @@ class KeyStream {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const uint32_t key = first_ + my_key(i);
-      scores[i] = products[i / 2][i % 2] * a_.scale;
-      if (a_.softcap != 0) scores[i] = a_.capped(scores[i]);
-      if (key < first_visible_ || key >= end_visible_) scores[i] = -INFINITY;
+      const bool is_visible = first_visible_ <= key && key < end_visible_;
+      scores[i] = is_visible ? products[i / 2][i % 2] * (a_.scale * kLog2E) : -INFINITY;
     }
   }
 
@@ -198,9 +226,10 @@ class KeyStream {
     rounded_total_ *= factor;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float2 two{softmax_.weight(scores[2 * half]), softmax_.weight(scores[2 * half + 1])};
-      weights[half] = round_pair<T>(two.x, two.y);
-      softmax_.total += two.x + two.y;
+      const float first = quick_exp2(__fsub_rn(scores[2 * half], softmax_.offset()));
+      const float second = quick_exp2(__fsub_rn(scores[2 * half + 1], softmax_.offset()));
+      weights[half] = round_pair<T>(first, second);
+      softmax_.total += first + second;
       rounded_total_ += widen<T>(weights[half]) + widen<T>(weights[half] >> 16);
     }
     // This lane's sums are those of rows 2t and 2t + 1, whose factors those quads have.
@@ -211,11 +240,11 @@ class KeyStream {
   }
 
   // Each word of a load has two channels, which become mma's rows g and g + 8.
-  __device__ void add_values(const uint4 (&values)[4][kValueLoads], const uint32_t (&weights)[2]) {
+  __device__ void add_values(const uint32_t (&weights)[2]) {
     constexpr uint32_t kLowHalves = 0x5410, kHighHalves = 0x7632;
 #pragma unroll
     for (int word = 0; word < 4 * kValueLoads; ++word) {
-      const auto of_key = [&](int key) { return (&values[key][word / 4].x)[word % 4]; };
+      const auto of_key = [&](int key) { return (&values_[key][word / 4].x)[word % 4]; };
       const uint32_t transposed[] = {
           __byte_perm(of_key(0), of_key(1), kLowHalves),
           __byte_perm(of_key(0), of_key(1), kHighHalves),
@@ -232,7 +261,7 @@ class KeyStream {
       rounded_total_ += shuffle_xor(rounded_total_, distance);
     }
     if (quad_lane() == 0)
-      shared_.of_warp[quad()][warp_].totals = totals_of(softmax_, rounded_total_);
+      shared_.of_warp[quad()][warp_].totals = RowPart{{}, softmax_, rounded_total_}.totals();
 #pragma unroll
     for (int word = 0; word < 4 * kValueLoads; word += 2) {
       const int cell = word / 4 * 16 + 2 * quad() + word % 4 / 2;
@@ -246,9 +275,9 @@ class KeyStream {
   }
 
   __device__ void finish_row(int r) {
-    const int blocks = call_.schedule.cluster_blocks, block = block_in_cluster();
+    const int blocks = call_.grid.cluster_blocks, block = block_in_cluster();
     if (r >= task_.rows || lane() >= kCells) return;
-    RowPart all = merged(shared_.of_warp[r], kStreamWarps, lane());
+    RowPart all = merged<kStreamWarps>(shared_.of_warp[r], kStreamWarps, lane());
     if (blocks > 1) {
       int owner = r;
       while (owner >= blocks) owner -= blocks;
@@ -256,19 +285,20 @@ class KeyStream {
       Barrier& received = shared_.received[r];
       received.send(owner, &inbox[block].sums[lane()], all.sums);
       if (lane() == 0) {
-        received.send(owner, &inbox[block].totals, totals_of(all.softmax, all.rounded_total));
+        received.send(owner, &inbox[block].totals, all.totals());
         if (owner == block) received.arrive_and_expect(blocks * sizeof(SharedRow<kWidth>));
       }
       if (owner != block) return;
       received.wait(0);
-      all = merged(inbox, blocks, lane());
+      all = merged<kMostClusterBlocks>(inbox, blocks, lane());
     }
     const QueryRow row = task_.row(r);
-    const float normalizer = inverse_or_zero(all.rounded_total);
+    const float normalizer = all.rounded_total == 0 ? 0 : quick_divide(1, all.rounded_total);
     const float out[] = {all.sums.x * normalizer, all.sums.y * normalizer, all.sums.z * normalizer,
                          all.sums.w * normalizer};
     call_.write_out<T>(task_.part, row, 4 * lane(), out);
-    if (lane() == 0) call_.write_lse(task_, row, all.softmax.lse());
+    if (lane() == 0 && (a_.lse || call_.grid.parts > 1))
+      call_.write_lse(task_, row, all.softmax.lse());
   }
 
   const AttentionLaunch& call_;
@@ -279,34 +309,36 @@ class KeyStream {
   const uint4* query_;
   const int32_t* pages_;
   uint32_t first_wanted_, end_wanted_;    // the task's keys
-  uint32_t first_visible_, end_visible_;  // to row g
-  uint32_t first_;                        // of the warp's next chunk
+  uint32_t first_visible_, end_visible_;  // those of them that row g sees
+  uint32_t first_;                        // of the chunk that is loaded
   int32_t page_, next_page_;
-  Softmax softmax_;  // of row g
-  float rounded_total_;
+  const T *key_chunk_, *value_chunk_;
+  uint4 keys_[2][kKeyLoads], values_[4][kValueLoads];
+  Base2Softmax softmax_;  // of row g
+  float rounded_total_ = 0;
   float sums_[4 * kValueLoads][4] = {};
 };
 
-template <class Stream>
-__global__ __launch_bounds__(kStreamWarps* kWarpSize,
-                             2) void attend_chunks(const __grid_constant__ AttentionLaunch call) {
+template <class Stream, int kRegisters>
+__global__ __maxnreg__(kRegisters) void attend_chunks(
+    const __grid_constant__ AttentionLaunch call) {
   auto& shared = dynamic_shared<typename Stream::Shared>();
-  const bool in_cluster = call.schedule.cluster_blocks > 1;
+  const bool in_cluster = call.grid.cluster_blocks > 1;
   if (in_cluster) {
     if (threadIdx.x < kStreamedRows) shared.received[threadIdx.x].init(1);
     announce_barriers_to_cluster();
   }
   // The kernel before this one seldom writes the offsets and lengths, so the work that they give
   // now is a good guess. Any guess stays in bounds.
-  AttentionTask task(call.attention, call.schedule, blockIdx.x);
+  AttentionTask task(call.attention, call.grid, blockIdx.x);
   Stream stream(call, task, shared);
   if (task.has_work()) stream.prepare();
   if (in_cluster) wait_for_cluster();
   begin_kernel();
-  if (task.has_work()) stream.start();
-  if (!task.is_up_to_date()) {
+  const bool has_right_pages = !task.has_work() || stream.start();
+  if (!(task.is_up_to_date() & has_right_pages)) {
     wait_for_all_copies();
-    task.find_work(call.schedule);
+    task.find_work();
     if (!task.has_work()) return;
     stream.prepare();
     stream.start();
@@ -317,10 +349,14 @@ __global__ __launch_bounds__(kStreamWarps* kWarpSize,
 template <class T, int kWidth>
 void launch_width(const AttentionLaunch& call, const Context& context) {
   using Stream = KeyStream<T, kWidth>;
+  // Two blocks on a multiprocessor leave wide heads a few registers short.
+  constexpr int kForTwoBlocks = 128, kEnough = kWidth > 64 ? 168 : kForTwoBlocks;
+  const bool has_few_blocks = call.grid.tasks <= gpu_at(context.device.index).multiprocessors;
+  const auto kernel =
+      has_few_blocks ? attend_chunks<Stream, kEnough> : attend_chunks<Stream, kForTwoBlocks>;
   const Threads threads(kStreamWarps * kWarpSize, sizeof(typename Stream::Shared),
-                        call.schedule.cluster_blocks);
-  launch(attend_chunks<Stream>, AttentionTask::count(call.attention, call.schedule), threads,
-         context, call);
+                        call.grid.cluster_blocks);
+  launch(kernel, call.grid.tasks, threads, context, call);
   merge_parts<T>(call, context);
 }
 

@@ -8,9 +8,9 @@ namespace {
 template <class Loop>
 __global__ __launch_bounds__(kAttentionThreads, 2) void attend_tiles(const AttentionLaunch call) {
   begin_kernel();
-  const int64_t tasks = AttentionTask::count(call.attention, call.schedule);
+  const int64_t tasks = call.grid.tasks;
   for (int64_t number = blockIdx.x; number < tasks; number += gridDim.x) {
-    const AttentionTask task(call.attention, call.schedule, number);
+    const AttentionTask task(call.attention, call.grid, number);
     if (!task.has_work()) continue;
     Loop(call, task, dynamic_shared<typename Loop::Shared>()).run();
     __syncthreads();  // the next task's copies must not overtake this one's readers
@@ -41,7 +41,7 @@ void launch_for_heads(const AttentionLaunch& call, const Context& context) {
 
 void attend_tiled(const AttentionLaunch& call, const Context& context) {
   const bool is_mla = call.attention.is_mla();
-  const bool is_short = call.schedule.tile_rows == kShortTileRows;
+  const bool is_short = call.grid.tile_rows == kShortTileRows;
   if (is_mla && is_short) {
     launch_shape<kShortTileRows, kMostKeyWidth, kMostValueWidth, 32>(call, context);
   } else if (is_mla) {

@@ -8,18 +8,20 @@
 namespace opyard::nvidia {
 namespace {
 
-constexpr int kStages = 2;
+constexpr int kStages = 2;  // of the queries
+template <int kWidth>
+constexpr int kCacheStages = 256 / kWidth;
 
 template <int kWidth>
 struct Shared {
   SwizzledMatrix<kWgmmaRows, kWidth> queries[kStages];
-  SwizzledMatrix<kWgmmaKeys, kWidth> keys[kStages], values[kStages];
+  SwizzledMatrix<kWgmmaKeys, kWidth> keys[kCacheStages<kWidth>], values[kCacheStages<kWidth>];
   QueryStages<kWgmmaRows, kWidth, kStages> query_stages;
-  CacheStages<kWgmmaKeys, kWidth, kStages> key_stages, value_stages;
+  CacheStages<kWgmmaKeys, kWidth, kCacheStages<kWidth>> key_stages, value_stages;
 };
 
 // With kInPieces, each step is a piece: its softmax and its sums start afresh, and are then joined
-// to those before. `join_parts` does the same, so a row's bits do not depend on who joins them.
+// to those before. `join_pieces` does the same, so a row's bits do not depend on who joins them.
 template <class T, int kWidth, bool kInPieces>
 class Consumer {
  public:
@@ -42,6 +44,8 @@ class Consumer {
       WgmmaSums sums = {};
       if constexpr (kInPieces) {
         add_pieces(task.first_key, steps, rows, softmax, sums);
+      } else if (steps > 0 && kWidth == 64) {
+        add_steps_ahead(task.first_key, steps, rows, softmax, sums);
       } else if (steps > 0) {
         add_steps(task.first_key, steps, rows, softmax, sums);
       }
@@ -69,8 +73,8 @@ class Consumer {
   // Returns the step's missing keys.
   __device__ __forceinline__ uint32_t start_scores(WgmmaSums& scores, uint32_t step) const {
     shared_.key_stages.turns.wait_until_full(step);
-    const uint32_t missing = shared_.key_stages.missing[step % kStages];
-    const uint64_t keys = shared_.keys[step % kStages].rows_from(0);
+    const uint32_t missing = shared_.key_stages.missing[step % kCacheStages<kWidth>];
+    const uint64_t keys = shared_.keys[step % kCacheStages<kWidth>].rows_from(0);
     wgmma_begin();
 #pragma unroll
     for (int k16 = 0; k16 < kWidth / 16; ++k16) {
@@ -92,7 +96,7 @@ class Consumer {
   __device__ __forceinline__ void start_values(WgmmaSums& sums, const Weights& weights,
                                                uint32_t step) const {
     shared_.value_stages.turns.wait_until_full(step);
-    const uint64_t values = shared_.values[step % kStages].slices_from(0);
+    const uint64_t values = shared_.values[step % kCacheStages<kWidth>].slices_from(0);
     if constexpr (!kInPieces) pin_sums<kWidth>(sums);
     wgmma_begin();
 #pragma unroll
@@ -137,6 +141,43 @@ class Consumer {
       round_weights<T, kWgmmaKeys>(scores, weights);
       rescale<kWidth>(sums, factors);
     }
+    start_values(sums, weights, step_);
+    for (Base2Softmax& each : softmax) each.gather_total();
+    finish_values(sums, step_++);
+  }
+
+  // With narrow heads the exponentials take longer than the products. So the next step's scores are
+  // computed meanwhile, and a warpgroup need never wait for the tensor cores. The two take
+  // turns at the exponentials.
+  __device__ __forceinline__ void add_steps_ahead(int32_t first_key, int steps, const RowPair& rows,
+                                                  Base2Softmax (&softmax)[2], WgmmaSums& sums) {
+    if (lane() % 4 != 0) softmax[0].total = softmax[1].total = 0;  // one lane counts the sink
+    const uint32_t last_step = step_ + steps - 1;
+    WgmmaSums scores, exponents;
+    Weights weights;
+    float factors[2];
+    uint32_t missing = start_scores(scores, step_);
+    wgmma_wait<0>();
+    finish_scores(scores, step_, missing, rows, first_key);
+    rows.find_exponents<kWgmmaKeys>(scores, softmax, factors, exponents);
+#pragma unroll 1
+    for (; step_ != last_step; ++step_) {
+      pin_sums<kWgmmaKeys>(exponents);
+      wait_for_my_turn();
+      missing = start_scores(scores, step_ + 1);
+      rows.exponentiate<kWgmmaKeys>(exponents, softmax);
+      round_weights<T, kWgmmaKeys>(exponents, weights);
+      start_values(sums, weights, step_);
+      pass_the_turn();
+      wgmma_wait<1>();
+      first_key += kWgmmaKeys;
+      finish_scores(scores, step_ + 1, missing, rows, first_key);
+      rows.find_exponents<kWgmmaKeys>(scores, softmax, factors, exponents);
+      finish_values(sums, step_);
+      rescale<kWidth>(sums, factors);
+    }
+    rows.exponentiate<kWgmmaKeys>(exponents, softmax);
+    round_weights<T, kWgmmaKeys>(exponents, weights);
     start_values(sums, weights, step_);
     for (Base2Softmax& each : softmax) each.gather_total();
     finish_values(sums, step_++);

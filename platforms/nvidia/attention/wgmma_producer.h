@@ -96,13 +96,13 @@ constexpr int kKeyWarp = 0, kValueWarp = 1, kFirstQueryWarp = 2, kQueryWarps = 2
 // them in one direction and then in the other.
 template <class Visit>
 __device__ __forceinline__ void for_my_tasks(const AttentionLaunch& call, Visit visit) {
-  const int64_t tasks = AttentionTask::count(call.attention, call.schedule);
+  const uint32_t tasks = call.grid.tasks;
   bool is_backwards = false;
 #pragma unroll 1
-  for (int64_t first = 0; first < tasks; first += gridDim.x, is_backwards = !is_backwards) {
-    const int64_t number = first + (is_backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
+  for (uint32_t first = 0; first < tasks; first += gridDim.x, is_backwards = !is_backwards) {
+    const uint32_t number = first + (is_backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
     if (number >= tasks) break;
-    const AttentionTask task(call.attention, call.schedule, number);
+    const AttentionTask task(call.attention, call.grid, number);
     if (task.has_work()) visit(task);
   }
 }
@@ -110,10 +110,10 @@ __device__ __forceinline__ void for_my_tasks(const AttentionLaunch& call, Visit 
 // Steps start at multiples of their size, so a key has the same place in every task.
 template <int kStepKeys>
 __device__ TaskNotes notes_of(const AttentionTask& task) {
-  const int64_t first = task.keys.first / kStepKeys * kStepKeys;
-  const bool has_keys = task.keys.first < task.keys.end;
-  return {int32_t(first), has_keys ? int32_t(ceil_div(task.keys.end - first, kStepKeys)) : 0,
-          task.part, task.used_parts};
+  const uint32_t first_step = uint32_t(task.keys.first) / kStepKeys;
+  const int32_t steps = uint32_t(task.keys.end - 1) / kStepKeys - first_step + 1;
+  return {int32_t(first_step * kStepKeys), task.keys.first < task.keys.end ? steps : 0, task.part,
+          task.used_parts};
 }
 
 template <int kRows, int kWidth, int kStages>
@@ -157,21 +157,39 @@ struct QueryStages {
     const QueryRow row = task.row(last);
     const KeyRange visible = task.visible_to(last);
     return {r == last ? int32_t(row.token) : -1, int32_t(row.head),
-            int32_t(greater(visible.first, task.keys.first)),
-            int32_t(greater(lesser(visible.end, task.keys.end), 0)), task.sink_of(last)};
+            max(visible.first, task.keys.first), min(visible.end, task.keys.end),
+            task.sink_of(last)};
   }
 
   // Each lane has the notes of one row, from `first` on.
   template <class T>
   __device__ static void copy_rows(const Attention& a, const RowNotes& mine, int first,
                                    int rows_left, Matrix& to) {
-    const int chunks = min(rows_left, kWarpSize) * Matrix::kRowChunks;
-#pragma unroll 2
-    for (int done = 0; done < chunks; done += kWarpSize) {
-      const uint32_t number = done + lane();
-      const int r = number / Matrix::kRowChunks, chunk = number % Matrix::kRowChunks;
-      const int32_t token = __shfl_sync(~0u, mine.token, r), head = __shfl_sync(~0u, mine.head, r);
-      copy_async_if(token >= 0, to.chunk(first + r, chunk), a.query_at<T>(token, head, 8 * chunk));
+    constexpr int kRopeWidth = kWidth == kLatentKeyWidth ? kWidth - kLatentWidth : 0;
+    constexpr int kChunks = (kWidth - kRopeWidth) / 8;
+    copy_chunks<kChunks>(a.query.row<T>(mine.token, mine.head), first, rows_left, 0, to);
+    if constexpr (kRopeWidth > 0) {
+      const T* rope = a.query_rope.row<T>(mine.token, mine.head);
+      copy_chunks<kRopeWidth / 8>(rope, first, rows_left, kChunks, to);
+    }
+  }
+
+  // Eight lanes copy a row, so the warp takes four rows at a turn.
+  template <int kChunks>
+  __device__ static void copy_chunks(const void* my_row, int first, int rows_left, int first_chunk,
+                                     Matrix& to) {
+#pragma unroll
+    for (int turn = 0; turn < kWarpSize / 4; ++turn) {
+      const int r = 4 * turn + lane() / 8;
+      const auto* from =
+          reinterpret_cast<const uint4*>(__shfl_sync(~0u, reinterpret_cast<uintptr_t>(my_row), r));
+#pragma unroll
+      for (int done = 0; done < kChunks; done += 8) {
+        copy_async_if(
+            r < rows_left,
+            to.chunk(first + r, lane() % 8) + (first_chunk + done) / 8 * Matrix::kSliceBytes,
+            from + done + lane() % 8);
+      }
     }
   }
 };
@@ -198,16 +216,17 @@ struct CacheStages {
     for_my_tasks(call, [&](const AttentionTask& task) {
       const TaskNotes notes = notes_of<kStepKeys>(task);
       const KeyRange seen = task.visible_to_sequence();
-      int64_t key = notes.first_key + my_key;
+      uint32_t key = notes.first_key + my_key;
       int32_t page = task.page_of(key);
 #pragma unroll 1
       for (int step = 0; step < notes.steps; ++step, ++turn, key += kStepKeys) {
         const Slot slot = task.slot_in(page, key);
         page = task.page_of(key + kStepKeys);
-        const bool is_wanted = slot.exists && key + box_keys > task.keys.first;
+        const bool is_wanted = slot.exists && key + box_keys > uint32_t(task.keys.first);
         const bool is_ragged =
-            kHasValues && is_wanted && (key < seen.first || key + box_keys > seen.end);
-        const uint32_t pageless = lanes_with<kChunks>(!slot.exists && key < task.keys.end);
+            kHasValues && is_wanted && !(seen.holds(key) && seen.holds(key + box_keys - 1));
+        const uint32_t pageless =
+            lanes_with<kChunks>(!slot.exists && key < uint32_t(task.keys.end));
         const uint32_t ragged = lanes_with<kChunks>(starts_box && is_ragged);
 
         Matrix& to = stages[turn % kStages];
@@ -241,7 +260,7 @@ struct CacheStages {
 
   template <class T>
   __device__ static void copy_ragged_box(const AttentionTask& task, const PagedHeads& cache,
-                                         int64_t first_key, int keys, Matrix& to, int first_row) {
+                                         uint32_t first_key, int keys, Matrix& to, int first_row) {
     const KeyRange seen = task.visible_to_sequence();
     const T* from = cache.row<T>(task.slot_of(first_key), task.kv_head);
 #pragma unroll 2

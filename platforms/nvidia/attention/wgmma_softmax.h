@@ -6,54 +6,10 @@
 
 #include <cfloat>
 
+#include "platforms/nvidia/attention/base2_softmax.h"
 #include "platforms/nvidia/attention/wgmma_producer.h"
 
 namespace opyard::nvidia {
-
-constexpr float kLog2E = 1.44269504f, kLn2 = 0.69314718f;
-
-// As Softmax, in powers of 2. Each rounding is spelled out, so that every kernel makes the same.
-struct Base2Softmax {
-  float peak = -INFINITY, total = 0;
-
-  // What to subtract from scores. Where all are -inf, that must not make NaN.
-  __device__ float offset() const { return peak == -INFINITY ? 0 : peak; }
-
-  // Makes room for a score. Returns the factor for all that was weighted before.
-  __device__ float raise_peak(float score) {
-    const float old_peak = peak;
-    peak = fmaxf(peak, score);
-    const float factor = quick_exp2(__fsub_rn(old_peak, offset()));
-    total = __fmul_rn(total, factor);
-    return factor;
-  }
-
-  struct Factors {
-    float of_earlier, of_later;
-
-    __device__ float join(float earlier, float later) const {
-      return fmaf(later, of_later, __fmul_rn(earlier, of_earlier));
-    }
-  };
-
-  // Takes in the softmax of later keys. Returns how to join the sums of the two.
-  __device__ Factors absorb(const Base2Softmax& later) {
-    const float of_earlier = raise_peak(later.peak);
-    const float of_later = quick_exp2(__fsub_rn(later.peak, offset()));
-    total = fmaf(later.total, of_later, total);
-    return {of_earlier, of_later};
-  }
-
-  // Adding 0 gives every zero the same sign.
-  __device__ float normalized(float sum) const { return fmaf(sum, inverse_or_zero(total), 0); }
-  __device__ float lse() const { return fmaf(peak, kLn2, logf(total)); }
-
-  // Within a step, each lane of a quad holds only its share of the total.
-  __device__ void gather_total() {
-    total += shuffle_xor(total, 1);
-    total += shuffle_xor(total, 2);
-  }
-};
 
 // Calls `visit(sum, column)` for this lane's sums of one of its rows, less its own first column.
 template <int kN, class Visit>
@@ -105,17 +61,31 @@ class RowPair {
   template <int kKeys>
   __device__ __forceinline__ void weigh(WgmmaSums& scores, Base2Softmax (&softmax)[2],
                                         float (&factors)[2]) const {
+    find_exponents<kKeys>(scores, softmax, factors, scores);
+    exponentiate<kKeys>(scores, softmax);
+  }
+
+  // The same in two steps.
+  template <int kKeys>
+  __device__ __forceinline__ void find_exponents(WgmmaSums& scores, Base2Softmax (&softmax)[2],
+                                                 float (&factors)[2], WgmmaSums& exponents) const {
+    constexpr int kChains = 8;  // half of them for each row
+    float peaks[kChains];
+#pragma unroll
+    for (int i = 0; i < kKeys / 2; ++i)
+      peaks[i % kChains] = i < kChains ? scores[i] : fmaxf(peaks[i % kChains], scores[i]);
+    float of_row[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      float peaks[] = {-INFINITY, -INFINITY};
-      for_my_sums<kKeys>(scores, half, [&](float& score, int key) {
-        peaks[key % 2] = fmaxf(peaks[key % 2], score);
-      });
-      float peak = fmaxf(peaks[0], peaks[1]);
-      peak = fmaxf(peak, shuffle_xor(peak, 1));
-      peak = fmaxf(peak, shuffle_xor(peak, 2));
-      factors[half] = softmax[half].raise_peak(__fmul_rn(peak, scale_));
+      const float* mine = peaks + 2 * half;
+      of_row[half] = fmaxf(fmaxf(mine[0], mine[1]), fmaxf(mine[4], mine[5]));
     }
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      of_row[i % 2] = fmaxf(of_row[i % 2], shuffle_xor(of_row[i % 2], 1 << i / 2));
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      factors[half] = softmax[half].raise_peak(__fmul_rn(of_row[half], scale_));
     // The peak was rounded, and a fused multiply-add does not round the scores alike. For a huge
     // peak the difference would overflow a weight, so those scores are scaled beforehand.
     constexpr float kHugePeak = 1 << 20;
@@ -131,63 +101,71 @@ class RowPair {
         if (is_huge) scales[half] = 1;
       }
     }
+    const float offsets[] = {softmax[0].offset(), softmax[1].offset()};
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float offset = softmax[half].offset();
-      for_my_sums<kKeys>(scores, half, [&](float& score, int) {
-        score = quick_exp2(fmaf(score, scales[half], -offset));
-        softmax[half].total += score;
-      });
+    for (int i = 0; i < kKeys / 2; ++i)
+      exponents[i] = fmaf(scores[i], scales[i / 2 % 2], -offsets[i / 2 % 2]);
+  }
+
+  template <int kKeys>
+  __device__ __forceinline__ static void exponentiate(WgmmaSums& exponents,
+                                                      Base2Softmax (&softmax)[2]) {
+#pragma unroll
+    for (int i = 0; i < kKeys / 2; ++i) {
+      exponents[i] = quick_exp2(exponents[i]);
+      softmax[i / 2 % 2].total += exponents[i];
     }
   }
 
-  // Writes kN columns of both rows. With several parts they are left for `join_parts`.
+  // Writes kN columns of both rows.
   template <class T, int kN>
   __device__ __forceinline__ void write_sums(WgmmaSums& sums, const Base2Softmax (&softmax)[2],
                                              int first_column) const {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const QueryRow row{notes(half).token, notes(half).head};
-      if (row.token < 0) continue;
-      const auto for_pairs = [&](auto write) {
-#pragma unroll
-        for (int i = 0; i < kN / 8; ++i) {
-          write(first_column + 8 * i + lane() % 4 * 2, sums[4 * i + 2 * half],
-                sums[4 * i + 2 * half + 1]);
-        }
+      if (notes(half).token < 0) continue;
+      const QueryRow row = row_of(half);
+      const float normalizer = leaves_pieces() ? 1 : softmax[half].normalizer();
+      const auto pair = [&](int i) {
+        return float2{normalized(sums[4 * i + 2 * half], normalizer),
+                      normalized(sums[4 * i + 2 * half + 1], normalizer)};
       };
-      if (call_.schedule.parts() > 1) {
-        float* to = call_.partial_row(task_.part, row);
-        for_pairs([&](int column, float a, float b) {
-          *reinterpret_cast<float2*>(to + column) = {a, b};
-        });
+      const int column = first_column + lane() % 4 * 2;
+      if (call_.grid.parts > 1) {
+        auto* to = reinterpret_cast<float2*>(call_.partial_row(task_.part, row) + column);
+#pragma unroll
+        for (int i = 0; i < kN / 8; ++i) to[4 * i] = pair(i);
       } else {
-        T* to = call_.attention.out.row<T>(row.token, row.head);
-        const Base2Softmax all = softmax[half];
-        for_pairs([&](int column, float a, float b) {
-          *reinterpret_cast<uint32_t*>(to + column) =
-              round_pair<T>(all.normalized(a), all.normalized(b));
-        });
+        auto* to =
+            reinterpret_cast<uint32_t*>(call_.attention.out.row<T>(row.token, row.head) + column);
+#pragma unroll
+        for (int i = 0; i < kN / 8; ++i) to[4 * i] = round_pair<T>(pair(i).x, pair(i).y);
       }
     }
   }
 
   __device__ void write_softmax(const Base2Softmax (&softmax)[2]) const {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const QueryRow row{notes(half).token, notes(half).head};
-      if (row.token < 0 || lane() % 4 != 0) continue;
-      if (call_.schedule.parts() > 1) {
-        const Softmax stored{softmax[half].peak, softmax[half].total};
-        call_.write_partial_softmax(task_.part, task_.used_parts, row, stored);
-      } else if (call_.attention.lse) {
-        call_.write_final_lse(row, softmax[half].lse());
-      }
-    }
+    if (call_.grid.parts == 1 && !call_.attention.lse) return;
+    // Two lanes of a quad each take a row.
+    const int half = lane() % 2;
+    if (lane() % 4 >= 2 || notes(half).token < 0) return;
+    const Base2Softmax mine = half == 0 ? softmax[0] : softmax[1];
+    if (call_.grid.parts == 1) return call_.write_final_lse(row_of(half), mine.lse());
+    const Softmax stored =
+        leaves_pieces() ? Softmax{mine.peak, mine.total} : Softmax{mine.lse(), 1};
+    call_.write_partial_softmax(task_.part, task_.used_parts, row_of(half), stored);
   }
 
  private:
   __device__ const RowNotes& notes(int half) const { return rows_[8 * half]; }
+  __device__ QueryRow row_of(int half) const {
+    return {uint32_t(notes(half).token), uint32_t(notes(half).head)};
+  }
+
+  // `join_pieces` takes them as they are, and `merge_parts` divided by their totals.
+  __device__ bool leaves_pieces() const {
+    return call_.grid.parts > 1 && call_.attention.batch_invariant;
+  }
 
   const AttentionLaunch& call_;
   const TaskNotes& task_;
@@ -215,16 +193,16 @@ __device__ __forceinline__ void rescale(WgmmaSums& sums, const float (&factors)[
 
 constexpr int kJoinThreads = 64;
 
-// Joins a row's parts in their order. A thread takes four numbers of the output.
+// Joins a row's pieces in their order. A thread takes four numbers of the output.
 template <class T>
-static __global__ void join_parts(const __grid_constant__ AttentionLaunch call, uint32_t cells) {
+static __global__ void join_pieces(const __grid_constant__ AttentionLaunch call, uint32_t cells) {
   constexpr int kBatch = 16;  // parts whose loads are in flight together
   const Attention& a = call.attention;
   const uint32_t at = blockIdx.x * kJoinThreads + threadIdx.x, row_cells = a.out.width / 4;
   const uint32_t number = at / row_cells, cell = at % row_cells;
   const uint32_t heads = a.sizes.kv_heads * a.sizes.group;
   const QueryRow row{number / heads, number % heads};
-  const int most_parts = call.schedule.parts();
+  const int most_parts = call.grid.parts;
   const auto* of_part = call.partial.softmax + int64_t{number} * most_parts;
   const auto* sums = reinterpret_cast<const float4*>(call.partial_row(0, row)) + cell;
   begin_kernel();
@@ -245,12 +223,13 @@ static __global__ void join_parts(const __grid_constant__ AttentionLaunch call, 
     }
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      if (first + i >= parts) break;
-      const auto factors = all.absorb({loaded[i].peak, loaded[i].total});
+      // A piece with no keys changes nothing.
+      const auto factors =
+          all.absorb({first + i < parts ? loaded[i].peak : -INFINITY, loaded[i].total});
       for (int j = 0; j < 4; ++j) joined[j] = factors.join(joined[j], (&loaded_sums[i].x)[j]);
     }
   }
-  for (float& sum : joined) sum = all.normalized(sum);
+  for (float& sum : joined) sum = normalized(sum, all.normalizer());
   call.write_final_out<T>(row, 4 * cell, joined);
   if (cell == 0) call.write_final_lse(row, all.lse());
 }
@@ -260,13 +239,12 @@ template <class T, class Shared, class Kernel>
 static void launch_wgmma_attention(Kernel kernel, int step_keys, const AttentionLaunch& call,
                                    const Context& context) {
   const Attention& a = call.attention;
-  const int64_t blocks =
-      lesser(AttentionTask::count(a, call.schedule), gpu_at(context.device.index).multiprocessors);
+  const int64_t blocks = lesser(call.grid.tasks, gpu_at(context.device.index).multiprocessors);
   launch(kernel, blocks, {kWgmmaThreads, sizeof(Shared) + kSwizzleAlignment}, context, call,
          CacheMaps(a, step_keys));
-  if (call.schedule.parts() == 1) return;
+  if (call.grid.parts == 1 || !a.batch_invariant) return merge_parts<T>(call, context);
   const uint32_t cells = a.sizes.rows() * a.out.width / 4;
-  launch(join_parts<T>, ceil_div(cells, kJoinThreads), kJoinThreads, context, call, cells);
+  launch(join_pieces<T>, ceil_div(cells, kJoinThreads), kJoinThreads, context, call, cells);
 }
 
 }  // namespace opyard::nvidia

@@ -15,11 +15,9 @@ namespace opyard::nvidia {
 namespace {
 
 constexpr int kMostStages = 16;
+constexpr int kMostThreads = kMostTaskPanels * kWarpgroupThreads + kWarpSize;
 // A unit is a warpgroup's sums for eight routes.
 constexpr int kUnitBytes = kWarpgroupThreads * sizeof(float4);
-
-template <int kN>
-constexpr int kMostThreads = most_task_panels(kN) * kWarpgroupThreads + kWarpSize;
 
 struct Ring {
   int token_bytes, stage_bytes, stages;
@@ -29,12 +27,11 @@ struct Ring {
       : token_bytes(2 * p.schedule.tile * kSwizzledRowBytes),
         across(ceil_div(p.weights.count, p.schedule.task_panels)) {
     // Half of the shared memory leaves room for another block, which may be the next kernel's.
-    constexpr int kHalfBytes = 110 << 10, kAllBytes = 224 << 10, kEnoughStages = 4;
+    constexpr int kRoomBytes = 110 << 10;
     const int used = token_bytes + p.schedule.task_panels * p.slab_bytes;
     stage_bytes = ceil_div(used, kSwizzleAlignment) * kSwizzleAlignment;
-    const int room = kEnoughStages * stage_bytes <= kHalfBytes ? kHalfBytes : kAllBytes;
     const int slabs = ceil_div(p.slabs, p.schedule.cluster_blocks);
-    stages = std::min({kMostStages, room / stage_bytes, slabs});
+    stages = std::min({kMostStages, kRoomBytes / stage_bytes, slabs});
   }
 };
 
@@ -69,11 +66,13 @@ struct Task {
 // A quad copies a route's row. Odd quads start with its second half, to spare the banks.
 template <int kN>
 __device__ void produce(const Projection& p, const Ring& ring, const Task& task, char* memory,
-                        Barriers& barriers) {
+                        Barriers& barriers, bool waits) {
   const int quad = lane() / 4;
   const uint8_t* weights = task.weights(p, task.block.expert, min(lane(), task.panels - 1));
   const uint16_t* tokens = p.rows.of(task.block.route) + task.first_slab * kSlab;
   const int routes_left = p.routes - task.block.route;
+  compute_now(weights, tokens);
+  if (waits) begin_kernel();
   uint32_t parity = 1;
 #pragma unroll 1
   for (int slab = 0, stage = 0; slab < task.slabs; ++slab) {
@@ -189,7 +188,7 @@ class PanelProduct {
 
   // Each half of the slab is decoded while the tensor cores work on what came before.
   __device__ __forceinline__ void multiply_slab(char* stage) {
-    constexpr int kSteps = kSlab / kStep;
+    constexpr int kSteps = kSlab / kStep, kBatch = kSlab / 16 / 2;
     constexpr bool kHasOneHeader = Variant::kGroupSize == kSlab;
     char* const records = stage + ring_.token_bytes + panel_ * p_.slab_bytes;
     uint32_t codes[kSteps][Record::kStepPieces][2];
@@ -215,7 +214,6 @@ class PanelProduct {
     uint32_t operands[kSlab / 16][4];
 #pragma unroll
     for (int first = 0; first < kSlab / 16; first += kBatch) {
-      if (kReusesOperands && first >= 2 * kBatch) wgmma_wait<1>();
 #pragma unroll
       for (int k16 = first; k16 < first + kBatch; ++k16) {
 #pragma unroll
@@ -240,10 +238,6 @@ class PanelProduct {
     wgmma_wait<0>();
     pin_sums<kN>(sums_);
   }
-
-  // The largest tile leaves too few registers for all of a slab's operands.
-  static constexpr bool kReusesOperands = kN > 64;
-  static constexpr int kBatch = kReusesOperands ? 2 : 4;  // of wgmma's steps
 
   __device__ float4 my_sums(int unit) const {
     return {sums_[4 * unit], sums_[4 * unit + 1], sums_[4 * unit + 2], sums_[4 * unit + 3]};
@@ -281,9 +275,10 @@ class PanelProduct {
 };
 
 template <class Variant, int kN>
-__global__ __launch_bounds__(kMostThreads<kN>) void multiply_panels(
-    const __grid_constant__ Projection p, const __grid_constant__ Routes routes,
-    const __grid_constant__ Ring ring) {
+__global__ __launch_bounds__(kMostThreads,
+                             2) void multiply_panels(const __grid_constant__ Projection p,
+                                                     const __grid_constant__ Routes routes,
+                                                     const __grid_constant__ Ring ring) {
   __shared__ Barriers barriers;
   char* const memory = swizzle_aligned_shared();
   const int warpgroup = uniform_warp() / 4;
@@ -298,18 +293,20 @@ __global__ __launch_bounds__(kMostThreads<kN>) void multiply_panels(
   }
   if (is_producer && is_dense && number == 0) task.prefetch(p, ring, /*expert=*/0);
   __syncthreads();
-  p.wait_for_plan();
+  // A dense layer has no plan to wait for.
+  const bool waits_late = is_dense || p.starts_early;
+  if (!waits_late) begin_kernel();
   task.block = find_block(p, routes, number * (kN / kStreamedTile));
   if (task.block.expert < 0 && blockIdx.x > 0) return;
   if (is_producer && p.starts_early && task.block.expert >= 0)
     task.prefetch(p, ring, task.block.expert);
-  p.wait_for_rows();
+  if (waits_late && (!is_producer || task.block.expert < 0)) begin_kernel();
   if (task.block.expert < 0) return;
 
   PanelProduct<Variant, kN> product(p, ring, task, memory, barriers);
   const bool has_panel = warpgroup < task.panels;
   if (is_producer) {
-    produce<kN>(p, ring, task, memory, barriers);
+    produce<kN>(p, ring, task, memory, barriers, waits_late);
   } else if (has_panel) {
     product.multiply();
   }
@@ -338,7 +335,6 @@ void launch_variant(const Projection& p, const Routes& routes, const Context& co
   if (s.tile == 8) return run(multiply_panels<Variant, 8>);
   if (s.tile == 16) return run(multiply_panels<Variant, 16>);
   if (s.tile == 32) return run(multiply_panels<Variant, 32>);
-  if (s.tile == 64) return run(multiply_panels<Variant, 64>);
   run(multiply_panels<Variant, kMostPanelTile>);
 }
 

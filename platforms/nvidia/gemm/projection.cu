@@ -33,6 +33,10 @@ void project(Projection p, const Routes& routes, const Tensor& order, uint16_t* 
   }
   with_format(NvidiaFormats{}, p.format, [&](auto format) {
     switch (p.schedule.method) {
+      case Method::direct:
+        if constexpr (decltype(format)::kFormat == Format::int4)
+          return project_directly(p, routes, context);
+        break;
       case Method::streamed:
         return project_streamed<decltype(format)>(p, routes, context);
       case Method::panel_wgmma:

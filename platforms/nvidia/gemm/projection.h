@@ -99,6 +99,10 @@ inline bool has_small_slabs(const Layout& layout) {
          kMostSlabBytes;
 }
 
+inline bool has_direct_kernel(const Layout& layout) {
+  return layout.format == Format::int4 && layout.group_size == kSlab;
+}
+
 constexpr bool has_panel_kernel(Format format) {
   return format == Format::int4 || format == Format::int8;
 }
@@ -122,8 +126,9 @@ struct Projection {
 
   // The caller sets the rest.
   Schedule schedule{};
-  int32_t routes = 0;  // their number, which is also the value that pads a block
-  Plan plan{};         // only `blocks` counts if the schedule is not planned
+  int32_t routes = 0;    // their number, which is also the value that pads a block
+  Plan plan{};           // only `blocks` counts if the schedule is not planned
+  int short_blocks = 0;  // the last ones of a dense layer, which the wgmma kernel takes last
   Rows rows{};
   Results out{};
   bool rounds_to_fp8 = false;
@@ -131,6 +136,9 @@ struct Projection {
   // The kernel before this one wrote only `rows`. So this one can read the plan and the weights
   // while that one still runs.
   bool starts_early = false;
+  // The direct kernel can fetch its experts' weights for the next projection into L2.
+  const uint8_t* next_weights = nullptr;
+  uint32_t next_expert_bytes = 0;
 
   Projection(const Tensor& packed, const Layout& layout, DType dtype, int parts = 1)
       : weights(packed),
@@ -198,7 +206,8 @@ void project_wgmma(const Projection&, const Context&);
 template <class Format>
 void project_tiled(const Projection&, const Context&);
 
-// For the formats of `has_panel_kernel`.
+// For the weights of `has_direct_kernel`, and for those of `has_panel_kernel`.
+void project_directly(const Projection&, const Routes&, const Context&);
 void project_panel_wgmma(const Projection&, const Routes&, const Context&);
 
 // For FP8 weights in groups of a slab, and rows that are rounded to FP8.

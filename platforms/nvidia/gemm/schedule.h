@@ -25,12 +25,12 @@ constexpr int kWgmmaGrain = 16;     // the routes that a block is given are a mu
 constexpr int kWgmmaPanels = 4;     // at most, in a task
 constexpr int kFp8WgmmaTile = 128;  // the most routes in a block, if they are rounded to FP8
 
-constexpr int kMostPanelTile = 128, kMostPanelParts = 8;  // of the panel kernel
+constexpr int kMostPanelTile = 64, kMostTaskPanels = 2, kMostPanelParts = 8;  // of the panel kernel
 
-// A further warpgroup would leave too few registers for the largest tile.
-constexpr int most_task_panels(int tile) { return tile == kMostPanelTile ? 3 : kWgmmaPanels; }
+constexpr int kDirectSlabs = 4;  // the most that a warp of the direct kernel takes
+constexpr int kMostDirectWarps = 16, kResidentDirectWarps = 24;
 
-enum class Method { streamed, panel_wgmma, wgmma, tiled };
+enum class Method { direct, streamed, panel_wgmma, wgmma, tiled };
 
 struct Schedule {
   Method method;
@@ -40,9 +40,9 @@ struct Schedule {
   int cluster_blocks = 1;          // of the panel kernel, which share out a task's slabs
 };
 
-// Whether the kernel can add biases. The streamed one can also apply swigluoai.
+// Whether a dense layer's kernel can add biases. Of the experts', only the streamed one can.
 constexpr bool adds_biases(const Schedule& s) {
-  return s.method == Method::streamed || s.method == Method::panel_wgmma;
+  return s.method != Method::wgmma && s.method != Method::tiled;
 }
 
 // The smallest of the tiled kernel's tiles that holds `routes`, or else its largest.
@@ -97,6 +97,27 @@ constexpr Schedule experts_schedule(int64_t tokens, int64_t routes, int64_t expe
   return {Method::streamed, kStreamedTile, planned};
 }
 
+// How the warps of one of the direct kernel's blocks divide its work.
+struct DirectSplit {
+  int routes;  // that the block sums
+  int parts;   // of each route's slabs
+
+  OPYARD_HOST_DEVICE constexpr int warps() const { return routes * parts; }
+};
+
+constexpr DirectSplit direct_split(int routes, int64_t slabs) {
+  return {routes, int(ceil_div(slabs, kDirectSlabs))};
+}
+
+// The direct kernel is for one token, and for matrices so small that all its blocks run at once.
+// `panels` counts those of all the routes, unless a block sums the routes.
+constexpr bool suits_direct_kernel(int64_t panels, const DirectSplit& split, const Gpu& gpu) {
+  constexpr int kPanelBlocks = 4;
+  return split.warps() <= kMostDirectWarps &&
+         ceil_div(panels * kPanelBlocks, gpu.multiprocessors) * split.warps() <=
+             kResidentDirectWarps;
+}
+
 // A row has the same bits in the panel kernel as in the wgmma kernel, and in any tile of either.
 constexpr int kInvariantTiledTile = 32;
 
@@ -147,30 +168,38 @@ constexpr double wgmma_cost(int64_t rows, int64_t panels, int64_t slabs, const D
   constexpr double kToStart = 3000;                             // the plan, and filling the ring
   constexpr double kPerSlab = 700, kPerSlabAndRow = 7.2;        // of a task
   constexpr double kToSumParts = 2000, kPerPanelSummed = 0.15;  // for each row and part
-  const int64_t waves =
-      ceil_div(s.blocks(rows) * ceil_div(panels, kWgmmaPanels), gpu.multiprocessors);
+  const int64_t across = ceil_div(panels, kWgmmaPanels) * s.parts, last_rows = rows % s.block_rows;
+  // The tasks of a short last block come last, and may fit in the gaps of the others' last wave.
+  const int64_t full_waves = ceil_div(rows / s.block_rows * across, gpu.multiprocessors);
+  const int64_t all_waves = ceil_div(ceil_div(rows, s.block_rows) * across, gpu.multiprocessors);
+  const double per_slab =
+      all_waves * kPerSlab +
+      kPerSlabAndRow * (full_waves * s.block_rows + (all_waves - full_waves) * last_rows);
   const int64_t task_slabs = slabs / s.parts + 1;  // writing the results costs about one slab
   const double to_sum = s.parts > 1 ? kToSumParts + kPerPanelSummed * rows * panels * s.parts : 0;
-  return kToStart + to_sum + waves * task_slabs * (kPerSlab + kPerSlabAndRow * s.block_rows);
+  return kToStart + to_sum + task_slabs * per_slab;
 }
 
 constexpr double panel_cost(int64_t rows, int64_t panels, int64_t slabs, const DenseSchedule& s,
                             const Gpu& gpu) {
-  constexpr double kToStart = 1000, kToJoin = 500, kPerUnitJoined = 35;
-  constexpr double kLeastPerSlab = 250, kPerPanel = 170, kPerPanelAndRow = 2.6, kPerRow = 7;
+  constexpr double kToStart = 1000, kPerPart = 53, kToJoin = 220, kPerRowJoined = 7;
+  constexpr double kPerSlab = 106, kPerRow = 1.2, kPerPanel = 114, kPerPanelAndRow = 2.1,
+                   kPerRowCopied = 0.7;
+  // A cluster's blocks must be near each other, so larger ones leave some multiprocessors out.
+  const int64_t usable = s.cluster_blocks > 2 ? gpu.multiprocessors * 17 / 20 : gpu.multiprocessors;
   const int64_t blocks = s.blocks(rows) * ceil_div(panels, s.task_panels) * s.cluster_blocks;
-  const int64_t waves = ceil_div(blocks, gpu.multiprocessors);
-  const double per_slab = std::max(
-      {kLeastPerSlab, waves * s.task_panels * std::max(kPerPanel, kPerPanelAndRow * s.tile),
-       waves * kPerRow * s.tile});
+  const int64_t load = ceil_div(blocks, greater(usable, 1));  // of the busiest multiprocessor
+  const double per_block =
+      s.task_panels * (kPerPanel + kPerPanelAndRow * s.tile) + kPerRowCopied * s.tile;
   const double to_join =
-      s.cluster_blocks > 1 ? kToJoin + kPerUnitJoined * waves * s.task_panels * s.tile / 8 : 0;
-  return kToStart * waves + to_join + ceil_div(slabs, s.cluster_blocks) * per_slab;
+      s.cluster_blocks > 1 ? kToJoin + kPerRowJoined * load * s.task_panels * s.tile : 0;
+  return kToStart + kPerPart * s.cluster_blocks + to_join +
+         ceil_div(slabs, s.cluster_blocks) * (kPerSlab + kPerRow * s.tile + load * per_block);
 }
 
 struct DenseShape {
   int64_t panels, channels, group_size;
-  bool has_panel_kernel;
+  bool has_direct_kernel, has_panel_kernel;
 
   constexpr int64_t slabs() const { return ceil_div(channels, kSlab); }
   // The wgmma kernel's parts are equal, and whole slabs.
@@ -198,10 +227,14 @@ constexpr DenseSchedule dense_schedule(int64_t rows, const DenseShape& shape, bo
   }
   const int64_t panels = shape.panels, slabs = shape.slabs();
   DenseSchedule best{{Method::streamed, kStreamedTile, /*planned=*/false}, kStreamedTile, 1};
+  if (rows == 1 && shape.has_direct_kernel &&
+      suits_direct_kernel(panels, direct_split(1, slabs), gpu))
+    best.method = Method::direct;
   if (rows <= kStreamedTile && !batch_invariant) return best;
 
-  double least = batch_invariant ? std::numeric_limits<double>::infinity()
-                                 : streamed_cost(rows, panels, slabs, gpu);
+  double least = batch_invariant || shape.has_panel_kernel
+                     ? std::numeric_limits<double>::infinity()
+                     : streamed_cost(rows, panels, slabs, gpu);
   const auto consider = [&](const DenseSchedule& candidate, auto cost_of) {
     const double cost = cost_of(rows, panels, slabs, candidate, gpu);
     if (cost >= least) return;
@@ -210,6 +243,7 @@ constexpr DenseSchedule dense_schedule(int64_t rows, const DenseShape& shape, bo
   };
   const int most_rows = lesser(kWgmmaTile, ceil_div(greater(rows, 1), kWgmmaGrain) * kWgmmaGrain);
   for (int parts = 1; parts <= lesser(kMostPanelParts, slabs); ++parts) {
+    if (parts % 2 != 0 && slabs % parts != 0) continue;  // these measure worse than they cost
     if (batch_invariant && parts != invariant_parts(shape, gpu)) continue;
     for (int block_rows = kWgmmaGrain; block_rows <= most_rows && shape.splits_into(parts);
          block_rows += kWgmmaGrain) {
@@ -217,7 +251,7 @@ constexpr DenseSchedule dense_schedule(int64_t rows, const DenseShape& shape, bo
                wgmma_cost);
     }
     for (int tile = kStreamedTile; tile <= kMostPanelTile && shape.has_panel_kernel; tile *= 2) {
-      for (int task_panels = 1; task_panels <= most_task_panels(tile); ++task_panels) {
+      for (int task_panels = 1; task_panels <= kMostTaskPanels; ++task_panels) {
         consider({{Method::panel_wgmma, tile, /*planned=*/false, task_panels, parts}, tile, 1},
                  panel_cost);
       }

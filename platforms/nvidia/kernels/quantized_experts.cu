@@ -24,6 +24,19 @@ bool rounds_to_fp8(const QuantizedExperts& op) {
   return op.activations == QuantizedExperts::Activations::fp8;
 }
 
+bool has_plain_swiglu(const QuantizedExperts& op) {
+  return op.hidden_act == QuantizedExperts::HiddenAct::silu && !op.gate_up_bias.present;
+}
+
+bool runs_directly(const QuantizedExperts& op, const Gpu& gpu) {
+  const bool has_aligned_pairs = reinterpret_cast<uintptr_t>(op.out.data) % 4 == 0;
+  return op.M == 1 && has_aligned_pairs && has_plain_swiglu(op) && !op.down_bias.present &&
+         has_direct_kernel(op.gate_up_layout) && has_direct_kernel(op.down_layout) &&
+         suits_direct_kernel(op.routes * op.gate_up_panels, direct_split(1, op.H / kSlab), gpu) &&
+         suits_direct_kernel(ceil_div(op.H, kPanelWidth), direct_split(op.routes, op.I / kSlab),
+                             gpu);
+}
+
 Schedule schedule_of(const QuantizedExperts& op, bool aligned_rows) {
   const Gpu gpu = gpu_at(op.input.device.index);
   if (rounds_to_fp8(op)) {
@@ -33,14 +46,14 @@ Schedule schedule_of(const QuantizedExperts& op, bool aligned_rows) {
   const bool in_slabs = aligned_rows && fits_slabs(op.H, op.gate_up_layout.group_size) &&
                         fits_slabs(op.I, op.down_layout.group_size) &&
                         has_small_slabs(op.gate_up_layout) && has_small_slabs(op.down_layout);
-  if (!op.batch_invariant) return experts_schedule(op.M, op.routes, op.E, in_slabs, gpu);
+  if (!op.batch_invariant) {
+    if (in_slabs && gpu.is_hopper && runs_directly(op, gpu))
+      return {Method::direct, kStreamedTile, /*planned=*/false};
+    return experts_schedule(op.M, op.routes, op.E, in_slabs, gpu);
+  }
   const bool has_panel_kernels =
       has_panel_kernel(op.gate_up_layout.format) && has_panel_kernel(op.down_layout.format);
   return invariant_experts_schedule(op.M, op.routes, op.E, in_slabs, has_panel_kernels, gpu);
-}
-
-bool has_plain_swiglu(const QuantizedExperts& op) {
-  return op.hidden_act == QuantizedExperts::HiddenAct::silu && !op.gate_up_bias.present;
 }
 
 // How the gate-up projection leaves its results. Float32 sums wait for a kernel of their own.
@@ -122,6 +135,7 @@ __global__ void sum_products(const QuantizedExperts op, const char* products) {
   const uint32_t token = blockIdx.x / across;
   const uint32_t chunk = blockIdx.x % across * kSumThreads + threadIdx.x;
   const Products* mine = reinterpret_cast<const Products*>(products) + min(chunk, chunks - 1);
+  compute_now(mine);
   begin_kernel();
   Chunk sum{};
   for (uint32_t first = token * top_k, end = first + top_k; first < end; first += kBatch) {
@@ -171,6 +185,10 @@ bool project_routes(const QuantizedExperts& op, const Scratch& scratch, const Co
   Projection gate_up = projection_of(op.gate_up, op.gate_up_layout, scratch);
   gate_up.rows = {op.input.as<uint16_t>(), op.input.strides[0], uint32_t(op.top_k)};
   gate_up.out = gate_up_results(op, scratch.schedule, scratch.gated, scratch.gate_up_sums);
+  if (scratch.schedule.method == Method::direct) {
+    gate_up.next_weights = op.down.as<uint8_t>();
+    gate_up.next_expert_bytes = op.down.count() / op.E;
+  }
   project(gate_up, routes, op.gate_up_order, scratch.reordered_input, context);
   if (gate_up.out.kind == Results::float32) {
     with_half_type(op.input.dtype, [&](auto type) {
@@ -183,8 +201,9 @@ bool project_routes(const QuantizedExperts& op, const Scratch& scratch, const Co
   down.rows = {scratch.gated, /*stride=*/op.I, /*routes_per_row=*/1};
   down.starts_early = true;
   const Results out{Results::rounded, op.out.data, uint32_t(op.H)};
-  const bool sums = sums_routes(op.M, op.routes, op.I, scratch.schedule) && out.is_aligned() &&
-                    !op.down_bias.present;
+  const bool sums = scratch.schedule.method == Method::direct ||
+                    (sums_routes(op.M, op.routes, op.I, scratch.schedule) && out.is_aligned() &&
+                     !op.down_bias.present);
   if (sums) {
     routes.routing_weights = op.topk_weights;
     down.out = out;

@@ -22,7 +22,8 @@ DenseSchedule schedule_of(const QuantizedLinear& op, bool aligned_results) {
   if (!aligned_results || !has_small_slabs(op.layout)) {
     return tiled_dense_schedule(op.batch_invariant ? kInvariantTiledTile : op.rows);
   }
-  const DenseShape shape{op.panels, op.K, op.layout.group_size, has_panel_kernel(op.layout.format)};
+  const DenseShape shape{op.panels, op.K, op.layout.group_size, has_direct_kernel(op.layout),
+                         has_panel_kernel(op.layout.format)};
   return dense_schedule(op.rows, shape, op.batch_invariant, gpu);
 }
 
@@ -73,6 +74,7 @@ void run(const QuantizedLinear& op, const Scratch& scratch, const Context& conte
   p.plan = scratch.plan;
   p.plan.blocks = schedule.blocks(op.rows);
   p.rows = {op.input.as<uint16_t>(), /*stride=*/op.K, /*routes_per_row=*/uint32_t(schedule.parts)};
+  p.short_blocks = op.rows % schedule.block_rows != 0 ? schedule.parts : 0;
   p.out = out;
   p.rounds_to_fp8 = rounds_to_fp8(op);
   p.fp8_rows = scratch.fp8_rows;

@@ -72,12 +72,14 @@ class ClusterRouter {
     announce_barriers_to_cluster();
     if (blockIdx.x < kBlocks) prefetch_weights();
     wait_for_cluster();
+    compute_now(input_, residual_, out_, residual_out_, norm_weight_, first_weights_[0],
+                first_weights_[1]);
     begin_kernel();
 
     const bool has_token = warp_ < tokens_;
     if (has_token) start_copies();
     Weights weights;
-    load_weights(warp_ * kTileExperts, 0, weights);
+    if (warp_ * kTileExperts < experts) load_weights(first_weights_, 0, weights);
     float biases[kItems] = {};
     if (warp_ == 0 && call_.router_bias) load_biases(biases);
     if (has_token) {
@@ -102,8 +104,11 @@ class ClusterRouter {
   __device__ T* in_memory(const Rows& rows) const {
     return rows.row<T>(first_token_ + warp_) + first_channel_;
   }
-  __device__ const T* norm_weight() const {
-    return static_cast<const T*>(call_.norm_weight) + first_channel_;
+  // Experts past the last stand in for it, and their sums are dropped.
+  __device__ const T* weights_of(int expert) const {
+    return call_.router_weight.template row<T>(
+               min(expert + lane() / 4, call_.routing.experts - 1)) +
+           first_channel_ + lane() % 4 * kChunk;
   }
 
   template <class Visit>
@@ -118,9 +123,9 @@ class ClusterRouter {
     return {round_pair<T>(x[0], x[1]), round_pair<T>(x[2], x[3]), round_pair<T>(x[4], x[5]),
             round_pair<T>(x[6], x[7])};
   }
-  __device__ void write(Chunk chunk, const Rows& rows, int at) const {
+  __device__ void write(Chunk chunk, T* to, int at) const {
     *reinterpret_cast<uint4*>(slice_of(kInput, warp_) + at) = rounded(chunk);
-    *reinterpret_cast<uint4*>(in_memory(rows) + at) = rounded(chunk);
+    *reinterpret_cast<uint4*>(to + at) = rounded(chunk);
   }
 
   __device__ void prefetch_weights() const {
@@ -130,29 +135,22 @@ class ClusterRouter {
       for (int at = 0; at < channels_; at += kLineBytes / sizeof(T)) prefetch_line_to_l2(row + at);
       if (call_.router_bias) prefetch_line_to_l2(static_cast<const T*>(call_.router_bias) + expert);
     }
-    for_my_chunks([&](int at) { prefetch_line_to_l2(norm_weight() + at); });
+    for_my_chunks([&](int at) { prefetch_line_to_l2(norm_weight_ + at); });
   }
 
   __device__ void start_copies() const {
     for_my_chunks([&](int at) {
-      copy_async(slice_of(kInput, warp_) + at, in_memory(call_.input) + at);
-      copy_async(slice_of(kResidual, warp_) + at, in_memory(call_.residual) + at);
-      copy_async(slice_of(kNormWeight, warp_) + at, norm_weight() + at);
+      copy_async(slice_of(kInput, warp_) + at, input_ + at);
+      copy_async(slice_of(kResidual, warp_) + at, residual_ + at);
+      copy_async(slice_of(kNormWeight, warp_) + at, norm_weight_ + at);
     });
   }
 
-  __device__ void load_weights(int first_expert, int first_channel, Weights& weights) const {
+  __device__ void load_weights(const T* const (&rows)[2], int first, Weights& weights) const {
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int expert = first_expert + 8 * half + lane() / 4;
-      const T* from = call_.router_weight.template row<T>(expert) + first_channel_ + first_channel +
-                      lane() % 4 * kChunk;
-#pragma unroll
-      for (int run = 0; run < kRunsInFlight; ++run) {
-        const bool exists =
-            expert < call_.routing.experts && first_channel + run * kRun < channels_;
-        weights[run][half] = load_once_or_zero(from + run * kRun, exists);
-      }
+    for (int i = 0; i < 2 * kRunsInFlight; ++i) {
+      const int at = first + i / 2 * kRun;
+      weights[i / 2][i % 2] = load_once_or_zero(rows[i % 2] + at, at < channels_, kEvictNormally);
     }
   }
 
@@ -173,7 +171,7 @@ class ClusterRouter {
         sum[i] = to_float(from_float<T>(sum[i] * call_.residual_scale + residual[i]));
         squares += sum[i] * sum[i];
       }
-      write(sum, call_.residual_out, at);
+      write(sum, residual_out_, at);
     });
     squares = warp_sum(squares);
     if (lane() < kBlocks)
@@ -188,7 +186,7 @@ class ClusterRouter {
     for_my_chunks([&](int at) {
       Chunk x = read(kInput, at), weight = read(kNormWeight, at);
       for (int i = 0; i < kChunk; ++i) x[i] = x[i] * scale * weight[i];
-      write(x, call_.out, at);
+      write(x, out_, at);
     });
   }
 
@@ -197,7 +195,8 @@ class ClusterRouter {
     float sums[2][4] = {};
     for (int first = 0; first < channels_; first += kRunsInFlight * kRun) {
       const bool is_loaded = first == 0 && first_expert == warp_ * kTileExperts;
-      if (!is_loaded) load_weights(first_expert, first, weights);
+      if (!is_loaded)
+        load_weights({weights_of(first_expert), weights_of(first_expert + 8)}, first, weights);
       const T* token = slice_of(kInput, min(lane() / 4, tokens_ - 1)) + first + lane() % 4 * kChunk;
 #pragma unroll
       for (int run = 0; run < kRunsInFlight; ++run) {
@@ -242,6 +241,12 @@ class ClusterRouter {
   Shared& shared_;
   const int warp_ = uniform_warp(), block_ = block_in_cluster();
   const int first_token_, tokens_, first_channel_, channels_;
+  // The block's slices of this warp's token, and of its first experts.
+  const T *input_ = in_memory(call_.input), *residual_ = in_memory(call_.residual);
+  T *out_ = in_memory(call_.out), *residual_out_ = in_memory(call_.residual_out);
+  const T* norm_weight_ = static_cast<const T*>(call_.norm_weight) + first_channel_;
+  const T* first_weights_[2] = {weights_of(warp_ * kTileExperts),
+                                weights_of(warp_ * kTileExperts + 8)};
 };
 
 template <class Cluster>
@@ -254,13 +259,11 @@ __global__ __launch_bounds__(kThreads, 2) void route_tokens_of_cluster(
 }  // namespace
 
 bool suits_clusters(const FusedNormRouter& op) {
-  for (const Tensor* rows :
-       {&op.input, &op.residual, &op.out, &op.residual_out, &op.router_weight}) {
-    if (reinterpret_cast<uintptr_t>(rows->data) % 16 != 0 || rows->strides[0] % kChunk != 0)
-      return false;
+  for (const Tensor* tensor :
+       {&op.input, &op.residual, &op.out, &op.residual_out, &op.norm_weight, &op.router_weight}) {
+    if (!is_in_whole_chunks(*tensor)) return false;
   }
-  return reinterpret_cast<uintptr_t>(op.norm_weight.data) % 16 == 0 && op.H % kRun == 0 &&
-         0 < op.H && op.H <= kMostChannels && op.E <= kMostExperts;
+  return op.H % kRun == 0 && 0 < op.H && op.H <= kMostChannels && op.E <= kMostExperts;
 }
 
 void route_in_clusters(const FusedNormRouter& op, const Routing& routing, const Context& context) {

@@ -9,21 +9,23 @@
 namespace opyard::nvidia {
 namespace {
 
-constexpr int kBlocks = 8, kBlockThreads = 512;
+// An H100 has room for 32 clusters of seven such blocks at once, but not of eight.
+constexpr int kBlocks = 7, kBlockThreads = 512;
 constexpr int kBlockWarps = kBlockThreads / kWarpSize, kClusterWarps = kBlocks * kBlockWarps;
 constexpr int kRunBits = 8, kRuns = 1 << kRunBits;
 
 // A thread takes four neighbouring logits at a time.
 constexpr int kStride = 4 * kBlockThreads;
 // Two blocks fit on a multiprocessor. The logits past these are read again at every pass.
-constexpr int kMostKeptLogits = 13 * kStride;
+constexpr int kMostKeptLogits = 11 * kStride;
 
-// Each exchange among the blocks uses the other half of this than the one before. So one barrier
-// is enough for each.
+// In an exchange, each block sends something to all the blocks, and waits for what they send. It
+// uses the other half of this than the one before, which a slow block may still be reading.
 struct Exchanges {
-  uint2 of_warp[2][kClusterWarps];
-  int counts[2][kRuns];
-  int all_counts[kRuns];
+  float4 of_warp[2][kClusterWarps];
+  int4 of_block[2][kBlocks][kRuns / 4];
+  Barrier received[2];
+  alignas(16) int counts[kRuns], all_counts[kRuns];
 };
 
 // As LogitRow, for a cluster.
@@ -38,7 +40,7 @@ class ClusterRow {
         end_kept_(min(end_, block_in_cluster() * share + kMostKeptLogits)),
         kept_(&dynamic_shared<float4>() + threadIdx.x),
         exchanges_(exchanges) {
-    constexpr int kLoads = 5;  // that are in flight together
+    constexpr int kLoads = 6;  // that are in flight together
     for (int first = first_, i = 0; first < end_kept_; first += kLoads * kStride, i += kLoads) {
       float4 loaded[kLoads];
 #pragma unroll
@@ -74,44 +76,39 @@ class ClusterRow {
       const uint32_t score = warp_max(entry.x);
       return uint2{score, warp_max(entry.x == score ? entry.y : 0)};
     };
-    const uint2* all = exchange(best_of_warp({ordered(mine.score), ~mine.token}));
-    uint2 best = all[lane()];
-    for (int i = kWarpSize; i < kClusterWarps; i += kWarpSize) {
-      const uint2 other = all[i + lane()];
+    uint2 best{};
+    least_of_warps_ = UINT32_MAX;
+    exchange(best_of_warp({ordered(mine.score), ~mine.token}), [&](uint2 other) {
       if (other.x > best.x || (other.x == best.x && other.y > best.y)) best = other;
-    }
+      least_of_warps_ = min(least_of_warps_, other.x);
+    });
     best = best_of_warp(best);
     return {from_ordered(best.x), ~best.y};
   }
 
   __device__ float sum_of(float mine) {
-    const uint2* all = exchange({__float_as_uint(warp_sum(mine))});
     float sum = 0;
-    for (int i = 0; i < kClusterWarps; i += kWarpSize) sum += __uint_as_float(all[i + lane()].x);
+    exchange({__float_as_uint(warp_sum(mine))},
+             [&](uint2 other) { sum += __uint_as_float(other.x); });
     return warp_sum(sum);
   }
 
+  // It must follow the search for the largest logit.
   // The counts are integers, so the order of the atomics changes nothing.
   __device__ float floor_of_top(int k, float floor, float ceiling) {
     uint32_t low = ordered(floor), high = ordered(ceiling);
+    // Each warp has a logit that is at least this, so most logits need not be counted.
+    if (k <= kClusterWarps) low = max(low, __reduce_min_sync(~0u, least_of_warps_));
     while (low < high) {
       const int shift = max(32 - __clz(high - low) - kRunBits, 0);
-      int* counts = exchanges_.counts[next_half()];
-      if (threadIdx.x < kRuns) counts[threadIdx.x] = 0;
+      if (threadIdx.x < kRuns) exchanges_.counts[threadIdx.x] = 0;
       __syncthreads();
       for_mine_from(from_ordered(low), [&](float logit, int) {
         const uint32_t above_low = ordered(logit) - low;
-        if (above_low <= high - low) atomicAdd(&counts[above_low >> shift], 1);
+        if (above_low <= high - low) atomicAdd(&exchanges_.counts[above_low >> shift], 1);
       });
-      sync_cluster();
-      if (threadIdx.x < kRuns) {
-        int total = 0;
-#pragma unroll
-        for (int block = 0; block < kBlocks; ++block) total += in_block(block, counts)[threadIdx.x];
-        exchanges_.all_counts[threadIdx.x] = total;
-      }
       __syncthreads();
-
+      add_up_counts();
       const auto [run, above] = run_with(k);
       k -= above;
       low += uint32_t(run) << shift;
@@ -140,15 +137,43 @@ class ClusterRow {
     return four;
   }
 
-  __device__ int next_half() { return half_ ^= 1; }
+  __device__ void wait_for_exchange(uint32_t bytes) {
+    Barrier& received = exchanges_.received[number_ % 2];
+    if (threadIdx.x == 0) received.arrive_and_expect(bytes);
+    received.wait(number_++ / 2 % 2);
+  }
 
-  // Gives every warp the entries of all the cluster's warps.
-  __device__ const uint2* exchange(uint2 entry) {
-    uint2* all = exchanges_.of_warp[next_half()];
+  // A warp's lanes between them visit the entries of all the cluster's warps.
+  template <class Visit>
+  __device__ void exchange(uint2 entry, Visit visit) {
+    float4* all = exchanges_.of_warp[number_ % 2];
     const int warp = block_in_cluster() * kBlockWarps + threadIdx.x / kWarpSize;
-    if (lane() < kBlocks) in_block(lane(), all)[warp] = entry;
-    sync_cluster();
-    return all;
+    if (lane() < kBlocks) {
+      const float4 bits{__uint_as_float(entry.x), __uint_as_float(entry.y)};
+      exchanges_.received[number_ % 2].send(lane(), all + warp, bits);
+    }
+    wait_for_exchange(kClusterWarps * sizeof(float4));
+    for (int i = lane(); i < kClusterWarps; i += kWarpSize) {
+      visit({__float_as_uint(all[i].x), __float_as_uint(all[i].y)});
+    }
+  }
+
+  __device__ void add_up_counts() {
+    auto& of_block = exchanges_.of_block[number_ % 2];
+    const int block = threadIdx.x / (kRuns / 4), four = threadIdx.x % (kRuns / 4);
+    if (block < kBlocks) {
+      exchanges_.received[number_ % 2].send(
+          block, reinterpret_cast<float4*>(&of_block[block_in_cluster()][four]),
+          reinterpret_cast<const float4*>(exchanges_.counts)[four]);
+    }
+    wait_for_exchange(sizeof of_block);
+    if (threadIdx.x < kRuns) {
+      int total = 0;
+      for (const auto& counts : of_block)
+        total += reinterpret_cast<const int*>(counts)[threadIdx.x];
+      exchanges_.all_counts[threadIdx.x] = total;
+    }
+    __syncthreads();
   }
 
   // The run that holds the k-th largest logit, or else the lowest, and the count of those above it.
@@ -173,21 +198,22 @@ class ClusterRow {
   const int first_, end_, end_kept_;
   float4* const kept_;  // a thread reads only what it wrote
   Exchanges& exchanges_;
-  int half_ = 0;
+  uint32_t number_ = 0;      // of the next exchange
+  uint32_t least_of_warps_;  // among the best scores that this lane last visited
 };
 
 template <class T>
 __global__ __launch_bounds__(kBlockThreads, 2) void sample_rows(const __grid_constant__ Sample op,
                                                                 int share) {
   __shared__ Exchanges exchanges;
-  sync_cluster();
+  if (threadIdx.x < 2) exchanges.received[threadIdx.x].init(1);
+  announce_barriers_to_cluster();
+  const int64_t row = blockIdx.x / kBlocks;
+  wait_for_cluster();
   begin_kernel();
-  for (int64_t row = blockIdx.x / kBlocks; row < op.T; row += gridDim.x / kBlocks) {
-    ClusterRow<T> logits(op.logits.row<T>(row), op.V, share, exchanges);
-    const uint32_t token = choose_token(op, row, logits);
-    if (block_in_cluster() == 0 && threadIdx.x == 0) op.out.as<int64_t>()[row] = token;
-    if (row + gridDim.x / kBlocks < op.T) sync_cluster();
-  }
+  ClusterRow<T> logits(op.logits.row<T>(row), op.V, share, exchanges);
+  const uint32_t token = choose_token(op, row, logits);
+  if (block_in_cluster() == 0 && threadIdx.x == 0) op.out.as<int64_t>()[row] = token;
 }
 
 }  // namespace
@@ -196,8 +222,8 @@ void sample_in_clusters(const Sample& op, const Context& context) {
   const int share = ceil_div(op.V, kBlocks * 4) * 4;
   const int kept_bytes = lesser(share, kMostKeptLogits) * sizeof(float);
   with_float_type(op.logits.dtype, [&](auto type) {
-    launch(sample_rows<decltype(type)>, blocks_for(op.T) * kBlocks,
-           {kBlockThreads, kept_bytes, kBlocks}, context, op, share);
+    launch(sample_rows<decltype(type)>, op.T * kBlocks, {kBlockThreads, kept_bytes, kBlocks},
+           context, op, share);
   });
 }
 

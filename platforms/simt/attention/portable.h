@@ -3,7 +3,7 @@
 // columns of the values.
 #pragma once
 
-#include "platforms/simt/attention/results.h"
+#include "platforms/simt/attention/merge.h"
 #include "platforms/simt/chunk.h"
 #include "platforms/simt/ordered.h"
 
@@ -106,9 +106,9 @@ __global__ void attend_tiles(const AttentionLaunch call) {
   __shared__ SharedStep<T> shared;
   begin_kernel();
   const Attention& a = call.attention;
-  const int64_t tasks = AttentionTask::count(a, call.schedule);
+  const int64_t tasks = call.grid.tasks;
   for (int64_t number = blockIdx.x; number < tasks; number += gridDim.x) {
-    const AttentionTask task(a, call.schedule, number);
+    const AttentionTask task(a, call.grid, number);
     if (!task.has_work()) continue;
     __syncthreads();  // the last task's results are still being read
     start_rows(a, task, shared);
@@ -156,10 +156,12 @@ struct PortableAttention {
   };
 
   static void run(const Op&, const Scratch& s, const Context& context) {
-    const auto schedule = attention_schedule(s.attention.sizes, kTileRows, kResidentBlocks);
+    const AttentionSizes& sizes = s.attention.sizes;
+    if (sizes.rows() == 0) return;
+    const TaskGrid grid(sizes, attention_schedule(sizes, kTileRows, kResidentBlocks));
     with_half_type(s.attention.dtype, [&](auto type) {
       using T = decltype(type);
-      launch_attention<T>(attend_tiles<T>, kStepKeys, {s.attention, schedule, s.partial}, context);
+      launch_attention<T>(attend_tiles<T>, kStepKeys, {s.attention, grid, s.partial}, context);
     });
   }
 };

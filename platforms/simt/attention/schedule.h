@@ -24,20 +24,11 @@ struct AttentionSizes {
 constexpr int kSplitKeys = 64, kMostSplits = 128;
 
 struct AttentionSchedule {
-  int tile_rows;
+  int tile_rows;   // a power of two
   int spare_rows;  // the most that a sequence's last tile can leave empty
   int splits;
-  int split_keys = kSplitKeys;  // a split starts at a multiple of this
+  int split_keys = kSplitKeys;  // a power of two; a split starts at a multiple of it
   int cluster_blocks = 1;       // so many neighbouring splits merge their results themselves
-
-  // The results of a row that are left for a second kernel to merge, if there are several.
-  OPYARD_HOST_DEVICE constexpr int parts() const { return splits / cluster_blocks; }
-
-  // The number of the first tile of a run of tokens, after this many rows in this many runs. It
-  // allows each run its spare rows, so it needs no sum over their lengths. Some tiles stay empty.
-  OPYARD_HOST_DEVICE constexpr int64_t first_tile(int64_t rows, int64_t runs) const {
-    return (rows + runs * spare_rows) / tile_rows;
-  }
 };
 
 constexpr int64_t most_splits(const AttentionSizes& sizes) {

@@ -1,57 +1,94 @@
 // A block's share of attention: one split of the keys of one tile, as schedule.h describes them.
+// A short call waits for all that is here, so it keeps to 32 bits and to few divisions.
 #pragma once
 
+#include "core/error.h"
 #include "platforms/simt/attention/problem.h"
 
 namespace opyard::OPYARD_TARGET {
 
-// The keys from `first` up to `end`, by their positions in a sequence.
+// The keys from `first` up to `end`, by their positions in a sequence. Neither is negative.
 struct KeyRange {
-  int64_t first, end;
+  int32_t first, end;
 
   __device__ bool holds(int64_t key) const { return first <= key && key < end; }
 };
 
 struct QueryRow {
-  int64_t token, head;
+  uint32_t token, head;
+};
+
+// A schedule, with what follows from it for one call.
+struct TaskGrid : AttentionSchedule {
+  int parts;  // the results of a row that are left for a second kernel to merge, if several
+  int tile_shift, split_shift;
+  int32_t tokens, sequences, most_keys;
+  uint32_t tiles, tasks;
+  Divisor by_splits, by_cluster_blocks, by_kv_heads;
+
+  TaskGrid(const AttentionSizes& sizes, const AttentionSchedule& schedule)
+      : AttentionSchedule(schedule),
+        parts(splits / cluster_blocks),
+        tile_shift(__builtin_ctz(tile_rows)),
+        split_shift(__builtin_ctz(split_keys)),
+        tokens(sizes.tokens),
+        sequences(sizes.sequences),
+        most_keys(lesser(sizes.most_keys, INT32_MAX)),
+        by_splits(splits),
+        by_cluster_blocks(cluster_blocks),
+        by_kv_heads(sizes.kv_heads) {
+    // The tokens before the first sequence and those after the last also need results, so they
+    // count as sequences -1 and `sequences`, which have no keys.
+    const int64_t runs = sizes.sequences + 2;
+    if (runs >= INT32_MAX ||
+        first_tile(sizes.tokens * sizes.group, runs) * splits * sizes.kv_heads >= INT32_MAX) {
+      fail(OPYARD_UNSUPPORTED_ERROR, "cu_seqlens_q: there are too many sequences for one call");
+    }
+    tiles = first_tile(sizes.tokens * sizes.group, runs);
+    tasks = tiles * splits * sizes.kv_heads;
+  }
+
+  // The number of the first tile of a run of tokens, after this many rows in this many runs. It
+  // allows each run its spare rows, so it needs no sum over their lengths. Some tiles stay empty.
+  OPYARD_HOST_DEVICE int64_t first_tile(uint32_t rows, uint32_t runs) const {
+    return (rows + uint64_t{runs} * uint32_t(spare_rows)) >> tile_shift;
+  }
 };
 
 class AttentionTask {
  public:
-  OPYARD_HOST_DEVICE static int64_t count(const Attention& a, const AttentionSchedule& schedule) {
-    return tiles(a, schedule) * schedule.splits * a.sizes.kv_heads;
-  }
-
-  __device__ AttentionTask(const Attention& a, const AttentionSchedule& schedule, int64_t number)
-      : a_(a) {
-    const int64_t tile_and_head = number / schedule.splits;
-    split = number % schedule.splits;
-    part = split / schedule.cluster_blocks;
-    kv_head = tile_and_head % a.sizes.kv_heads;
+  __device__ AttentionTask(const Attention& a, const TaskGrid& grid, uint32_t number)
+      : a_(a), grid_(grid) {
+    const uint32_t tile_and_head = grid.by_splits.quotient(number);
+    split = grid.by_splits.remainder(number);
+    part = grid.by_cluster_blocks.quotient(split);
+    kv_head = grid.by_kv_heads.remainder(tile_and_head);
     // Later queries see more keys, so they start first.
-    tile_ = tiles(a, schedule) - 1 - tile_and_head / a.sizes.kv_heads;
-    find_work(schedule);
+    tile_ = grid.tiles - 1 - grid.by_kv_heads.quotient(tile_and_head);
+    find_work();
   }
 
-  __device__ void find_work(const AttentionSchedule& schedule) {
-    find_rows(schedule);
+  __device__ void find_work() {
+    find_rows();
     length_ = paged_length();
-    if (rows > 0) find_keys(schedule);
+    if (rows > 0) find_keys();
   }
 
-  // For a task that was made while the offsets and lengths could still change.
+  // For a paged task that was made while the offsets and lengths could still change. It may say no
+  // of a task that is. The loads do not wait for each other.
   __device__ bool is_up_to_date() const {
-    const int64_t first = first_token_of(sequence_), end = first_token_of(sequence_ + 1);
-    const int64_t length = paged_length();
-    return a_.paged && first == first_token_ && end == end_token_ && length == length_;
+    if (!is_sequence()) return false;
+    const int32_t first = a_.cu_seqlens_q[sequence_], end = a_.cu_seqlens_q[sequence_ + 1];
+    const int32_t length = a_.seq_lens[sequence_];
+    return (first == first_token_) & (end == end_token_) & (length == length_);
   }
 
   __device__ bool has_work() const { return rows > 0 && part < used_parts; }
 
   __device__ QueryRow row(int r) const {
-    const uint32_t number = first_row_ + r, group = a_.sizes.group;
+    const uint32_t number = first_row_ + r;
     return {first_token_ + a_.by_group.quotient(number),
-            kv_head * group + a_.by_group.remainder(number)};
+            kv_head * group() + a_.by_group.remainder(number)};
   }
 
   // In all the splits together.
@@ -67,15 +104,15 @@ class AttentionTask {
   }
 
   // A key past this task's has no slot, nor has one whose page is out of range.
-  __device__ Slot slot_of(int64_t key) const { return slot_in(page_of(key), key); }
+  __device__ Slot slot_of(uint32_t key) const { return slot_in(page_of(key), key); }
 
   // The same in two steps. The first only loads, so a kernel can take it early.
-  __device__ int32_t page_of(int64_t key) const {
-    if (key >= keys.end) return -1;
+  __device__ int32_t page_of(uint32_t key) const {
+    if (key >= uint32_t(keys.end)) return -1;
     if (!a_.paged) return 0;
     return pages()[a_.by_page_size.quotient(key)];
   }
-  __device__ Slot slot_in(int32_t page, int64_t key) const {
+  __device__ Slot slot_in(int32_t page, uint32_t key) const {
     if (page < 0 || page >= a_.keys.pages) return {0, 0, false};
     if (!a_.paged) return {0, first_key_row_ + key, true};
     return {page, a_.by_page_size.remainder(key), true};
@@ -91,70 +128,85 @@ class AttentionTask {
   KeyRange keys{};     // of this split, which some row sees
 
  private:
-  // The tokens before the first sequence and those after the last also need results, so they count
-  // as sequences -1 and `sequences`, which have no keys.
-  OPYARD_HOST_DEVICE static int64_t tiles(const Attention& a, const AttentionSchedule& schedule) {
-    return schedule.first_tile(a.sizes.tokens * a.sizes.group, a.sizes.sequences + 2);
+  template <class T>
+  __device__ static T least(T a, T b) {
+    return a < b ? a : b;
   }
-  __device__ bool is_sequence() const { return sequence_ >= 0 && sequence_ < a_.sizes.sequences; }
+  __device__ static int32_t within(int32_t value, int32_t lowest, int32_t highest) {
+    return value < lowest ? lowest : least(value, highest);
+  }
 
-  __device__ int64_t first_token_of(int64_t sequence) const {
+  __device__ uint32_t group() const { return a_.sizes.group; }
+  __device__ bool is_sequence() const { return sequence_ >= 0 && sequence_ < grid_.sequences; }
+
+  __device__ int32_t first_token_of(int32_t sequence) const {
     if (sequence < 0) return 0;
-    if (sequence > a_.sizes.sequences) return a_.sizes.tokens;
-    return clamped(a_.cu_seqlens_q[sequence], 0, a_.sizes.tokens);
+    if (sequence > grid_.sequences) return grid_.tokens;
+    return within(a_.cu_seqlens_q[sequence], 0, grid_.tokens);
   }
 
-  __device__ int64_t paged_length() const {
-    return is_sequence() && a_.paged ? greater(a_.seq_lens[sequence_], 0) : 0;
+  __device__ int32_t paged_length() const {
+    return is_sequence() && a_.paged ? within(a_.seq_lens[sequence_], 0, INT32_MAX) : 0;
   }
-  __device__ int64_t stored_keys() const { return lesser(length_, a_.sizes.most_keys); }
+  __device__ int32_t stored_keys() const { return least(length_, grid_.most_keys); }
 
-  __device__ KeyRange visible_to_token(int64_t token) const {
-    const int64_t position = length_ - end_token_ + token;
-    return {a_.window ? greater(0, position - a_.window + 1) : 0,
-            a_.causal ? lesser(stored_keys(), position + 1) : stored_keys()};
+  __device__ KeyRange visible_to_token(int32_t token) const {
+    const int32_t keys_so_far = length_ - (end_token_ - 1 - token);  // its own included
+    return {a_.window && keys_so_far > a_.window ? keys_so_far - a_.window : 0,
+            a_.causal ? within(keys_so_far, 0, stored_keys()) : stored_keys()};
   }
 
-  __device__ void find_rows(const AttentionSchedule& schedule) {
-    const auto first_tile_of = [&](int64_t sequence) {
-      return schedule.first_tile(first_token_of(sequence) * a_.sizes.group, sequence + 1);
-    };
+  __device__ void find_rows() {
     // The last sequence whose tiles start at or before this one.
     sequence_ = -1;
-    for (int64_t after = a_.sizes.sequences + 1; after - sequence_ > 1;) {
-      const int64_t middle = (sequence_ + after) / 2;
-      if (first_tile_of(middle) <= tile_) {
+    first_token_ = 0;
+    end_token_ = grid_.tokens;
+    uint32_t first_tile = 0;
+    for (int32_t after = grid_.sequences + 1; after - sequence_ > 1;) {
+      const int32_t middle = sequence_ + (after - sequence_) / 2, token = first_token_of(middle);
+      const uint32_t tile = grid_.first_tile(token * group(), middle + 1);
+      if (tile <= tile_) {
         sequence_ = middle;
+        first_token_ = token;
+        first_tile = tile;
       } else {
         after = middle;
+        end_token_ = token;
       }
     }
-    first_token_ = first_token_of(sequence_);
-    end_token_ = first_token_of(sequence_ + 1);
-    first_row_ = (tile_ - first_tile_of(sequence_)) * schedule.tile_rows;
-    const int64_t rows_left = (end_token_ - first_token_) * a_.sizes.group - first_row_;
-    rows = clamped(rows_left, 0, schedule.tile_rows);
+    const int64_t first_row = int64_t{tile_ - first_tile} << grid_.tile_shift;
+    const int32_t all_rows = (end_token_ - first_token_) * group();
+    first_row_ = first_row;
+    rows = first_row < all_rows ? least<int32_t>(all_rows - first_row_, grid_.tile_rows) : 0;
   }
 
-  __device__ void find_keys(const AttentionSchedule& schedule) {
+  __device__ void find_keys() {
     if (is_sequence() && !a_.paged) {
-      const int64_t most_keys = a_.sizes.most_keys;
-      first_key_row_ = clamped(a_.cu_seqlens_k[sequence_], 0, most_keys);
-      length_ = clamped(a_.cu_seqlens_k[sequence_ + 1], first_key_row_, most_keys) - first_key_row_;
+      first_key_row_ = within(a_.cu_seqlens_k[sequence_], 0, grid_.most_keys);
+      const int32_t end = within(a_.cu_seqlens_k[sequence_ + 1], first_key_row_, grid_.most_keys);
+      length_ = end - first_key_row_;
     }
-    const KeyRange all{visible_to(0).first, visible_to(rows - 1).end};
-    const int64_t grain = schedule.split_keys, start = all.first / grain * grain;
-    const int64_t count = greater(all.end - start, 1);
-    const int64_t share = ceil_div(count, grain * schedule.splits) * grain;
-    used_parts = ceil_div(count, share * schedule.cluster_blocks);
-    keys = {greater(all.first, start + split * share),
-            lesser(all.end, start + (split + 1) * share)};
+    keys = {visible_to(0).first, visible_to(rows - 1).end};
+    used_parts = 1;
+    if (grid_.splits == 1) return;
+    // These count runs of `split_keys`.
+    const int shift = grid_.split_shift;
+    const uint32_t first_run = keys.first >> shift;
+    const uint32_t later_runs = keys.first < keys.end ? ((keys.end - 1) >> shift) - first_run : 0;
+    const uint32_t share = grid_.by_splits.quotient(later_runs) + 1;
+    if (grid_.parts > 1) used_parts = later_runs / (share * grid_.cluster_blocks) + 1;
+    const uint32_t start = (first_run + split * share) << shift, end = keys.end;
+    if (split > 0) keys.first = start;
+    keys.end = least(start + (share << shift), end);
+    if (start >= end) keys = {};
   }
 
   const Attention& a_;
-  int64_t tile_, sequence_, first_token_, end_token_;
-  int64_t first_row_;  // of the tile, among its sequence's
-  int64_t length_, first_key_row_ = 0;
+  const TaskGrid& grid_;
+  uint32_t tile_;
+  int32_t sequence_, first_token_, end_token_;
+  int32_t first_row_;  // of the tile, among its sequence's
+  int32_t length_, first_key_row_ = 0;
 };
 
 }  // namespace opyard::OPYARD_TARGET

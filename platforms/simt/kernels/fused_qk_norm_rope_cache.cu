@@ -72,88 +72,87 @@ __global__ void prepare_heads(const Preparation p, const HeadGrid grid) {
 // The usual heads have a quicker way. A team of lanes takes a head, and each lane a chunk from each
 // half of it, so all of a lane's loads are wide and start together.
 struct Teams {
-  int lanes;           // a power of two
-  uint32_t all_heads;  // the queries, keys and values of all the tokens
-  Divisor by_lanes, by_heads, by_page_size;
+  uint32_t kv_heads, all_heads;  // the second counts the queries, keys and values of all the tokens
+  Divisor by_heads, by_page_size;
 };
 
 bool suits_teams(const FusedQkNormRopeCache& op) {
-  const int64_t lanes = op.D / (2 * kChunk);
-  const bool has_usual_heads = op.is_neox && op.R == op.D && op.D == 2 * kChunk * lanes &&
-                               lanes > 0 && kWarpSize % lanes == 0;
-  return has_usual_heads && op.T * (op.Hq + 2 * op.Hk) * lanes < INT32_MAX - kThreads &&
+  for (const Tensor* tensor : {&op.query, &op.key, &op.value, &op.key_cache, &op.value_cache,
+                               &op.query_weight, &op.key_weight, &op.cos_sin_cache}) {
+    if (!is_in_whole_chunks(*tensor)) return false;
+  }
+  const bool has_usual_heads = (op.D == 64 || op.D == 128) && op.R == op.D && op.is_neox;
+  return has_usual_heads && !op.clip.present && op.T * (op.Hq + 2 * op.Hk) * op.D < INT32_MAX &&
          op.pages * op.B < INT32_MAX;
 }
 
-template <class T>
-__global__ void prepare_heads_in_teams(const Preparation p, const Teams teams, uint32_t kv_heads) {
-  const uint32_t team = teams.by_lanes.quotient(first_thread());
-  const int first = teams.by_lanes.remainder(threadIdx.x) * kChunk, half = teams.lanes * kChunk;
+template <class T, int kWidth>
+__global__ void prepare_heads_in_teams(const Preparation p, const Teams teams) {
+  constexpr int kHalf = kWidth / 2, kLanes = kHalf / kChunk;
+  const uint32_t team = uint32_t(first_thread()) / kLanes, first = threadIdx.x % kLanes * kChunk;
   // Lanes past the end still take part in the shuffles.
-  const uint32_t number = team < teams.all_heads ? team : 0;
-  const uint32_t token = teams.by_heads.quotient(number);
+  const uint32_t number = team < teams.all_heads ? team : 0,
+                 token = teams.by_heads.quotient(number);
   uint32_t head = teams.by_heads.remainder(number);
-  const bool is_query = head < p.query_heads, is_value = head >= p.query_heads + kv_heads;
-  if (!is_query) head -= p.query_heads + (is_value ? kv_heads : 0);
-  T* in = p.query.row<T>(token, head);
-  const void* weight = p.query_weight;
+  const bool is_query = head < p.query_heads, is_value = head >= p.query_heads + teams.kv_heads;
+  if (!is_query) head -= p.query_heads + (is_value ? teams.kv_heads : 0);
+  T *in = p.query.row<T>(token, head) + first, *out = in;
+  const T* weight = static_cast<const T*>(p.query_weight);
+  int64_t page_stride = 0, token_stride = 0;
   if (!is_query) {
-    in = is_value ? p.value.row<T>(token, head) : p.key.row<T>(token, head);
-    weight = is_value ? nullptr : p.key_weight;
+    const PagedHeads cache = is_value ? p.value_cache : p.key_cache;
+    in = (is_value ? p.value.row<T>(token, head) : p.key.row<T>(token, head)) + first;
+    out = cache.row<T>({0, 0}, head) + first;
+    page_stride = cache.page_stride;
+    token_stride = cache.token_stride;
+    weight = is_value ? nullptr : static_cast<const T*>(p.key_weight);
   }
+  const int64_t *my_position = p.rotary.positions + token, *my_slot = p.slot_mapping + token;
+  const uint64_t table_rows = is_value ? 0 : p.rotary.table_rows;
+  const uint64_t slots = p.key_cache.pages * p.key_cache.page_size;
   if (weight && token == 0) {
-    for (int i = 0; i < 2; ++i)
-      prefetch_line_to_l2(static_cast<const T*>(weight) + i * half + first);
+    for (int i = 0; i < 2; ++i) prefetch_line_to_l2(weight + i * kHalf + first);
   }
+  compute_now(in, out, weight, page_stride, token_stride, my_position, my_slot, table_rows, slots);
   begin_kernel();
 
-  const int64_t position = p.rotary.positions[token], slot = p.slot_mapping[token];
+  // As unsigned numbers, negative ones are out of range too.
+  const uint64_t position = *my_position, slot = is_query ? 0 : *my_slot;
   Loading<T> loaded[2], weights[2];
   for (int i = 0; i < 2; ++i) {
-    loaded[i] = start_load(in + i * half + first, kChunk);
-    if (weight) weights[i] = start_load(static_cast<const T*>(weight) + i * half + first, kChunk);
+    loaded[i] = start_aligned_load(in + i * kHalf);
+    if (weight) weights[i] = start_aligned_load(weight + i * kHalf + first);
   }
-  const bool rotates = !is_value && position >= 0 && position < p.rotary.table_rows;
-  Chunk cosines, sines;
-  if (rotates) {
-    const float* row = p.rotary.table + position * 2 * half + first;
-    cosines = load(row, kChunk);
-    sines = load(row + half, kChunk);
+  Loading<float> turn[2];
+  if (position < table_rows) {
+    const float* row = p.rotary.table + position * kWidth + first;
+    for (int i = 0; i < 2; ++i) turn[i] = start_aligned_load(row + i * kHalf);
   }
 
   Chunk x[] = {loaded[0].read(), loaded[1].read()};
-  float squares = 0;
-  for (int i = 0; i < kChunk; ++i) squares += x[0][i] * x[0][i] + x[1][i] * x[1][i];
-  for (int distance = 1; distance < teams.lanes; distance *= 2)
-    squares += shuffle_xor(squares, distance);
+  float squares[2] = {};
+  for (int i = 0; i < 2 * kChunk; ++i) squares[i % 2] += x[i % 2][i / 2] * x[i % 2][i / 2];
+  float total = squares[0] + squares[1];
+  for (int distance = 1; distance < kLanes; distance *= 2) total += shuffle_xor(total, distance);
   if (weight) {
-    const float scale = 1 / sqrtf(squares / (2 * half) + p.eps);
+    const float scale = quick_rsqrt(total / kWidth + p.eps);
     for (int j = 0; j < 2; ++j) {
       Chunk factors = weights[j].read();
       for (int i = 0; i < kChunk; ++i) x[j][i] = x[j][i] * scale * factors[i];
     }
   }
-  if (p.clip != INFINITY) {
-    for (Chunk& chunk : x) {
-      for (float& value : chunk.values) value = clipped(value, -p.clip, p.clip);
-    }
-  }
-  if (rotates) {
+  if (position < table_rows) {
+    Chunk cosines = turn[0].read(), sines = turn[1].read();
     for (int i = 0; i < kChunk; ++i) {
       const float a = x[0][i], b = x[1][i];
       x[0][i] = a * cosines[i] - b * sines[i];
       x[1][i] = b * cosines[i] + a * sines[i];
     }
   }
-
-  if (team >= teams.all_heads) return;
-  T* out = in;
-  if (!is_query) {
-    if (slot < 0 || slot >= p.key_cache.pages * p.key_cache.page_size) return;
-    const Slot place{teams.by_page_size.quotient(slot), teams.by_page_size.remainder(slot), true};
-    out = is_value ? p.value_cache.row<T>(place, head) : p.key_cache.row<T>(place, head);
-  }
-  for (int i = 0; i < 2; ++i) store(out + i * half + first, x[i], kChunk);
+  if (team >= teams.all_heads || (!is_query && slot >= slots)) return;
+  out += teams.by_page_size.quotient(slot) * page_stride +
+         teams.by_page_size.remainder(slot) * token_stride;
+  for (int i = 0; i < 2; ++i) store_aligned(out + i * kHalf, x[i]);
 }
 
 void run(const FusedQkNormRopeCache& op, const Context& context) {
@@ -171,13 +170,14 @@ void run(const FusedQkNormRopeCache& op, const Context& context) {
                                 op.clip.present ? float(op.clip.value) : INFINITY};
   with_float_type(op.query.dtype, [&](auto type) {
     using T = decltype(type);
-    if (suits_teams(op)) {
-      const int lanes = op.D / (2 * kChunk);
-      const int64_t heads = op.Hq + 2 * op.Hk;
-      const Teams teams{lanes, uint32_t(op.T * heads), Divisor(lanes), Divisor(heads),
-                        Divisor(op.B)};
-      return launch(prepare_heads_in_teams<T>, ceil_div(op.T * heads * lanes, kThreads), kThreads,
-                    context, preparation, teams, uint32_t(op.Hk));
+    if constexpr (sizeof(T) == 2) {
+      if (suits_teams(op)) {
+        const int64_t heads = op.Hq + 2 * op.Hk, threads = op.T * heads * op.D / (2 * kChunk);
+        const Teams teams{uint32_t(op.Hk), uint32_t(op.T * heads), Divisor(heads), Divisor(op.B)};
+        const auto kernel =
+            op.D == 64 ? prepare_heads_in_teams<T, 64> : prepare_heads_in_teams<T, 128>;
+        return launch(kernel, ceil_div(threads, kThreads), kThreads, context, preparation, teams);
+      }
     }
     const HeadGrid grid{op.T, op.Hq + op.Hk};
     launch(prepare_heads<T>, grid.blocks(), kThreads, context, preparation, grid);

@@ -9,8 +9,7 @@ template <class T>
 __global__ void normalize_rows(const RmsNorm op) {
   begin_kernel();
   for (int64_t row = blockIdx.x; row < op.rows; row += gridDim.x) {
-    const T *input = op.input.row<T>(row), *weights = op.weight.as<T>();
-    normalize<T>({input, op.H}, input, {weights, op.H}, weights, op.eps, op.H, op.out.row<T>(row));
+    normalize(op.input.row<T>(row), op.weight.as<T>(), op.eps, op.H, op.out.row<T>(row));
   }
 }
 

@@ -82,6 +82,8 @@ CONFIGS: dict[str, Config] = {
 # Attention adds much the same to every token. At full strength that would grow from layer to layer,
 # until all the tokens chose the same experts.
 ATTENTION_GAIN = 0.15
+# At full strength, one near tie in a router would change the choices of most layers after it.
+DOWN_GAIN = 0.25
 BIAS_DEVIATION = 0.01
 AWQ_DEVIATION, E2M1_DEVIATION = 6.5, 2.9  # of random codes, less random zero points for AWQ
 
@@ -154,20 +156,20 @@ class RandomFiles(TensorFiles):
             experts = config["num_local_experts"]
             self._add_matrix(f"{name}.router", experts, hidden)
             self._add_mxfp4(f"{name}.experts.gate_up_proj", experts, 2 * inner, hidden)
-            self._add_mxfp4(f"{name}.experts.down_proj", experts, hidden, inner)
+            self._add_mxfp4(f"{name}.experts.down_proj", experts, hidden, inner, DOWN_GAIN)
         else:
             self._add_mlp(name, hidden, inner)
 
     def _add_mlp(self, name: str, hidden: int, inner: int) -> None:
         self._add_matrix(f"{name}.gate_proj", inner, hidden)
         self._add_matrix(f"{name}.up_proj", inner, hidden)
-        self._add_matrix(f"{name}.down_proj", hidden, inner)
+        self._add_matrix(f"{name}.down_proj", hidden, inner, DOWN_GAIN)
 
-    def _add_mxfp4(self, name: str, experts: int, rows: int, columns: int) -> None:
+    def _add_mxfp4(self, name: str, experts: int, rows: int, columns: int, gain: float = 1) -> None:
         groups = experts, rows, columns // MX_GROUP_SIZE
         self._add(f"{name}_blocks", (*groups, MX_GROUP_SIZE // 2), "U8")
         self._add(f"{name}_scales", groups, "U8")
-        self._deviations[f"{name}_scales"] = columns**-0.5 / E2M1_DEVIATION
+        self._deviations[f"{name}_scales"] = gain * columns**-0.5 / E2M1_DEVIATION
         self._add_floats(f"{name}_bias", (experts, rows), BIAS_DEVIATION)
 
     def _load(self, name: str, row: int | None) -> Tensor:
