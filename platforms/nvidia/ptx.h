@@ -40,14 +40,20 @@ __device__ void store_if(bool wanted, void* to, const T& value) {
 // How soon what is loaded should leave L2.
 constexpr uint64_t kEvictFirst = 0x12F0000000000000, kEvictNormally = 0x1000000000000000;
 
-// 16 bytes that no thread will want again. L2 fetches the 256 around them.
-__device__ inline uint4 load_once(const void* from) {
+// 16 bytes that no thread will want again. L2 fetches the kFetched bytes around them.
+template <int kFetched>
+__device__ uint4 load_once(const void* from) {
+  static_assert(kFetched == 128 || kFetched == 256);
   uint4 v;
-  asm volatile(
-      "ld.global.L1::no_allocate.L2::cache_hint.L2::256B.v4.b32 {%0, %1, %2, %3}, [%4], %5;"
-      : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
-      : "l"(from), "l"(kEvictFirst)
-      : "memory");
+#define OPYARD_LOAD(bytes)                                            \
+  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.L2::" #bytes \
+               "B.v4.b32 {%0, %1, %2, %3}, [%4], %5;"                 \
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)           \
+               : "l"(from), "l"(kEvictFirst)                          \
+               : "memory")
+  if constexpr (kFetched == 128) OPYARD_LOAD(128);
+  if constexpr (kFetched == 256) OPYARD_LOAD(256);
+#undef OPYARD_LOAD
   return v;
 }
 

@@ -66,10 +66,10 @@ inline void require(cudaError_t status) {
 // Programmatic dependent launch: from sm_90, a kernel starts while the one before it drains. It may
 // start once every thread block of that one has called let_next_kernel_start or has ended.
 //
-// Each of our kernels keeps two rules. A thread block calls let_next_kernel_start only after
-// wait_for_last_kernel, and at least one thread block waits. So when a kernel starts behind one of
-// ours, all that ran before that one is complete, and it may read those results before it waits.
-// Others' kernels need not keep these rules, so an operator's first kernel waits before it reads.
+// In each of our kernels at least one thread block waits, so a kernel ends after all before it. A
+// thread block that starts with begin_kernel lets the next kernel start only once it has waited.
+// So the next kernel of the same operator may read the operator's inputs before its own wait. An
+// operator's first kernel knows nothing of the one before it, so until its wait it only prefetches.
 __device__ inline void wait_for_last_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -83,6 +83,12 @@ __device__ inline void let_next_kernel_start() {
 __device__ inline void begin_kernel() {
   wait_for_last_kernel();
   let_next_kernel_start();
+}
+
+// For an operator's last kernel, if it is too short to hide the next one's start and prefetches.
+__device__ inline void begin_short_kernel() {
+  let_next_kernel_start();
+  wait_for_last_kernel();
 }
 
 // Makes the compiler compute these here. A short kernel does so before it waits, since each

@@ -11,7 +11,7 @@ __global__ void sample_rows(const Sample op) {
   begin_kernel();
   for (int64_t row = blockIdx.x; row < op.T; row += gridDim.x) {
     const LogitRow<T> logits{op.logits.row<T>(row), int(op.V)};
-    const uint32_t token = choose_token(op, row, logits);
+    const uint32_t token = choose_token(RowSettings(op, row), logits);
     if (threadIdx.x == 0) op.out.as<int64_t>()[row] = token;
   }
 }

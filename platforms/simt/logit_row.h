@@ -71,6 +71,12 @@ struct LogitRow {
     }
   }
 
+  __device__ Leader my_largest() const {
+    Leader leader{-INFINITY, 0};
+    for_mine_from(-INFINITY, [&](float logit, int token) { leader.offer(logit, token); });
+    return leader;
+  }
+
   __device__ float logit_of(uint32_t token) const { return to_float(logits[token]); }
 
   // Every thread must call these two, and every thread gets the same result.

@@ -1,4 +1,5 @@
-// Draws a token from a row of logits. `Row` is a LogitRow, or has the same methods.
+// Draws a token from a row of logits. `Row` is a LogitRow, or has the same methods. The floors that
+// it is given never fall.
 #pragma once
 
 #include <cfloat>
@@ -13,28 +14,35 @@ namespace opyard::OPYARD_TARGET {
 // tokens together hold less of the weight than float32 can tell.
 constexpr float kNegligible = 40;
 
-template <class Value>
-__device__ Value entry_or(const Tensor& tensor, int64_t row, Value absent) {
-  return tensor.present ? tensor.as<Value>()[row] : absent;
-}
+struct RowSettings {
+  float temperature, min_p, top_p;
+  int32_t top_k;
+  int64_t seed, position;
+
+  __device__ RowSettings(const Sample& op, int64_t row)
+      : temperature(op.temperature.as<float>()[row]),
+        min_p(op.min_p.present ? op.min_p.as<float>()[row] : 0),
+        top_p(op.top_p.present ? op.top_p.as<float>()[row] : 1),
+        top_k(op.top_k.present ? op.top_k.as<int32_t>()[row] : 0),
+        seed(op.seeds.as<int64_t>()[row]),
+        position(op.positions.as<int64_t>()[row]) {}
+};
 
 // Every filter keeps the logits from some floor on.
 template <class Row>
-__device__ uint32_t draw(const Sample& op, int64_t row, Row& logits, const Leader& first) {
-  const float largest = first.score;
-  const float temperature = op.temperature.as<float>()[row];
-  const float min_p = entry_or(op.min_p, row, 0.f), top_p = entry_or(op.top_p, row, 1.f);
-  const int32_t top_k = entry_or(op.top_k, row, 0);
-  const float least_weight = min_p > 0 ? fminf(min_p, 1) : 0;
-  const float inverse_temperature = 1 / temperature;
+__device__ uint32_t draw(const RowSettings& settings, Row& logits, const Leader& first) {
+  const float largest = first.score, inverse_temperature = 1 / settings.temperature;
+  const float least_weight = settings.min_p > 0 ? fminf(settings.min_p, 1) : 0;
   const auto weight_of = [&](float logit) {
     const float weight = quick_exp((logit - largest) * inverse_temperature);
     return weight >= least_weight ? weight : 0;
   };
-  const SampleNoise noise(op.seeds.as<int64_t>()[row], op.positions.as<int64_t>()[row]);
+  const SampleNoise noise(settings.seed, settings.position);
 
-  float floor = fmaxf(largest - kNegligible * temperature, -FLT_MAX);
-  if (top_k > 0 && top_k < logits.size) floor = logits.floor_of_top(top_k, floor, largest);
+  float floor = fmaxf(largest - kNegligible * settings.temperature, -FLT_MAX);
+  if (settings.top_k > 0 && settings.top_k < logits.size) {
+    floor = logits.floor_of_top(settings.top_k, floor, largest);
+  }
 
   // Every filter keeps the largest logit, so it is the one to beat.
   const Leader largest_drawn{1 / noise.exponential(first.token), first.token};
@@ -50,31 +58,29 @@ __device__ uint32_t draw(const Sample& op, int64_t row, Row& logits, const Leade
       const float weight = weight_of(logit);
       total += weight;
       // Most tokens lose to a bound of their noise, which saves its logarithm.
-      if (weight < leader.score * noise.uniform(token)) return;
+      if (weight < leader.score * noise.uniform(token) || token == first.token) return;
       leader.offer(weight / noise.exponential(token), token);
     });
     const uint32_t winner = logits.best_of(leader).token;
+    if (!(settings.top_p < 1) || winner == first.token) return winner;
     const float winning_logit = logits.logit_of(winner);
-    if (!(top_p < 1) || winning_logit == largest) return winner;
+    if (is_first_draw) kept_weight = settings.top_p * logits.sum_of(total);
+    if (winning_logit == largest) return winner;
 
-    if (is_first_draw) kept_weight = top_p * logits.sum_of(total);
     float ahead = 0;
     logits.for_mine_from(winning_logit, [&](float logit, int) {
       if (logit > winning_logit) ahead += weight_of(logit);
     });
     if (logits.sum_of(ahead) < kept_weight) return winner;
-    dropped = winning_logit;
+    floor = dropped = winning_logit;
   }
 }
 
 template <class Row>
-__device__ uint32_t choose_token(const Sample& op, int64_t row, Row& logits) {
-  Leader mine{-INFINITY, 0};
-  logits.for_mine_from(-INFINITY, [&](float logit, int token) { mine.offer(logit, token); });
-  const Leader largest = logits.best_of(mine);
-  const bool is_drawn =
-      op.temperature.as<float>()[row] >= kGreedyBelow && fabsf(largest.score) < INFINITY;
-  return is_drawn ? draw(op, row, logits, largest) : largest.token;
+__device__ uint32_t choose_token(const RowSettings& settings, Row& logits) {
+  const Leader largest = logits.best_of(logits.my_largest());
+  const bool is_drawn = settings.temperature >= kGreedyBelow && fabsf(largest.score) < INFINITY;
+  return is_drawn ? draw(settings, logits, largest) : largest.token;
 }
 
 }  // namespace opyard::OPYARD_TARGET

@@ -170,8 +170,8 @@ __global__ __launch_bounds__(kWgmmaThreads,
                                                     const __grid_constant__ CacheMaps maps) {
   auto& shared = *reinterpret_cast<Shared*>(swizzle_aligned_shared());
   if (threadIdx.x == 0) {
-    shared.query_stages.init();
-    shared.latent_stages.init();
+    shared.query_stages.init(kConsumerWarps);
+    shared.latent_stages.init(kConsumerWarps);
     for (Barrier& weighed : shared.weighed) weighed.init(kWarpgroupThreads);
     shared.finished.init(kWarpgroupThreads);
     fence_async();
@@ -202,7 +202,7 @@ __global__ __launch_bounds__(kWgmmaThreads,
 void attend_latent(const AttentionLaunch& call, const Context& context) {
   with_half_type(call.attention.dtype, [&](auto type) {
     using T = decltype(type);
-    launch_wgmma_attention<T, Shared>(attend_latents<T>, kLatentKeys, call, context);
+    launch_wgmma_attention<T, Shared>(attend_latents<T>, kWgmmaThreads, kLatentKeys, call, context);
   });
 }
 

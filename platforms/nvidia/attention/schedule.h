@@ -36,12 +36,16 @@ constexpr int kTallLatentTileRows = kTallTileRows / 2;
 
 constexpr int kStreamedRows = 8, kChunkKeys = 16;  // that a warp of that kernel takes at a time
 constexpr int kMostClusterBlocks = 8;
-constexpr int kWgmmaRows = 128, kWgmmaKeys = 128;  // a tile's, and a step's or a piece's
+constexpr int kWarpgroupRows = 64, kWgmmaKeys = 128;  // the keys of a step, or of a piece
 constexpr int kLatentRows = 64, kLatentKeys = 64;
 constexpr int kLatentWidth = 512, kLatentKeyWidth = 576;
 
 // The heads that the streamed and wgmma kernels are compiled for.
 constexpr bool is_tuned_width(int64_t width) { return width == 64 || width == 128; }
+
+// With narrow heads the softmax outweighs the products, and a third warpgroup helps to hide it.
+constexpr int wgmma_warpgroups(int64_t width) { return width == 64 ? 3 : 2; }
+constexpr int wgmma_rows(int64_t width) { return wgmma_warpgroups(width) * kWarpgroupRows; }
 
 // Shared memory has room for two blocks of any shape on an H100's multiprocessor.
 constexpr int resident_tiled_blocks(const Gpu& gpu) { return 2 * gpu.multiprocessors; }
@@ -61,8 +65,8 @@ constexpr TensorCoreSchedule tiled_schedule(const AttentionSizes& sizes, bool is
   return {schedule, AttentionMethod::tiled};
 }
 
-// One block on each multiprocessor keeps enough loads in flight. One cluster needs no second
-// kernel, which is worth more than further blocks unless the context is long.
+// One block on each multiprocessor keeps enough loads in flight, and more were slower. One cluster
+// needs no second kernel, which is worth more than further blocks unless the context is long.
 constexpr TensorCoreSchedule streamed_schedule(const AttentionSizes& sizes, const Gpu& gpu) {
   constexpr int kMostKeysForOneCluster = 4096, kBlocksOfSeveralClusters = 2;
   AttentionSchedule schedule = attention_schedule(sizes, kStreamedRows, gpu.multiprocessors);
@@ -76,8 +80,9 @@ constexpr TensorCoreSchedule streamed_schedule(const AttentionSizes& sizes, cons
   return {schedule, AttentionMethod::streamed};
 }
 
-constexpr TensorCoreSchedule wgmma_schedule(const AttentionSizes& sizes, const Gpu& gpu) {
-  AttentionSchedule schedule = attention_schedule(sizes, kWgmmaRows, gpu.multiprocessors);
+constexpr TensorCoreSchedule wgmma_schedule(const AttentionSizes& sizes, int64_t width,
+                                            const Gpu& gpu) {
+  AttentionSchedule schedule = attention_schedule(sizes, wgmma_rows(width), gpu.multiprocessors);
   schedule.split_keys = kWgmmaKeys;
   return {schedule, AttentionMethod::wgmma};
 }
@@ -90,8 +95,9 @@ constexpr int64_t piece_rows(const AttentionSizes& sizes) {
   return sizes.rows() * ceil_div(sizes.most_keys, kWgmmaKeys);
 }
 
-constexpr TensorCoreSchedule pieces_schedule(const AttentionSizes& sizes, const Gpu& gpu) {
-  AttentionSchedule schedule = wgmma_schedule(sizes, gpu);
+constexpr TensorCoreSchedule pieces_schedule(const AttentionSizes& sizes, int64_t width,
+                                             const Gpu& gpu) {
+  AttentionSchedule schedule = wgmma_schedule(sizes, width, gpu);
   const bool splits = schedule.splits > 1 && piece_rows(sizes) <= kMostPieceRows;
   schedule.splits = splits ? ceil_div(sizes.most_keys, kWgmmaKeys) : 1;
   return {schedule, AttentionMethod::pieces};
@@ -120,8 +126,8 @@ constexpr TensorCoreSchedule tensor_core_schedule(const AttentionSizes& sizes,
         !batch_invariant && !shape.has_softcap) {
       return streamed_schedule(sizes, gpu);
     }
-    if (has_wgmma)
-      return batch_invariant ? pieces_schedule(sizes, gpu) : wgmma_schedule(sizes, gpu);
+    if (has_wgmma && batch_invariant) return pieces_schedule(sizes, shape.key_width, gpu);
+    if (has_wgmma) return wgmma_schedule(sizes, shape.key_width, gpu);
   }
   return tiled_schedule(sizes, shape.is_mla, batch_invariant, gpu);
 }
@@ -129,8 +135,9 @@ constexpr TensorCoreSchedule tensor_core_schedule(const AttentionSizes& sizes,
 // Room for the partial rows of any of these schedules.
 constexpr int64_t partial_rows_room(const AttentionSizes& sizes, bool has_pieces, const Gpu& gpu) {
   if (has_pieces) return lesser(piece_rows(sizes), kMostPieceRows);
-  static_assert(kWgmmaRows == 2 * kTallTileRows, "one block of the first equals two of the second");
-  return most_partial_rows(sizes, kWgmmaRows, gpu.multiprocessors);
+  constexpr int kMostRows = wgmma_rows(64);  // on a multiprocessor at once
+  static_assert(kMostRows >= 2 * kTallTileRows);
+  return most_partial_rows(sizes, kMostRows, gpu.multiprocessors);
 }
 
 }  // namespace opyard::nvidia

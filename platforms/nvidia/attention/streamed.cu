@@ -59,7 +59,7 @@ __device__ __forceinline__ RowPart merged(const SharedRow<kWidth>* rows, int cou
 template <class T, int kWidth>
 class KeyStream {
   static constexpr int kKeyLoads = kWidth / 32, kValueLoads = kWidth / 64;  // of one key
-  static constexpr int kCells = kWidth / 4;
+  static constexpr int kCells = kWidth / 4, kRowBytes = kWidth * sizeof(T);
 
  public:
   struct Shared {
@@ -180,8 +180,8 @@ class KeyStream {
 #pragma unroll
     for (int i = 0; i < 2 * kKeyLoads; ++i) {
       const int half = i / kKeyLoads, run = i % kKeyLoads;
-      keys_[half][run] =
-          load_once(key_of(key_chunk_, a_.keys, 8 * half + quad()) + 8 * quad_lane() + 32 * run);
+      keys_[half][run] = load_once<kRowBytes>(key_of(key_chunk_, a_.keys, 8 * half + quad()) +
+                                              8 * quad_lane() + 32 * run);
     }
   }
 
@@ -193,7 +193,7 @@ class KeyStream {
       const int key = min(max(my_key(i / kValueLoads), first_wanted), last_wanted),
                 run = i % kValueLoads;
       values_[i / kValueLoads][run] =
-          load_once(key_of(value_chunk_, a_.values, key) + 8 * quad() + 64 * run);
+          load_once<kRowBytes>(key_of(value_chunk_, a_.values, key) + 8 * quad() + 64 * run);
     }
   }
 
@@ -319,9 +319,9 @@ class KeyStream {
   float sums_[4 * kValueLoads][4] = {};
 };
 
-template <class Stream, int kRegisters>
-__global__ __maxnreg__(kRegisters) void attend_chunks(
-    const __grid_constant__ AttentionLaunch call) {
+// The registers leave room for a block of the next kernel.
+template <class Stream>
+__global__ __maxnreg__(168) void attend_chunks(const __grid_constant__ AttentionLaunch call) {
   auto& shared = dynamic_shared<typename Stream::Shared>();
   const bool in_cluster = call.grid.cluster_blocks > 1;
   if (in_cluster) {
@@ -349,14 +349,9 @@ __global__ __maxnreg__(kRegisters) void attend_chunks(
 template <class T, int kWidth>
 void launch_width(const AttentionLaunch& call, const Context& context) {
   using Stream = KeyStream<T, kWidth>;
-  // Two blocks on a multiprocessor leave wide heads a few registers short.
-  constexpr int kForTwoBlocks = 128, kEnough = kWidth > 64 ? 168 : kForTwoBlocks;
-  const bool has_few_blocks = call.grid.tasks <= gpu_at(context.device.index).multiprocessors;
-  const auto kernel =
-      has_few_blocks ? attend_chunks<Stream, kEnough> : attend_chunks<Stream, kForTwoBlocks>;
   const Threads threads(kStreamWarps * kWarpSize, sizeof(typename Stream::Shared),
                         call.grid.cluster_blocks);
-  launch(kernel, call.grid.tasks, threads, context, call);
+  launch(attend_chunks<Stream>, call.grid.tasks, threads, context, call);
   merge_parts<T>(call, context);
 }
 

@@ -1,7 +1,7 @@
 // Attention for many rows of each sequence, on Hopper's wgmma.
 //
-// Each consumer warpgroup has 64 rows of a tile, and takes 128 keys at a step. The two take turns
-// to start their products, so that one computes its softmax while the tensor cores serve the other.
+// Each consumer warpgroup has 64 rows of a tile, and takes 128 keys at a step. They take turns
+// to start their products, so that one computes its softmax while the tensor cores serve another.
 
 #include "platforms/nvidia/attention/wgmma_softmax.h"
 
@@ -13,10 +13,17 @@ template <int kWidth>
 constexpr int kCacheStages = 256 / kWidth;
 
 template <int kWidth>
+constexpr int kWarpgroups = wgmma_warpgroups(kWidth);
+template <int kWidth>
+constexpr int kRows = wgmma_rows(kWidth);
+template <int kWidth>
+constexpr int kBlockThreads = (1 + kWarpgroups<kWidth>)*kWarpgroupThreads;
+
+template <int kWidth>
 struct Shared {
-  SwizzledMatrix<kWgmmaRows, kWidth> queries[kStages];
+  SwizzledMatrix<kRows<kWidth>, kWidth> queries[kStages];
   SwizzledMatrix<kWgmmaKeys, kWidth> keys[kCacheStages<kWidth>], values[kCacheStages<kWidth>];
-  QueryStages<kWgmmaRows, kWidth, kStages> query_stages;
+  QueryStages<kRows<kWidth>, kWidth, kStages> query_stages;
   CacheStages<kWgmmaKeys, kWidth, kCacheStages<kWidth>> key_stages, value_stages;
 };
 
@@ -29,7 +36,7 @@ class Consumer {
       : call_(call), shared_(shared), warpgroup_(uniform_warp() / 4 - 1) {}
 
   __device__ __forceinline__ void run() {
-    if (warpgroup_ == 1) pass_the_turn();
+    if (is_last_warpgroup()) pass_the_turn();
     auto& stages = shared_.query_stages;
 #pragma unroll 1
     for (uint32_t turn = 0;; ++turn) {
@@ -38,14 +45,12 @@ class Consumer {
       const int steps = uniform(task.steps);
       if (steps == TaskNotes::kNoMoreTasks) return;
       fence_async();
-      queries_ = shared_.queries[turn % kStages].rows_from(64 * warpgroup_);
+      queries_ = shared_.queries[turn % kStages].rows_from(kWarpgroupRows * warpgroup_);
       const RowPair rows(call_, task, stages.rows[turn % kStages] + 16 * consumer_warp());
       Base2Softmax softmax[] = {rows.softmax_of_sink(0), rows.softmax_of_sink(1)};
       WgmmaSums sums = {};
       if constexpr (kInPieces) {
         add_pieces(task.first_key, steps, rows, softmax, sums);
-      } else if (steps > 0 && kWidth == 64) {
-        add_steps_ahead(task.first_key, steps, rows, softmax, sums);
       } else if (steps > 0) {
         add_steps(task.first_key, steps, rows, softmax, sums);
       }
@@ -59,15 +64,17 @@ class Consumer {
  private:
   using Matrix = SwizzledMatrix<kWgmmaKeys, kWidth>;
   using Weights = uint32_t[kWgmmaKeys / 16][4];
-  static_assert(kWgmmaRows == kWgmmaKeys, "the queries are laid out as the keys are");
+  using Queries = SwizzledMatrix<kRows<kWidth>, kWidth>;
 
   static constexpr int kFirstTurnBarrier = 1;  // __syncthreads has number 0
 
+  __device__ bool is_last_warpgroup() const { return warpgroup_ == kWarpgroups<kWidth> - 1; }
   __device__ void wait_for_my_turn() const {
-    wait_at_named_barrier<kConsumerThreads>(kFirstTurnBarrier + warpgroup_);
+    wait_at_named_barrier<2 * kWarpgroupThreads>(kFirstTurnBarrier + warpgroup_);
   }
   __device__ void pass_the_turn() const {
-    arrive_at_named_barrier<kConsumerThreads>(kFirstTurnBarrier + 1 - warpgroup_);
+    const int next = is_last_warpgroup() ? 0 : warpgroup_ + 1;
+    arrive_at_named_barrier<2 * kWarpgroupThreads>(kFirstTurnBarrier + next);
   }
 
   // Returns the step's missing keys.
@@ -78,8 +85,8 @@ class Consumer {
     wgmma_begin();
 #pragma unroll
     for (int k16 = 0; k16 < kWidth / 16; ++k16) {
-      const uint32_t offset = Matrix::channels_offset(k16);
-      wgmma<T, kWgmmaKeys>(scores, queries_ + offset, keys + offset, /*adds=*/k16 > 0);
+      wgmma<T, kWgmmaKeys>(scores, queries_ + Queries::channels_offset(k16),
+                           keys + Matrix::channels_offset(k16), /*adds=*/k16 > 0);
     }
     wgmma_commit();
     return missing;
@@ -146,43 +153,6 @@ class Consumer {
     finish_values(sums, step_++);
   }
 
-  // With narrow heads the exponentials take longer than the products. So the next step's scores are
-  // computed meanwhile, and a warpgroup need never wait for the tensor cores. The two take
-  // turns at the exponentials.
-  __device__ __forceinline__ void add_steps_ahead(int32_t first_key, int steps, const RowPair& rows,
-                                                  Base2Softmax (&softmax)[2], WgmmaSums& sums) {
-    if (lane() % 4 != 0) softmax[0].total = softmax[1].total = 0;  // one lane counts the sink
-    const uint32_t last_step = step_ + steps - 1;
-    WgmmaSums scores, exponents;
-    Weights weights;
-    float factors[2];
-    uint32_t missing = start_scores(scores, step_);
-    wgmma_wait<0>();
-    finish_scores(scores, step_, missing, rows, first_key);
-    rows.find_exponents<kWgmmaKeys>(scores, softmax, factors, exponents);
-#pragma unroll 1
-    for (; step_ != last_step; ++step_) {
-      pin_sums<kWgmmaKeys>(exponents);
-      wait_for_my_turn();
-      missing = start_scores(scores, step_ + 1);
-      rows.exponentiate<kWgmmaKeys>(exponents, softmax);
-      round_weights<T, kWgmmaKeys>(exponents, weights);
-      start_values(sums, weights, step_);
-      pass_the_turn();
-      wgmma_wait<1>();
-      first_key += kWgmmaKeys;
-      finish_scores(scores, step_ + 1, missing, rows, first_key);
-      rows.find_exponents<kWgmmaKeys>(scores, softmax, factors, exponents);
-      finish_values(sums, step_);
-      rescale<kWidth>(sums, factors);
-    }
-    rows.exponentiate<kWgmmaKeys>(exponents, softmax);
-    round_weights<T, kWgmmaKeys>(exponents, weights);
-    start_values(sums, weights, step_);
-    for (Base2Softmax& each : softmax) each.gather_total();
-    finish_values(sums, step_++);
-  }
-
   // The registers hold a piece's scores or its sums, but not both, so nothing overlaps here.
   __device__ __forceinline__ void add_pieces(int32_t first_key, int steps, const RowPair& rows,
                                              Base2Softmax (&softmax)[2], WgmmaSums& sums) {
@@ -220,22 +190,23 @@ class Consumer {
 };
 
 template <class T, int kWidth, bool kInPieces>
-__global__ __launch_bounds__(kWgmmaThreads,
+__global__ __launch_bounds__(kBlockThreads<kWidth>,
                              1) void attend_tasks(const __grid_constant__ AttentionLaunch call,
                                                   const __grid_constant__ CacheMaps maps) {
   auto& shared = *reinterpret_cast<Shared<kWidth>*>(swizzle_aligned_shared());
   if (threadIdx.x == 0) {
-    shared.query_stages.init();
-    shared.key_stages.init();
-    shared.value_stages.init();
+    shared.query_stages.init(4 * kWarpgroups<kWidth>);
+    shared.key_stages.init(4 * kWarpgroups<kWidth>);
+    shared.value_stages.init(4 * kWarpgroups<kWidth>);
     fence_async();
     prefetch_tensor_map(&maps.keys);
     prefetch_tensor_map(&maps.values);
   }
   __syncthreads();
   begin_kernel();
+  constexpr bool kHasTwo = kWarpgroups<kWidth> == 2;  // consumers, which share out the registers
   if (threadIdx.x < kProducerThreads) {
-    release_registers<kProducerRegisters>();
+    release_registers<kHasTwo ? kProducerRegisters : 32>();
     const Attention& a = call.attention;
     if (producer_warp() == kKeyWarp) {
       shared.key_stages.template produce<T, /*kHasValues=*/false>(call, a.keys, maps.keys,
@@ -247,7 +218,7 @@ __global__ __launch_bounds__(kWgmmaThreads,
       shared.query_stages.template produce<T, kWgmmaKeys>(call, shared.queries);
     }
   } else {
-    claim_registers<kConsumerRegisters>();
+    claim_registers<kHasTwo ? kConsumerRegisters : 160>();
     Consumer<T, kWidth, kInPieces>(call, shared).run();
   }
 }
@@ -256,7 +227,8 @@ template <class T, int kWidth>
 void launch_width(const AttentionLaunch& call, const Context& context) {
   const auto kernel = call.attention.batch_invariant ? attend_tasks<T, kWidth, true>
                                                      : attend_tasks<T, kWidth, false>;
-  launch_wgmma_attention<T, Shared<kWidth>>(kernel, kWgmmaKeys, call, context);
+  launch_wgmma_attention<T, Shared<kWidth>>(kernel, kBlockThreads<kWidth>, kWgmmaKeys, call,
+                                            context);
 }
 
 }  // namespace

@@ -125,7 +125,9 @@ struct QueryStages {
   Turns<kStages> turns;
 
   // Each thread arrives for its notes, and again for its copies.
-  __device__ void init() { turns.init(2 * kQueryWarps * kWarpSize, kConsumerWarps); }
+  __device__ void init(int consumer_warps) {
+    turns.init(2 * kQueryWarps * kWarpSize, consumer_warps);
+  }
 
   template <class T, int kStepKeys>
   __device__ void produce(const AttentionLaunch& call, Matrix (&queries)[kStages]) {
@@ -201,7 +203,7 @@ struct CacheStages {
   uint32_t missing[kStages];  // a bit for each 16 keys of the task that have no page
   Turns<kStages> turns;
 
-  __device__ void init() { turns.init(/*producer_arrivals=*/1, kConsumerWarps); }
+  __device__ void init(int consumer_warps) { turns.init(/*producer_arrivals=*/1, consumer_warps); }
 
   // Values that the sequence does not see must arrive as zeros, because 0 * NaN is NaN. For keys
   // it is enough to hide their scores.

@@ -61,14 +61,6 @@ class RowPair {
   template <int kKeys>
   __device__ __forceinline__ void weigh(WgmmaSums& scores, Base2Softmax (&softmax)[2],
                                         float (&factors)[2]) const {
-    find_exponents<kKeys>(scores, softmax, factors, scores);
-    exponentiate<kKeys>(scores, softmax);
-  }
-
-  // The same in two steps.
-  template <int kKeys>
-  __device__ __forceinline__ void find_exponents(WgmmaSums& scores, Base2Softmax (&softmax)[2],
-                                                 float (&factors)[2], WgmmaSums& exponents) const {
     constexpr int kChains = 8;  // half of them for each row
     float peaks[kChains];
 #pragma unroll
@@ -103,17 +95,10 @@ class RowPair {
     }
     const float offsets[] = {softmax[0].offset(), softmax[1].offset()};
 #pragma unroll
-    for (int i = 0; i < kKeys / 2; ++i)
-      exponents[i] = fmaf(scores[i], scales[i / 2 % 2], -offsets[i / 2 % 2]);
-  }
-
-  template <int kKeys>
-  __device__ __forceinline__ static void exponentiate(WgmmaSums& exponents,
-                                                      Base2Softmax (&softmax)[2]) {
-#pragma unroll
     for (int i = 0; i < kKeys / 2; ++i) {
-      exponents[i] = quick_exp2(exponents[i]);
-      softmax[i / 2 % 2].total += exponents[i];
+      const int half = i / 2 % 2;
+      scores[i] = quick_exp2(fmaf(scores[i], scales[half], -offsets[half]));
+      softmax[half].total += scores[i];
     }
   }
 
@@ -236,11 +221,11 @@ static __global__ void join_pieces(const __grid_constant__ AttentionLaunch call,
 
 // Launches a persistent kernel on all the tasks, and then joins what it left.
 template <class T, class Shared, class Kernel>
-static void launch_wgmma_attention(Kernel kernel, int step_keys, const AttentionLaunch& call,
-                                   const Context& context) {
+static void launch_wgmma_attention(Kernel kernel, int threads, int step_keys,
+                                   const AttentionLaunch& call, const Context& context) {
   const Attention& a = call.attention;
   const int64_t blocks = lesser(call.grid.tasks, gpu_at(context.device.index).multiprocessors);
-  launch(kernel, blocks, {kWgmmaThreads, sizeof(Shared) + kSwizzleAlignment}, context, call,
+  launch(kernel, blocks, {threads, sizeof(Shared) + kSwizzleAlignment}, context, call,
          CacheMaps(a, step_keys));
   if (call.grid.parts == 1 || !a.batch_invariant) return merge_parts<T>(call, context);
   const uint32_t cells = a.sizes.rows() * a.out.width / 4;

@@ -9,7 +9,7 @@
 namespace opyard::nvidia {
 namespace {
 
-constexpr int kDenseWarps = 4, kDenseThreads = kDenseWarps * kWarpSize, kStages = 4;
+constexpr int kDenseWarps = 4, kDenseThreads = kDenseWarps * kWarpSize;
 
 struct DenseLaunch {
   DenseGemm gemm;
@@ -52,7 +52,7 @@ class OperandCopier {
   const T* rows_[kRows / kRowsAtOnce];
 };
 
-template <class T, int kRows, int kColumns, int kStep>
+template <class T, int kRows, int kColumns, int kStep, int kStages>
 class TileProduct {
   // The warps lie side by side in a tile of one square's height, and otherwise two by two.
   static constexpr int kRowWarps = kRows == kSquare ? 1 : 2;
@@ -182,7 +182,7 @@ template <const DenseTile& kTile>
 void launch_tiles(const DenseLaunch& call, const Context& context) {
   with_half_type(call.gemm.input.dtype, [&](auto type) {
     using T = decltype(type);
-    using Product = TileProduct<T, kTile.rows, kTile.columns, kTile.step>;
+    using Product = TileProduct<T, kTile.rows, kTile.columns, kTile.step, kTile.stages>;
     const Threads threads(kDenseThreads, sizeof(typename Product::Ring));
     launch(multiply_tiles<Product>, blocks_for(call.tasks), threads, context, call);
     if (call.schedule.parts == 1) return;
@@ -210,12 +210,14 @@ void multiply_dense(const DenseGemm& gemm, const DenseGemmSchedule& schedule, fl
   if (schedule.tile.rows == kStreamedDenseTile.rows) return multiply_streamed(gemm, context);
   const int64_t tiles = schedule.tile.count({gemm.rows, gemm.heads, gemm.N, gemm.K});
   const DenseLaunch call{gemm, schedule, tiles * schedule.parts, partial_sums};
-  if (schedule.tile.rows == kShortDenseTile.rows) {
-    launch_tiles<kShortDenseTile>(call, context);
-  } else if (schedule.tile.rows == kSmallDenseTile.rows) {
-    launch_tiles<kSmallDenseTile>(call, context);
+  if (schedule.tile.rows == kDenseTileOf16.rows) {
+    launch_tiles<kDenseTileOf16>(call, context);
+  } else if (schedule.tile.rows == kDenseTileOf32.rows) {
+    launch_tiles<kDenseTileOf32>(call, context);
+  } else if (schedule.tile.rows == kDenseTileOf64.rows) {
+    launch_tiles<kDenseTileOf64>(call, context);
   } else {
-    launch_tiles<kLargeDenseTile>(call, context);
+    launch_tiles<kDenseTileOf128>(call, context);
   }
 }
 

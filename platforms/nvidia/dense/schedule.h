@@ -15,6 +15,7 @@ struct DenseSizes {
 // A block's share of the output, and the channels that it takes at a step.
 struct DenseTile {
   int rows, columns, step;
+  int stages = 4;  // of its ring in shared memory
 
   constexpr int64_t count(const DenseSizes& sizes) const {
     return sizes.heads * ceil_div(sizes.rows, rows) * ceil_div(sizes.N, columns);
@@ -24,9 +25,10 @@ struct DenseTile {
 // The streamed kernel's. Its warps share out the channels, so it needs no parts.
 constexpr DenseTile kStreamedDenseTile{8, 16, 64};
 // Long steps read the weights in long runs.
-constexpr DenseTile kShortDenseTile{16, 64, 128};
-constexpr DenseTile kSmallDenseTile{64, 64, 64};
-constexpr DenseTile kLargeDenseTile{128, 128, 32};
+constexpr DenseTile kDenseTileOf16{16, 64, 128};
+constexpr DenseTile kDenseTileOf32{32, 64, 128, /*stages=*/3};
+constexpr DenseTile kDenseTileOf64{64, 64, 64};
+constexpr DenseTile kDenseTileOf128{128, 128, 32};
 
 // Where too few tiles would leave the GPU idle, the channels are cut into parts, which are a
 // multiple of this wide.
@@ -50,10 +52,12 @@ constexpr DenseGemmSchedule dense_gemm_schedule(const DenseSizes& sizes, bool ba
   if (sizes.rows <= kStreamedDenseTile.rows && !batch_invariant) {
     return {kStreamedDenseTile, 1, sizes.K};
   }
-  if (sizes.rows > kSmallDenseTile.rows && kLargeDenseTile.count(sizes) >= gpu.multiprocessors) {
-    return {kLargeDenseTile, 1, sizes.K};
+  if (sizes.rows > kDenseTileOf64.rows && kDenseTileOf128.count(sizes) >= gpu.multiprocessors) {
+    return {kDenseTileOf128, 1, sizes.K};
   }
-  const DenseTile tile = sizes.rows <= kShortDenseTile.rows ? kShortDenseTile : kSmallDenseTile;
+  DenseTile tile = kDenseTileOf64;
+  if (sizes.rows <= kDenseTileOf32.rows) tile = kDenseTileOf32;
+  if (sizes.rows <= kDenseTileOf16.rows) tile = kDenseTileOf16;
   const int64_t spare = resident_dense_blocks(gpu) / std::max<int64_t>(tile.count(sizes), 1);
   const int64_t wanted = lesser(spare, most_dense_parts(sizes));
   if (wanted <= 1 || batch_invariant) return {tile, 1, sizes.K};
@@ -65,7 +69,7 @@ constexpr DenseGemmSchedule dense_gemm_schedule(const DenseSizes& sizes, bool ba
 constexpr int64_t most_partial_sums(const DenseSizes& sizes, const Gpu& gpu) {
   if (most_dense_parts(sizes) == 1) return 0;
   return lesser(sizes.rows * sizes.heads * sizes.N * most_dense_parts(sizes),
-                resident_dense_blocks(gpu) * kSmallDenseTile.rows * kSmallDenseTile.columns);
+                resident_dense_blocks(gpu) * kDenseTileOf64.rows * kDenseTileOf64.columns);
 }
 
 }  // namespace opyard::nvidia

@@ -60,8 +60,8 @@ class TileProduct {
     };
 #pragma unroll
     for (int i = 0; i < 2 * kDirectSlabs; ++i) {
-      codes_[i / 2][i % 2] =
-          load_once(record(i / 2).step_pieces(lane() % 4) + i % 2 * kGateWidth + column_);
+      codes_[i / 2][i % 2] = load_once<kLineBytes>(record(i / 2).step_pieces(lane() % 4) +
+                                                   i % 2 * kGateWidth + column_);
     }
     const Int4::Header& header = record(lane() % 4).header;
     for (int half = 0; half < 2; ++half) {
@@ -162,11 +162,12 @@ __global__ __maxnreg__(kRegisters) void multiply_directly(
   if (kRole == Role::dense && p.out.bias) biases = p.out.biases_of<T>(0, column);
   if (kRole == Role::down) begin_kernel();  // the kernel before wrote only the rows
   product.load_token();
-  // Without a barrier ptxas puts some loads off, and they wait for the memory one after another.
+  // Behind a barrier and a branch, ptxas cannot put some loads off, which would make them wait for
+  // the memory one after another.
   if (kRole != Role::down) __syncthreads();
 
   float2 sums{};
-  if (expert >= 0) {
+  if (expert >= 0 && first_slab < p.slabs) {
     sums = quad_sum(product.multiply());
     sums = {sums.x * routing_weight, sums.y * routing_weight};
   }

@@ -126,9 +126,8 @@ struct Projection {
 
   // The caller sets the rest.
   Schedule schedule{};
-  int32_t routes = 0;    // their number, which is also the value that pads a block
-  Plan plan{};           // only `blocks` counts if the schedule is not planned
-  int short_blocks = 0;  // the last ones of a dense layer, which the wgmma kernel takes last
+  int32_t routes = 0;  // their number, which is also the value that pads a block
+  Plan plan{};         // only `blocks` counts if the schedule is not planned
   Rows rows{};
   Results out{};
   bool rounds_to_fp8 = false;

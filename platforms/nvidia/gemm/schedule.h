@@ -149,6 +149,7 @@ constexpr Schedule fp8_experts_schedule(int64_t tokens, int64_t routes, int64_t 
 // into parts, and each part runs as an expert that every row is routed to.
 struct DenseSchedule : Schedule {
   int block_rows, parts;
+  double cost = 0;  // only of those that dense_schedule chooses
 
   constexpr int64_t blocks(int64_t rows) const { return ceil_div(rows, block_rows) * parts; }
 };
@@ -158,6 +159,8 @@ constexpr DenseSchedule tiled_dense_schedule(int64_t rows) {
 }
 
 // Costs are nanoseconds on an H100, less what every method pays.
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
 constexpr double streamed_cost(int64_t rows, int64_t panels, int64_t slabs, const Gpu& gpu) {
   constexpr double kPerSlab = 200;
   return kPerSlab * slabs * ceil_div(ceil_div(rows, kStreamedTile) * panels, gpu.multiprocessors);
@@ -168,16 +171,11 @@ constexpr double wgmma_cost(int64_t rows, int64_t panels, int64_t slabs, const D
   constexpr double kToStart = 3000;                             // the plan, and filling the ring
   constexpr double kPerSlab = 700, kPerSlabAndRow = 7.2;        // of a task
   constexpr double kToSumParts = 2000, kPerPanelSummed = 0.15;  // for each row and part
-  const int64_t across = ceil_div(panels, kWgmmaPanels) * s.parts, last_rows = rows % s.block_rows;
-  // The tasks of a short last block come last, and may fit in the gaps of the others' last wave.
-  const int64_t full_waves = ceil_div(rows / s.block_rows * across, gpu.multiprocessors);
-  const int64_t all_waves = ceil_div(ceil_div(rows, s.block_rows) * across, gpu.multiprocessors);
-  const double per_slab =
-      all_waves * kPerSlab +
-      kPerSlabAndRow * (full_waves * s.block_rows + (all_waves - full_waves) * last_rows);
+  const int64_t waves =
+      ceil_div(s.blocks(rows) * ceil_div(panels, kWgmmaPanels), gpu.multiprocessors);
   const int64_t task_slabs = slabs / s.parts + 1;  // writing the results costs about one slab
   const double to_sum = s.parts > 1 ? kToSumParts + kPerPanelSummed * rows * panels * s.parts : 0;
-  return kToStart + to_sum + task_slabs * per_slab;
+  return kToStart + to_sum + waves * task_slabs * (kPerSlab + kPerSlabAndRow * s.block_rows);
 }
 
 constexpr double panel_cost(int64_t rows, int64_t panels, int64_t slabs, const DenseSchedule& s,
@@ -189,6 +187,7 @@ constexpr double panel_cost(int64_t rows, int64_t panels, int64_t slabs, const D
   const int64_t usable = s.cluster_blocks > 2 ? gpu.multiprocessors * 17 / 20 : gpu.multiprocessors;
   const int64_t blocks = s.blocks(rows) * ceil_div(panels, s.task_panels) * s.cluster_blocks;
   const int64_t load = ceil_div(blocks, greater(usable, 1));  // of the busiest multiprocessor
+  if (load > 2 && s.cluster_blocks > 1) return kNever;  // the clusters would not all run at once
   const double per_block =
       s.task_panels * (kPerPanel + kPerPanelAndRow * s.tile) + kPerRowCopied * s.tile;
   const double to_join =
@@ -230,16 +229,13 @@ constexpr DenseSchedule dense_schedule(int64_t rows, const DenseShape& shape, bo
   if (rows == 1 && shape.has_direct_kernel &&
       suits_direct_kernel(panels, direct_split(1, slabs), gpu))
     best.method = Method::direct;
+  best.cost = streamed_cost(rows, panels, slabs, gpu);
   if (rows <= kStreamedTile && !batch_invariant) return best;
 
-  double least = batch_invariant || shape.has_panel_kernel
-                     ? std::numeric_limits<double>::infinity()
-                     : streamed_cost(rows, panels, slabs, gpu);
-  const auto consider = [&](const DenseSchedule& candidate, auto cost_of) {
-    const double cost = cost_of(rows, panels, slabs, candidate, gpu);
-    if (cost >= least) return;
-    least = cost;
-    best = candidate;
+  if (batch_invariant || shape.has_panel_kernel) best.cost = kNever;
+  const auto consider = [&](DenseSchedule candidate, auto cost_of) {
+    candidate.cost = cost_of(rows, panels, slabs, candidate, gpu);
+    if (candidate.cost < best.cost) best = candidate;
   };
   const int most_rows = lesser(kWgmmaTile, ceil_div(greater(rows, 1), kWgmmaGrain) * kWgmmaGrain);
   for (int parts = 1; parts <= lesser(kMostPanelParts, slabs); ++parts) {
@@ -259,6 +255,18 @@ constexpr DenseSchedule dense_schedule(int64_t rows, const DenseShape& shape, bo
     }
   }
   return best;
+}
+
+// A few last rows may cost the wgmma kernel a whole further wave. They then get a call of their
+// own. This gives the rows before them, or else all the rows.
+constexpr int64_t rows_of_first_call(int64_t rows, const DenseShape& shape, const Gpu& gpu) {
+  const int64_t last = rows % kWgmmaTile, first = rows - last;
+  if (first == 0 || last == 0 || last > kMostPanelTile) return rows;
+  const auto cost_of = [&](int64_t some) {
+    return dense_schedule(some, shape, /*batch_invariant=*/false, gpu).cost;
+  };
+  constexpr double kPerCall = 2000;
+  return cost_of(first) + kPerCall + cost_of(last) < cost_of(rows) ? first : rows;
 }
 
 // With FP8 activations, a dense layer fills the GPU with smaller tasks, and not by split-K.

@@ -71,19 +71,15 @@ class WgmmaTasks {
  public:
   __device__ WgmmaTasks(const Projection& p, int task_panels)
       : blocks_(p.schedule.planned ? *p.plan.total / p.schedule.tile : p.plan.blocks),
-        full_blocks_(blocks_ - p.short_blocks),
         across_((uint32_t(p.weights.count) + task_panels - 1) / task_panels),
         task_panels_(task_panels) {}
 
   __device__ WgmmaTask next() {
-    if (number_ >= blocks_ * across_) return {-1, 0};
-    const bool is_short = number_ >= full_blocks_ * across_;
-    const uint32_t first_block =
-        is_short ? full_blocks_ : number_ / (kBandBlocks * across_) * kBandBlocks;
+    const uint32_t first_block = number_ / (kBandBlocks * across_) * kBandBlocks;
     const uint32_t within_band = number_ - first_block * across_;
+    if (number_ >= blocks_ * across_) return {-1, 0};
     number_ += gridDim.x;
-    const uint32_t band_blocks =
-        min(kBandBlocks, (is_short ? blocks_ : full_blocks_) - first_block);
+    const uint32_t band_blocks = min(kBandBlocks, blocks_ - first_block);
     return {int(first_block + within_band % band_blocks),
             int(within_band / band_blocks * task_panels_)};
   }
@@ -91,7 +87,7 @@ class WgmmaTasks {
  private:
   static constexpr uint32_t kBandBlocks = 8;
 
-  uint32_t blocks_, full_blocks_, across_, task_panels_, number_ = blockIdx.x;
+  uint32_t blocks_, across_, task_panels_, number_ = blockIdx.x;
 };
 
 }  // namespace opyard::nvidia

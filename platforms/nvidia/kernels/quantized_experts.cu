@@ -136,7 +136,7 @@ __global__ void sum_products(const QuantizedExperts op, const char* products) {
   const uint32_t chunk = blockIdx.x % across * kSumThreads + threadIdx.x;
   const Products* mine = reinterpret_cast<const Products*>(products) + min(chunk, chunks - 1);
   compute_now(mine);
-  begin_kernel();
+  begin_short_kernel();
   Chunk sum{};
   for (uint32_t first = token * top_k, end = first + top_k; first < end; first += kBatch) {
     // A dropped route's garbage is loaded and then ignored, so that no load waits for another.
@@ -177,6 +177,9 @@ Projection projection_of(const Tensor& packed, const Layout& layout, const Scrat
   return p;
 }
 
+// Or else `sum_products` does.
+bool adds_down_bias(const Schedule& schedule) { return schedule.method == Method::streamed; }
+
 // Runs both projections. Returns whether the second one also summed the routes into `out`.
 bool project_routes(const QuantizedExperts& op, const Scratch& scratch, const Context& context) {
   if (scratch.schedule.planned) scratch.sort.run(scratch.plan, context);
@@ -210,6 +213,7 @@ bool project_routes(const QuantizedExperts& op, const Scratch& scratch, const Co
   } else {
     const auto kind = scratch.rounds_products ? Results::rounded : Results::float32;
     down.out = {kind, scratch.products, uint32_t(op.H)};
+    if (adds_down_bias(scratch.schedule)) down.out.bias = op.down_bias.data;
   }
   project(down, routes, op.down_order, scratch.reordered_gated, context);
   return sums;
@@ -223,7 +227,8 @@ void run(const QuantizedExperts& op, const Scratch& scratch, const Context& cont
   }
   with_half_type(op.input.dtype, [&](auto type) {
     using T = decltype(type);
-    const auto kernel = op.down_bias.present ? sum_products<T, true> : sum_products<T, false>;
+    const bool adds_bias = op.down_bias.present && !adds_down_bias(scratch.schedule);
+    const auto kernel = adds_bias ? sum_products<T, true> : sum_products<T, false>;
     launch(kernel, op.M * ceil_div(op.H, kSumWidth), kSumThreads, context, op, scratch.products);
   });
 }

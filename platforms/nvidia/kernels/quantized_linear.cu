@@ -10,6 +10,11 @@ bool rounds_to_fp8(const QuantizedLinear& op) {
   return op.activations == QuantizedLinear::Activations::fp8;
 }
 
+DenseShape shape_of(const QuantizedLinear& op) {
+  return {op.panels, op.K, op.layout.group_size, has_direct_kernel(op.layout),
+          has_panel_kernel(op.layout.format)};
+}
+
 // The choice for results that are not aligned needs no more workspace, whose size so does not
 // depend on the address of `out`.
 DenseSchedule schedule_of(const QuantizedLinear& op, bool aligned_results) {
@@ -22,13 +27,11 @@ DenseSchedule schedule_of(const QuantizedLinear& op, bool aligned_results) {
   if (!aligned_results || !has_small_slabs(op.layout)) {
     return tiled_dense_schedule(op.batch_invariant ? kInvariantTiledTile : op.rows);
   }
-  const DenseShape shape{op.panels, op.K, op.layout.group_size, has_direct_kernel(op.layout),
-                         has_panel_kernel(op.layout.format)};
-  return dense_schedule(op.rows, shape, op.batch_invariant, gpu);
+  return dense_schedule(op.rows, shape_of(op), op.batch_invariant, gpu);
 }
 
-struct Scratch {
-  const QuantizedLinear& op;
+struct Call {
+  const QuantizedLinear op;
   Workspace& workspace;
   DenseSchedule schedule = schedule_of(op, /*aligned_results=*/true);
   Plan plan =
@@ -55,32 +58,58 @@ __global__ void fill_plan(const Plan plan, const DenseSchedule schedule, int32_t
       is_padding ? rows * schedule.parts : row * schedule.parts + block % schedule.parts;
 }
 
-void run(const QuantizedLinear& op, const Scratch& scratch, const Context& context) {
-  if (op.out.count() == 0) return;
+void run_call(const Call& call, const Context& context) {
+  const QuantizedLinear& op = call.op;
   const Results whole{Results::rounded, op.out.data, uint32_t(op.N), op.bias.data};
   const bool writes_out =
-      !scratch.has_sums || (adds_biases(scratch.schedule) && op.N % 4 == 0 && whole.is_aligned());
-  const Results out = writes_out ? whole : Results{Results::float32, scratch.sums, scratch.width};
+      !call.has_sums || (adds_biases(call.schedule) && op.N % 4 == 0 && whole.is_aligned());
+  const Results out = writes_out ? whole : Results{Results::float32, call.sums, call.width};
   const DenseSchedule schedule =
-      out.is_aligned() ? scratch.schedule : schedule_of(op, /*aligned_results=*/false);
+      out.is_aligned() ? call.schedule : schedule_of(op, /*aligned_results=*/false);
   if (schedule.planned) {
-    launch(fill_plan, ceil_div(scratch.plan.sorted_size, kThreads), kThreads, context, scratch.plan,
+    launch(fill_plan, ceil_div(call.plan.sorted_size, kThreads), kThreads, context, call.plan,
            schedule, int32_t(op.rows));
   }
 
   Projection p(op.packed, op.layout, op.input.dtype, schedule.parts);
   p.schedule = schedule;
   p.routes = op.rows * schedule.parts;
-  p.plan = scratch.plan;
+  p.plan = call.plan;
   p.plan.blocks = schedule.blocks(op.rows);
   p.rows = {op.input.as<uint16_t>(), /*stride=*/op.K, /*routes_per_row=*/uint32_t(schedule.parts)};
-  p.short_blocks = op.rows % schedule.block_rows != 0 ? schedule.parts : 0;
   p.out = out;
   p.rounds_to_fp8 = rounds_to_fp8(op);
-  p.fp8_rows = scratch.fp8_rows;
-  project(p, Routes{}, op.order, scratch.reordered, context);
+  p.fp8_rows = call.fp8_rows;
+  project(p, Routes{}, op.order, call.reordered, context);
   if (!writes_out) {
-    sum_parts({scratch.sums, schedule.parts, scratch.width}, op.bias, op.out, op.N, context);
+    sum_parts({call.sums, schedule.parts, call.width}, op.bias, op.out, op.N, context);
+  }
+}
+
+QuantizedLinear some_rows(QuantizedLinear op, int64_t first, int64_t end) {
+  op.rows = end - first;
+  op.input.data = op.input.as<uint16_t>() + first * op.K;
+  op.out.data = op.out.as<uint16_t>() + first * op.N;
+  op.out.rank = 2;
+  op.out.shape[0] = op.rows;
+  op.out.shape[1] = op.N;
+  return op;
+}
+
+struct Scratch {
+  const QuantizedLinear& op;
+  Workspace& workspace;
+  bool may_have_two_calls = has_panel_kernel(op.layout.format) && !op.batch_invariant;
+  int64_t first_rows =
+      may_have_two_calls ? rows_of_first_call(op.rows, shape_of(op), gpu_at(op.input.device.index))
+                         : op.rows;
+  Call first{some_rows(op, 0, first_rows), workspace};
+  Call second{some_rows(op, first_rows, op.rows), workspace};
+};
+
+void run(const QuantizedLinear&, const Scratch& scratch, const Context& context) {
+  for (const Call* call : {&scratch.first, &scratch.second}) {
+    if (call->op.out.count() > 0) run_call(*call, context);
   }
 }
 

@@ -16,8 +16,9 @@ constexpr int kRunBits = 8, kRuns = 1 << kRunBits;
 
 // A thread takes four neighbouring logits at a time.
 constexpr int kStride = 4 * kBlockThreads;
-// Two blocks fit on a multiprocessor. The logits past these are read again at every pass.
-constexpr int kMostKeptLogits = 11 * kStride;
+// A thread keeps so many fours, and then two blocks still fit on a multiprocessor. Any further
+// logits are read again at every pass.
+constexpr int kKeptFours = 11, kMostKeptLogits = kKeptFours * kStride;
 
 // In an exchange, each block sends something to all the blocks, and waits for what they send. It
 // uses the other half of this than the one before, which a slow block may still be reading.
@@ -37,35 +38,50 @@ class ClusterRow {
         logits_(logits),
         first_(block_in_cluster() * share + 4 * threadIdx.x),
         end_(min(size, (block_in_cluster() + 1) * share)),
-        end_kept_(min(end_, block_in_cluster() * share + kMostKeptLogits)),
         kept_(&dynamic_shared<float4>() + threadIdx.x),
         exchanges_(exchanges) {
-    constexpr int kLoads = 6;  // that are in flight together
-    for (int first = first_, i = 0; first < end_kept_; first += kLoads * kStride, i += kLoads) {
-      float4 loaded[kLoads];
-#pragma unroll
-      for (int j = 0; j < kLoads; ++j) {
-        if (first + j * kStride < end_kept_) loaded[j] = load_four(first + j * kStride);
+    // Aligned float32 logits, which are the usual ones, need not pass through the registers.
+    const bool can_copy = std::is_same_v<T, float> && reinterpret_cast<uintptr_t>(logits) % 16 == 0;
+#pragma unroll 1
+    for (int i = 0, at = first_; i < kKeptFours && at < end_; ++i, at += kStride) {
+      if (can_copy && at + 4 <= size) {
+        copy_async(&kept_[i * kBlockThreads], logits + at);
+      } else {
+        kept_[i * kBlockThreads] = load_four(at);
       }
-#pragma unroll
-      for (int j = 0; j < kLoads; ++j) {
-        if (first + j * kStride < end_kept_) kept_[(i + j) * kBlockThreads] = loaded[j];
-      }
+      in_play_ |= 1 << i;
     }
+    wait_for_all_copies();
+  }
+
+  __device__ Leader my_largest() {
+    // Only the best four is looked into.
+    Leader best{-INFINITY, 0};
+    for_my_fours([&](float4 four, int at) {
+      best.offer(largest_of(four), at);
+      return true;
+    });
+    if (best.score == -INFINITY) return best;
+    const int i = (best.token - first_) / kStride;
+    const float4 four = i < kKeptFours ? kept_[i * kBlockThreads] : load_four(best.token);
+    const uint32_t at = best.token;
+#pragma unroll
+    for (int j = 3; j >= 0; --j) {
+      if ((&four.x)[j] == best.score) best.token = at + j;
+    }
+    return best;
   }
 
   template <class Visit>
-  __device__ void for_mine_from(float floor, Visit visit) const {
-    const float4* kept = kept_;
-#pragma unroll 2
-    for (int at = first_; at < end_; at += kStride, kept += kBlockThreads) {
-      const float4 four = at < end_kept_ ? *kept : load_four(at);
-      if (!(fmaxf(fmaxf(four.x, four.y), fmaxf(four.z, four.w)) >= floor)) continue;
+  __device__ void for_mine_from(float floor, Visit visit) {
+    for_my_fours([&](float4 four, int at) {
+      if (!(largest_of(four) >= floor)) return false;
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         if ((&four.x)[i] >= floor) visit((&four.x)[i], at + i);
       }
-    }
+      return true;
+    });
   }
 
   __device__ float logit_of(uint32_t token) const { return to_float(logits_[token]); }
@@ -121,6 +137,23 @@ class ClusterRow {
   const int size;
 
  private:
+  __device__ static float largest_of(float4 four) {
+    return fmaxf(fmaxf(four.x, four.y), fmaxf(four.z, four.w));
+  }
+
+  // A four for which `visit` returns false may be left out from then on.
+  template <class Visit>
+  __device__ void for_my_fours(Visit visit) {
+    int past_kept = first_ + kMostKeptLogits;
+#pragma unroll 1
+    for (uint32_t left = in_play_; left != 0 || past_kept < end_; left &= left - 1) {
+      const int i = __ffs(left) - 1, at = left != 0 ? first_ + i * kStride : past_kept;
+      const bool stays = visit(left != 0 ? kept_[i * kBlockThreads] : load_four(at), at);
+      if (left == 0) past_kept += kStride;
+      if (!stays) in_play_ &= ~(left & -left);
+    }
+  }
+
   // Logits past the end are NaN, which no floor keeps.
   __device__ float4 load_four(int at) const {
     struct alignas(4 * sizeof(T)) Four {
@@ -195,8 +228,9 @@ class ClusterRow {
   }
 
   const T* const logits_;
-  const int first_, end_, end_kept_;
-  float4* const kept_;  // a thread reads only what it wrote
+  const int first_, end_;
+  uint32_t in_play_ = 0;  // a bit for each kept four that may still matter
+  float4* const kept_;    // a thread reads only what it wrote
   Exchanges& exchanges_;
   uint32_t number_ = 0;      // of the next exchange
   uint32_t least_of_warps_;  // among the best scores that this lane last visited
@@ -211,8 +245,9 @@ __global__ __launch_bounds__(kBlockThreads, 2) void sample_rows(const __grid_con
   const int64_t row = blockIdx.x / kBlocks;
   wait_for_cluster();
   begin_kernel();
+  const RowSettings settings(op, row);
   ClusterRow<T> logits(op.logits.row<T>(row), op.V, share, exchanges);
-  const uint32_t token = choose_token(op, row, logits);
+  const uint32_t token = choose_token(settings, logits);
   if (block_in_cluster() == 0 && threadIdx.x == 0) op.out.as<int64_t>()[row] = token;
 }
 

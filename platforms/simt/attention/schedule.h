@@ -24,7 +24,7 @@ struct AttentionSizes {
 constexpr int kSplitKeys = 64, kMostSplits = 128;
 
 struct AttentionSchedule {
-  int tile_rows;   // a power of two
+  int tile_rows;
   int spare_rows;  // the most that a sequence's last tile can leave empty
   int splits;
   int split_keys = kSplitKeys;  // a power of two; a split starts at a multiple of it

@@ -21,37 +21,37 @@ struct QueryRow {
 // A schedule, with what follows from it for one call.
 struct TaskGrid : AttentionSchedule {
   int parts;  // the results of a row that are left for a second kernel to merge, if several
-  int tile_shift, split_shift;
+  int split_shift;
   int32_t tokens, sequences, most_keys;
   uint32_t tiles, tasks;
-  Divisor by_splits, by_cluster_blocks, by_kv_heads;
+  Divisor by_tile_rows, by_splits, by_cluster_blocks, by_kv_heads;
 
   TaskGrid(const AttentionSizes& sizes, const AttentionSchedule& schedule)
       : AttentionSchedule(schedule),
         parts(splits / cluster_blocks),
-        tile_shift(__builtin_ctz(tile_rows)),
         split_shift(__builtin_ctz(split_keys)),
         tokens(sizes.tokens),
         sequences(sizes.sequences),
         most_keys(lesser(sizes.most_keys, INT32_MAX)),
+        by_tile_rows(tile_rows),
         by_splits(splits),
         by_cluster_blocks(cluster_blocks),
         by_kv_heads(sizes.kv_heads) {
     // The tokens before the first sequence and those after the last also need results, so they
     // count as sequences -1 and `sequences`, which have no keys.
     const int64_t runs = sizes.sequences + 2;
-    if (runs >= INT32_MAX ||
-        first_tile(sizes.tokens * sizes.group, runs) * splits * sizes.kv_heads >= INT32_MAX) {
+    const int64_t room = sizes.tokens * sizes.group + runs * spare_rows;
+    if (std::max({runs, room, room / tile_rows * splits * sizes.kv_heads}) >= INT32_MAX) {
       fail(OPYARD_UNSUPPORTED_ERROR, "cu_seqlens_q: there are too many sequences for one call");
     }
-    tiles = first_tile(sizes.tokens * sizes.group, runs);
+    tiles = room / tile_rows;
     tasks = tiles * splits * sizes.kv_heads;
   }
 
   // The number of the first tile of a run of tokens, after this many rows in this many runs. It
   // allows each run its spare rows, so it needs no sum over their lengths. Some tiles stay empty.
-  OPYARD_HOST_DEVICE int64_t first_tile(uint32_t rows, uint32_t runs) const {
-    return (rows + uint64_t{runs} * uint32_t(spare_rows)) >> tile_shift;
+  __device__ uint32_t first_tile(uint32_t rows, uint32_t runs) const {
+    return by_tile_rows.quotient(rows + runs * spare_rows);
   }
 };
 
@@ -174,10 +174,9 @@ class AttentionTask {
         end_token_ = token;
       }
     }
-    const int64_t first_row = int64_t{tile_ - first_tile} << grid_.tile_shift;
+    first_row_ = (tile_ - first_tile) * grid_.tile_rows;
     const int32_t all_rows = (end_token_ - first_token_) * group();
-    first_row_ = first_row;
-    rows = first_row < all_rows ? least<int32_t>(all_rows - first_row_, grid_.tile_rows) : 0;
+    rows = first_row_ < all_rows ? least(all_rows - first_row_, grid_.tile_rows) : 0;
   }
 
   __device__ void find_keys() {

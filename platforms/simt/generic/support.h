@@ -81,6 +81,7 @@ inline void require(OPYARD_RUNTIME(Error_t) status) {
 
 // Kernels on a stream do not overlap here.
 __device__ inline void begin_kernel() {}
+__device__ inline void begin_short_kernel() {}
 template <class... Values>
 __device__ void compute_now(const Values&...) {}
 __device__ inline float quick_rsqrt(float x) { return 1 / sqrtf(x); }

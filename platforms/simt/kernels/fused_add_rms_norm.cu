@@ -41,7 +41,7 @@ __global__ void add_and_normalize_in_registers(const FusedAddRmsNorm op, float i
   };
   if (blockIdx.x == 0) for_chunks([&](int, int at) { prefetch_line_to_l2(weights + at); });
   compute_now(input, residual, weights, out, residual_out, residual_scale, eps);
-  begin_kernel();
+  begin_short_kernel();
 
   Loading<T> sums[kChunks], addends[kChunks], factors[kChunks];
   for_chunks([&](int i, int at) {

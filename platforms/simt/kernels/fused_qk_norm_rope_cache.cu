@@ -114,7 +114,7 @@ __global__ void prepare_heads_in_teams(const Preparation p, const Teams teams) {
     for (int i = 0; i < 2; ++i) prefetch_line_to_l2(weight + i * kHalf + first);
   }
   compute_now(in, out, weight, page_stride, token_stride, my_position, my_slot, table_rows, slots);
-  begin_kernel();
+  begin_short_kernel();
 
   // As unsigned numbers, negative ones are out of range too.
   const uint64_t position = *my_position, slot = is_query ? 0 : *my_slot;

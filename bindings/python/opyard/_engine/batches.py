@@ -43,7 +43,10 @@ def make_batch(chunks: list[Chunk], width: int, padding: int = 0) -> Batch:
         token_ids += sequence.token_ids[start:stop] or [NOT_YET_KNOWN]
         positions += range(start, stop)
         pages = sequence.pages
-        slots += [pages[p // PAGE_SIZE] * PAGE_SIZE + p % PAGE_SIZE for p in range(start, stop)]
+        for number in range(start // PAGE_SIZE, pages_for(stop)):
+            first_position, first_slot = number * PAGE_SIZE, pages[number] * PAGE_SIZE
+            within = max(start - first_position, 0), min(stop - first_position, PAGE_SIZE)
+            slots += range(first_slot + within[0], first_slot + within[1])
         query_ends.append(len(token_ids))
     query_ends += range(len(token_ids) + 1, len(token_ids) + padding + 1)
     zeros = [0] * padding
