@@ -6,6 +6,9 @@ meaning: |
   2. `linear` of `out` as it was rounded, with `router_weight` and `router_bias`, which gives float32
      logits.
   3. `grouped_topk_softmax` of those logits, with one group.
+
+  With `batch_invariant`, a token's result has the same bits in any batch and at any place in it,
+  given the same weights and tensors aligned to 16 bytes. The CPU and NVIDIA offer it.
 needs: [fused_add_rms_norm, linear, grouped_topk_softmax]
 batch: M
 inputs:

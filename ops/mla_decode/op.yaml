@@ -7,6 +7,9 @@ meaning: |
   Fold the keys' up-projection into the query before, and apply the values' up-projection to `out`
   after, each with `batched_linear`. `scale` has no default, because the model takes it from the
   head size before that folding.
+
+  With `batch_invariant`, a row's result has the same bits in any batch and at any place in it,
+  given the same keys and values. The CPU and NVIDIA offer it.
 batch: T
 inputs:
   query_latent:

@@ -21,6 +21,9 @@ meaning: |
   - If `cu_seqlens_q` falls or leaves 0 to `T`, the result is unspecified, but stays in bounds.
   - A sink of -inf has no effect. One of NaN or +inf gives its head an unspecified result.
   - On the CPU a row's bits depend on neither the batch, the chunking, the page size nor the threads.
+
+  With `batch_invariant`, a row's result has the same bits in any batch and at any place in it,
+  given the same keys and values. The CPU and NVIDIA offer it.
 batch: T
 inputs:
   query:

@@ -15,6 +15,9 @@ meaning: |
   float32. The activation between the two projections is rounded to the input's dtype. NVIDIA also
   rounds each route's result in bfloat16 and, on Hopper with many routes an expert, each weight. On
   the CPU, a token's result does not depend on the rest of its batch.
+
+  With `batch_invariant`, a token's result has the same bits in any batch and at any place in it,
+  given the same weights and tensors aligned to 16 bytes. The CPU and NVIDIA offer it.
 needs: [pack_weights]
 batch: M
 inputs:

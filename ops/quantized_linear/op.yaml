@@ -11,6 +11,9 @@ meaning: |
 
   `packed` and `layout` come from `pack_weights`, with one expert. `out` must have as many columns
   as the weights had rows. On the CPU, a row's result does not depend on the rest of its batch.
+
+  With `batch_invariant`, a row's result has the same bits in any batch and at any place in it,
+  given the same weights and tensors aligned to 16 bytes. The CPU and NVIDIA offer it.
 needs: [pack_weights]
 batch: rows
 inputs:
