@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import pytest
 import torch
@@ -10,7 +11,16 @@ import opyard
 from opyard._bench import race, workload
 from opyard._bench.float_weights import FloatWeights
 from opyard._bench.models import decode, model
-from opyard._bench.operators import call, elementwise, experts, gemm, linear, routing
+from opyard._bench.operators import (
+    attention,
+    call,
+    elementwise,
+    experts,
+    gemm,
+    linear,
+    routing,
+    sample,
+)
 from opyard._bench.report import Report
 from opyard._bench.timing import Ceilings, interleaved_medians
 from opyard._cli import main
@@ -125,6 +135,40 @@ def test_bench_of_single_operators(bench, operator, rows, device, monkeypatch, c
     real = getattr(bench, operator)
     monkeypatch.setattr(bench, operator, lambda x, *rest, **slot: real(-x, *rest, **slot))
     with pytest.raises(SystemExit, match="opyard's result is off"):
+        main(command)
+
+
+@pytest.mark.needs("paged_attention", "mla_decode")
+def test_bench_of_attention(device, monkeypatch, capsys):
+    monkeypatch.setattr(attention, "HEADS", [attention.Heads(4, 2, 64)])
+    monkeypatch.setattr(attention, "LATENT_HEADS", [attention.Heads(2, 1, 576)])
+    monkeypatch.setattr(attention, "DECODE", [attention.Batch(2, 1, 128)])
+    monkeypatch.setattr(attention, "PREFILL", [attention.Batch(2, 5, 128)])
+    monkeypatch.setattr(attention, "find_spec", lambda _: None)
+    command = ["bench", "attention", "--json", "--device", str(device)]
+    main(command)
+    rows = json.loads(capsys.readouterr().out)["rows"]
+    cases = [(kind, page) for kind in ("decode", "prefill") for page in attention.PAGE_SIZES]
+    cases.append(("mla", attention.LATENT_PAGE_SIZE))
+    assert [(row["kind"], row["page"]) for row in rows] == cases
+    assert all(row["opyard_us"] > 0 for row in rows)
+    # Only a prompt's rows can tell that the mask is missing.
+    unmasked = partial(attention.ops.paged_attention, causal=False)
+    monkeypatch.setattr(attention.ops, "paged_attention", unmasked)
+    with pytest.raises(SystemExit, match="opyard's result is off"):
+        main(command)
+
+
+@pytest.mark.needs("sample")
+def test_bench_of_sampling(device, monkeypatch, capsys):
+    monkeypatch.setattr(sample, "VOCABULARY", 300)
+    command = ["bench", "sample", "--tokens", "3", "--json", "--device", str(device)]
+    main(command)
+    rows = json.loads(capsys.readouterr().out)["rows"]
+    assert [(row["filters"], row["rows"]) for row in rows] == [(name, 3) for name in sample.FILTERS]
+    real = sample.sample
+    monkeypatch.setattr(sample, "sample", lambda x, *rest, **filters: real(-x, *rest, **filters))
+    with pytest.raises(SystemExit, match="tokens are not those of the reference"):
         main(command)
 
 

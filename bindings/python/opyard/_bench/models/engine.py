@@ -123,7 +123,8 @@ def _measure(name: str, device: torch.device, folder: Path, stack: ExitStack) ->
     alone = [_speeds(task, both, llm) for task in TASKS]
     del both
     gc.collect()
-    torch.accelerator.empty_cache()
+    if device.type != "cpu":
+        torch.accelerator.empty_cache()
 
     peers = _start_peers(CONFIGS[name], folder, device, stack)
     for peer in peers.values():

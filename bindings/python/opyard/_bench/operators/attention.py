@@ -107,7 +107,8 @@ class _Problem:
         rows = cache[:, self.table[-1].long(), :, -1].flatten(1, 2).float()
         scores = self.query[-new_tokens:, -1].float() @ rows[0].T * self.scale
         is_visible = torch.ones_like(scores, dtype=torch.bool).tril(keys - new_tokens)
-        return scores.where(is_visible, -torch.inf).softmax(-1) @ rows[-1, :, : self.out.shape[-1]]
+        weights: Tensor = scores.where(is_visible, -torch.inf).softmax(-1)
+        return weights @ rows[-1, :, : self.out.shape[-1]]
 
 
 def _measure(kind: str, problem: _Problem, has_peer: bool) -> Figures:

@@ -1,6 +1,7 @@
 """Drawing tokens from a large vocabulary."""
 
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -27,7 +28,7 @@ def _measure(name: str, rows: int, device: torch.device) -> Figures:
         torch.full([rows], value, device=device) for value in FILTERS[name]
     )
     seeds, positions = torch.randint(2**31, (2, rows), device=device)
-    filters = {"top_k": top_k.int(), "top_p": top_p}
+    filters: dict[str, Any] = {"top_k": top_k.int(), "top_p": top_p}
     logits = torch.empty(MAX_CALLS_IN_A_GRAPH, rows, VOCABULARY, device=device)
 
     def draw_logits() -> Tensor:
