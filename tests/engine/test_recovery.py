@@ -118,12 +118,12 @@ def test_a_stream_that_is_collected_during_a_step(llm, monkeypatch):
     next(cycle[0])
     forward = llm._engine.forward
 
-    def collect_and_go_on(batch):
+    def collect_and_go_on(*arguments):
         nonlocal cycle
         if cycle is not None:
             cycle = None
             gc.collect()
-        return forward(batch)
+        return forward(*arguments)
 
     monkeypatch.setattr(llm._engine, "forward", collect_and_go_on)
     assert llm.generate(["b"], max_tokens=2) == expected

@@ -21,8 +21,8 @@ def recording_routes():
     """Gives each router's `(ids, weights)` by position. It works within a CUDA graph too."""
     routes, route = {}, Router.route
 
-    def route_and_record(router, x, step):
-        weights, ids = route(router, x, step)
+    def route_and_record(router, x, residual, norm, step):
+        weights, ids = route(router, x, residual, norm, step)
         if router not in routes:
             routes[router] = [t.new_zeros(TOKENS, t.shape[1]) for t in (ids, weights)]
         for record, found in zip(routes[router], (ids, weights), strict=True):
