@@ -23,6 +23,7 @@ LEVELS = {"cpu": ["portable", "avx2", "avx512", "avx512_bf16"], "nvidia": ["sm_8
 INT8_LEVELS = {"cpu": ["avx_vnni", "avx512_vnni"]}
 if machine() == "aarch64":
     LEVELS["cpu"], INT8_LEVELS["cpu"] = ["portable"], ["dotprod", "i8mm"]
+OPTIONS = {"activations", "batch_invariant"}
 SPECS = load_operators(ROOT)
 PLATFORMS = {platform.name: platform for platform in load_platforms(ROOT)}
 EMULATED = os.environ.get("STAND_IN_DEVICES")  # the platform that every tensor then belongs to
@@ -66,8 +67,9 @@ class Target(NamedTuple):
             if self.platform == "nvidia" and "activations" in limits.requires:
                 # Drawn bytes hold NaN codes, and sm_80 refuses fp8. test_fp8_activations.py has it.
                 declared = declared._replace(limits=(("activations", "activations is None"),))
-            # Our own kernels refuse only roundings of the input, which a case asks for knowingly.
-            return declared._replace(may_refuse=list(limits.requires) != ["activations"])
+            # Our own kernels refuse only options that a case asks for knowingly.
+            is_ours = bool(limits.requires) and limits.requires.keys() <= OPTIONS
+            return declared._replace(may_refuse=not is_ours)
         for contract in build.CONTRACTS:
             place = contract["implements"], contract["platform"], contract["slot"]
             if place == (self.operator, self.platform, self.slot):
