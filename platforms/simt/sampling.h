@@ -1,5 +1,4 @@
-// Draws a token from a row of logits. `Row` is a LogitRow, or has the same methods. The floors that
-// it is given never fall.
+// Draws a token from a row of logits. `Row` is a LogitRow, or has the same methods.
 #pragma once
 
 #include <cfloat>

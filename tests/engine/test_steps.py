@@ -34,8 +34,8 @@ def test_steps_have_no_torch_arithmetic(tmp_path, device, case, bit):
         llm.generate([[1, 2], [3]], **settings)
     called = [e.name[6:] for e in profile.function_events if e.name.startswith("aten::")]
     assert "new_empty" in called
-    # A call fills the tensors of its eight sampling settings once.
-    assert called.count("fill_") == 8
+    # A call fills the tensors of its nine sampling settings once.
+    assert called.count("fill_") == 9
     assert set(called) - NO_ARITHMETIC == {"full", "fill_"}
 
 

@@ -69,9 +69,11 @@ constexpr TensorCoreSchedule tiled_schedule(const AttentionSizes& sizes, bool is
 // needs no second kernel, which is worth more than further blocks unless the context is long.
 constexpr TensorCoreSchedule streamed_schedule(const AttentionSizes& sizes, const Gpu& gpu) {
   constexpr int kMostKeysForOneCluster = 4096, kBlocksOfSeveralClusters = 2;
+  // Larger clusters wait for room while the kernel before them drains.
+  const int most_blocks = sizes.most_keys <= kMostKeysForOneCluster ? 6 : kMostClusterBlocks;
   AttentionSchedule schedule = attention_schedule(sizes, kStreamedRows, gpu.multiprocessors);
   if (schedule.splits <= kMostClusterBlocks || sizes.most_keys <= kMostKeysForOneCluster) {
-    schedule.splits = schedule.cluster_blocks = lesser(schedule.splits, kMostClusterBlocks);
+    schedule.splits = schedule.cluster_blocks = lesser(schedule.splits, most_blocks);
   } else {
     schedule.cluster_blocks = kBlocksOfSeveralClusters;
     schedule.splits -= schedule.splits % kBlocksOfSeveralClusters;

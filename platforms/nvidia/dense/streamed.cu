@@ -5,6 +5,7 @@
 
 #include "platforms/nvidia/dense/dense.h"
 #include "platforms/nvidia/ptx.h"
+#include "platforms/nvidia/spread.h"
 
 namespace opyard::nvidia {
 namespace {
@@ -79,10 +80,14 @@ __global__ __launch_bounds__(kThreads, kResidentBlocks) void multiply_few_rows(
 void multiply_streamed(const DenseGemm& gemm, const Context& context) {
   if (gemm.rows == 0) return;
   const int64_t across = ceil_div(gemm.N, kOutputs);
-  const uint32_t first_blocks = kResidentBlocks * gpu_at(context.device.index).multiprocessors;
+  const int64_t blocks = gemm.heads * across;
+  const Gpu gpu = gpu_at(context.device.index);
+  const uint32_t first_blocks = kResidentBlocks * gpu.multiprocessors;
+  const bool is_small = 0 < blocks && blocks <= 2 * gpu.multiprocessors;
+  const Threads threads(kThreads, is_small ? shared_bytes_to_spread(blocks, gpu) : 0);
   with_half_type(gemm.input.dtype, [&](auto type) {
-    launch(multiply_few_rows<decltype(type)>, gemm.heads * across, kThreads, context, gemm,
-           uint32_t(across), first_blocks);
+    launch(multiply_few_rows<decltype(type)>, blocks, threads, context, gemm, uint32_t(across),
+           first_blocks);
   });
 }
 

@@ -13,6 +13,7 @@
 #include "platforms/nvidia/formats/int4.h"
 #include "platforms/nvidia/gemm/projection.h"
 #include "platforms/nvidia/ptx_hopper.h"
+#include "platforms/nvidia/spread.h"
 #include "platforms/simt/divisor.h"
 
 namespace opyard::nvidia {
@@ -29,7 +30,6 @@ struct DirectLaunch {
   DirectSplit split;
   Divisor by_tiles, by_parts;
   int part_slabs;
-  uint32_t next_share_bytes;  // of Projection::next_weights, for each block
 };
 
 template <class T>
@@ -173,13 +173,6 @@ __global__ __maxnreg__(kRegisters) void multiply_directly(
   }
   if (lane() % 4 == 0) of_warp[warp][quad] = sums;
   __syncthreads();
-  if (kRole == Role::gate_up && threadIdx.x == blockDim.x - 1 && expert >= 0) {
-    const uint32_t done = tile * call.next_share_bytes;
-    if (done < p.next_expert_bytes) {
-      prefetch_to_l2(p.next_weights + uint64_t{p.next_expert_bytes} * expert + done,
-                     min(call.next_share_bytes, p.next_expert_bytes - done));
-    }
-  }
   if (warp != 0) return;
 
   float2 total{};
@@ -201,17 +194,18 @@ __global__ __maxnreg__(kRegisters) void multiply_directly(
 }  // namespace
 
 void project_directly(const Projection& p, const Routes& routes, const Context& context) {
-  const bool is_down = routes.routing_weights.present;
+  const bool is_dense = !routes.topk_ids.present, is_down = routes.routing_weights.present;
   const int64_t tiles = p.weights.count * kPanelTiles, blocks = is_down ? tiles : p.routes * tiles;
   const DirectSplit split = direct_split(is_down ? p.routes : 1, p.slabs);
   const DirectLaunch call{split, Divisor(tiles), Divisor(split.parts),
-                          int(ceil_div(p.slabs, split.parts)),
-                          uint32_t(ceil_div(p.next_expert_bytes, tiles * 16) * 16)};
+                          int(ceil_div(p.slabs, split.parts))};
+  const int shared_bytes =
+      is_dense ? shared_bytes_to_spread(blocks, gpu_at(context.device.index)) : 0;
   with_half_type(p.dtype, [&](auto type) {
     using T = decltype(type);
     auto kernel = is_down ? multiply_directly<T, Role::down> : multiply_directly<T, Role::gate_up>;
-    if (!routes.topk_ids.present) kernel = multiply_directly<T, Role::dense>;
-    launch(kernel, blocks, split.warps() * kWarpSize, context, p, routes, call);
+    if (is_dense) kernel = multiply_directly<T, Role::dense>;
+    launch(kernel, blocks, {split.warps() * kWarpSize, shared_bytes}, context, p, routes, call);
   });
 }
 

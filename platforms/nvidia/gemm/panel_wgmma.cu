@@ -26,12 +26,13 @@ struct Ring {
   explicit Ring(const Projection& p)
       : token_bytes(2 * p.schedule.tile * kSwizzledRowBytes),
         across(ceil_div(p.weights.count, p.schedule.task_panels)) {
-    // Half of the shared memory leaves room for another block, which may be the next kernel's.
-    constexpr int kRoomBytes = 110 << 10;
+    // This leaves room for one or two other blocks, which may be the next kernel's.
+    constexpr int kHalfOfShared = 110 << 10, kThirdOfShared = 70 << 10;
+    const int room = p.schedule.tile == kMostPanelTile ? kHalfOfShared : kThirdOfShared;
     const int used = token_bytes + p.schedule.task_panels * p.slab_bytes;
     stage_bytes = ceil_div(used, kSwizzleAlignment) * kSwizzleAlignment;
     const int slabs = ceil_div(p.slabs, p.schedule.cluster_blocks);
-    stages = std::min({kMostStages, kRoomBytes / stage_bytes, slabs});
+    stages = std::min({kMostStages, room / stage_bytes, slabs});
   }
 };
 

@@ -135,9 +135,6 @@ struct Projection {
   // The kernel before this one wrote only `rows`. So this one can read the plan and the weights
   // while that one still runs.
   bool starts_early = false;
-  // The direct kernel can fetch its experts' weights for the next projection into L2.
-  const uint8_t* next_weights = nullptr;
-  uint32_t next_expert_bytes = 0;
 
   Projection(const Tensor& packed, const Layout& layout, DType dtype, int parts = 1)
       : weights(packed),

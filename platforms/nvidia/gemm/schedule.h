@@ -128,7 +128,8 @@ constexpr Schedule invariant_experts_schedule(int64_t tokens, int64_t routes, in
   if (usual.method == Method::tiled) return {Method::tiled, kInvariantTiledTile, /*planned=*/true};
   if (usual.method == Method::wgmma) return usual;
   if (!has_panel_kernel) return {Method::wgmma, kWgmmaTileStep, /*planned=*/true};
-  return {Method::panel_wgmma, kStreamedTile, usual.planned, /*task_panels=*/1};
+  const int task_panels = usual.planned ? kMostTaskPanels : 1;
+  return {Method::panel_wgmma, kStreamedTile, usual.planned, task_panels};
 }
 
 // The FP8 wgmma kernel's smallest tile that holds `routes`, or else its largest.
@@ -187,7 +188,9 @@ constexpr double panel_cost(int64_t rows, int64_t panels, int64_t slabs, const D
   const int64_t usable = s.cluster_blocks > 2 ? gpu.multiprocessors * 17 / 20 : gpu.multiprocessors;
   const int64_t blocks = s.blocks(rows) * ceil_div(panels, s.task_panels) * s.cluster_blocks;
   const int64_t load = ceil_div(blocks, greater(usable, 1));  // of the busiest multiprocessor
-  if (load > 2 && s.cluster_blocks > 1) return kNever;  // the clusters would not all run at once
+  // The clusters must all run at once, even beside the blocks of the kernels before and after.
+  if (s.cluster_blocks == 2 && load > 2) return kNever;
+  if (s.cluster_blocks > 2 && 2 * blocks > 3 * gpu.multiprocessors) return kNever;
   const double per_block =
       s.task_panels * (kPerPanel + kPerPanelAndRow * s.tile) + kPerRowCopied * s.tile;
   const double to_join =
@@ -351,6 +354,8 @@ constexpr WarpSplit warp_split(int64_t panels, int64_t slabs, const Gpu& gpu) {
   const int most_warps = kStreamedWarps * most_cluster_blocks(panels, slabs, gpu);
   int warps = 1, panels_per_warp = 1;
   while (warps < most_warps && slabs >= 2 * warps * least_slabs) warps *= 2;
+  const bool has_idle_warps = 2 * warps * panels <= kResidentWarps * gpu.multiprocessors;
+  if (has_idle_warps && warps == kStreamedWarps / 2 && slabs > kWorthwhileSlabs * warps) warps *= 2;
   while (panels_per_warp * slabs < lesser(least_slabs, kWorthwhileSlabs)) panels_per_warp *= 2;
   return {warps, panels_per_warp, int(ceil_div(warps, kStreamedWarps)), /*parts=*/warps};
 }

@@ -6,6 +6,7 @@
 #include "platforms/nvidia/gemm/route_block.h"
 #include "platforms/nvidia/gemm/slab_products.h"
 #include "platforms/nvidia/ptx_hopper.h"
+#include "platforms/nvidia/spread.h"
 
 namespace opyard::nvidia {
 namespace {
@@ -15,7 +16,6 @@ constexpr int kRowBytes = 2 * kSlab + 16;  // padded, against bank conflicts
 constexpr int kTokenBytes = kStreamedTile * kRowBytes;
 constexpr int kSumBytes = 4 * kWarpSize * sizeof(float4);  // of a warp
 constexpr int kLeastWarps = 4;                             // in a thread block
-constexpr int kOverHalfOfShared = 115 << 10;
 
 struct Barriers {
   Barrier full[kStreamedWarps][kStages];
@@ -260,9 +260,9 @@ void project_streamed(const Projection& p, const Routes& routes, const Context& 
   const int64_t thread_blocks = (is_lone_token ? 1 : p.plan.blocks) * across;
 
   int shared_bytes = warps * ring_bytes(p, split) + (split.cluster_blocks - 1) * kSumBytes;
-  if (is_lone_token && thread_blocks <= gpu.multiprocessors) {
-    // Two thread blocks must not meet on one multiprocessor while others stand idle.
-    shared_bytes = max(shared_bytes, kOverHalfOfShared);
+  const bool has_long_jobs = is_dense && p.slabs > kWorthwhileSlabs * split.parts;
+  if ((is_lone_token || has_long_jobs) && thread_blocks <= gpu.multiprocessors) {
+    shared_bytes = max(shared_bytes, shared_bytes_to_spread(thread_blocks, gpu));
   }
   // The next kernel may start at once, unless this is one wave of a few tokens' experts.
   const bool is_one_wave = thread_blocks * warps <= kResidentWarps * gpu.multiprocessors;

@@ -188,10 +188,6 @@ bool project_routes(const QuantizedExperts& op, const Scratch& scratch, const Co
   Projection gate_up = projection_of(op.gate_up, op.gate_up_layout, scratch);
   gate_up.rows = {op.input.as<uint16_t>(), op.input.strides[0], uint32_t(op.top_k)};
   gate_up.out = gate_up_results(op, scratch.schedule, scratch.gated, scratch.gate_up_sums);
-  if (scratch.schedule.method == Method::direct) {
-    gate_up.next_weights = op.down.as<uint8_t>();
-    gate_up.next_expert_bytes = op.down.count() / op.E;
-  }
   project(gate_up, routes, op.gate_up_order, scratch.reordered_input, context);
   if (gate_up.out.kind == Results::float32) {
     with_half_type(op.input.dtype, [&](auto type) {

@@ -49,18 +49,25 @@ class ClusterRow {
       } else {
         kept_[i * kBlockThreads] = load_four(at);
       }
-      in_play_ |= 1 << i;
     }
     wait_for_all_copies();
+#pragma unroll
+    for (int i = 0; i < kKeptFours; ++i) {
+      largest_kept_[i] = first_ + i * kStride < end_ ? largest_of(kept_[i * kBlockThreads]) : NAN;
+    }
   }
 
-  __device__ Leader my_largest() {
+  __device__ Leader my_largest() const {
     // Only the best four is looked into.
     Leader best{-INFINITY, 0};
-    for_my_fours([&](float4 four, int at) {
-      best.offer(largest_of(four), at);
-      return true;
-    });
+#pragma unroll
+    for (int i = 0, at = first_; i < kKeptFours; ++i, at += kStride) {
+      best.offer(largest_kept_[i], at);
+    }
+#pragma unroll 1
+    for (int at = first_ + kMostKeptLogits; at < end_; at += kStride) {
+      best.offer(largest_of(load_four(at)), at);
+    }
     if (best.score == -INFINITY) return best;
     const int i = (best.token - first_) / kStride;
     const float4 four = i < kKeptFours ? kept_[i * kBlockThreads] : load_four(best.token);
@@ -73,15 +80,21 @@ class ClusterRow {
   }
 
   template <class Visit>
-  __device__ void for_mine_from(float floor, Visit visit) {
-    for_my_fours([&](float4 four, int at) {
-      if (!(largest_of(four) >= floor)) return false;
+  __device__ void for_mine_from(float floor, Visit visit) const {
+    uint32_t left = 0;  // a bit for each kept four that reaches the floor
+#pragma unroll
+    for (int i = 0; i < kKeptFours; ++i) left |= largest_kept_[i] >= floor ? 1 << i : 0;
+    int past_kept = first_ + kMostKeptLogits;
+#pragma unroll 1
+    for (; left != 0 || past_kept < end_; left &= left - 1) {
+      const int kept = __ffs(left) - 1, at = left != 0 ? first_ + kept * kStride : past_kept;
+      const float4 four = left != 0 ? kept_[kept * kBlockThreads] : load_four(at);
+      if (left == 0) past_kept += kStride;
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         if ((&four.x)[i] >= floor) visit((&four.x)[i], at + i);
       }
-      return true;
-    });
+    }
   }
 
   __device__ float logit_of(uint32_t token) const { return to_float(logits_[token]); }
@@ -139,19 +152,6 @@ class ClusterRow {
  private:
   __device__ static float largest_of(float4 four) {
     return fmaxf(fmaxf(four.x, four.y), fmaxf(four.z, four.w));
-  }
-
-  // A four for which `visit` returns false may be left out from then on.
-  template <class Visit>
-  __device__ void for_my_fours(Visit visit) {
-    int past_kept = first_ + kMostKeptLogits;
-#pragma unroll 1
-    for (uint32_t left = in_play_; left != 0 || past_kept < end_; left &= left - 1) {
-      const int i = __ffs(left) - 1, at = left != 0 ? first_ + i * kStride : past_kept;
-      const bool stays = visit(left != 0 ? kept_[i * kBlockThreads] : load_four(at), at);
-      if (left == 0) past_kept += kStride;
-      if (!stays) in_play_ &= ~(left & -left);
-    }
   }
 
   // Logits past the end are NaN, which no floor keeps.
@@ -229,8 +229,8 @@ class ClusterRow {
 
   const T* const logits_;
   const int first_, end_;
-  uint32_t in_play_ = 0;  // a bit for each kept four that may still matter
-  float4* const kept_;    // a thread reads only what it wrote
+  float4* const kept_;              // a thread reads only what it wrote
+  float largest_kept_[kKeptFours];  // of each four
   Exchanges& exchanges_;
   uint32_t number_ = 0;      // of the next exchange
   uint32_t least_of_warps_;  // among the best scores that this lane last visited

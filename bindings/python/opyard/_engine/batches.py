@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -67,6 +68,12 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
+def last_rows(chunks: list[Chunk], device: torch.device) -> Tensor:
+    """The place of each chunk's last token in their batch."""
+    ends = accumulate(chunk.stop - chunk.start for chunk in chunks)
+    return upload(integers([end - 1 for end in ends], torch.int64), device)
+
+
 def joined_bytes(batch: Batch) -> Tensor:
     """One copy to a device is quicker than six."""
     return torch.cat([tensor.flatten().view(torch.uint8) for tensor in batch])
@@ -86,13 +93,18 @@ def upload_batch(batch: Batch, device: torch.device) -> Batch:
 
 
 class Download:
-    """A copy to the host that waits only for the work that was queued before it."""
+    """A copy to the host that waits only for the work before it, and holds up none after it."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self._copy = tensor.to("cpu", non_blocking=tensor.is_cuda)
-        self._done = (
-            torch.cuda.current_stream(tensor.device).record_event() if tensor.is_cuda else None
-        )
+        self._done = None
+        if not tensor.is_cuda:
+            self._copy = tensor.cpu()
+            return
+        stream = torch.cuda.Stream(tensor.device)
+        stream.wait_stream(torch.cuda.current_stream(tensor.device))
+        with torch.cuda.stream(stream):
+            self._copy = tensor.to("cpu", non_blocking=True)
+        self._done = stream.record_event()
 
     def wait(self) -> Tensor:
         if self._done is not None:

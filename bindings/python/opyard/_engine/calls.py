@@ -1,13 +1,9 @@
 """The loops behind `generate`, `stream` and `logits`."""
 
 from collections.abc import Generator, Iterator
-from itertools import accumulate
 
-import torch
 from torch import Tensor
 
-from .. import _operators as ops
-from .batches import integers, upload
 from .completion import Completion, Request
 from .engine import Engine
 from .graphs import DecodeGraphs
@@ -69,15 +65,11 @@ class Generation:
         self._scheduler.commit([chunk for chunk in chunks_ahead if chunk.sequence.pages])
 
     def _start_step(self) -> Draw | None:
-        chunks, hidden_states = self._engine.step(self._scheduler)
-        ends = accumulate(chunk.stop - chunk.start for chunk in chunks)
-        rows = [end - 1 for end, chunk in zip(ends, chunks, strict=True) if chunk.is_last]
-        if not rows:
-            return None
-        if len(rows) < len(hidden_states):
-            hidden_states = _gather(hidden_states, rows)
+        chunks, hidden_states = self._engine.step(self._scheduler, last_only=True)
         # Only a step's last chunk can leave its sequence unfinished.
-        return self._draw(hidden_states, chunks[: len(rows)])
+        if not chunks[-1].is_last:
+            chunks, hidden_states = chunks[:-1], hidden_states[:-1]
+        return self._draw(hidden_states, chunks) if chunks else None
 
     def _start_step_after(self, draw: Draw) -> list[Chunk]:
         """Queues the next step on the tokens as they lie on the device, which so never waits.
@@ -98,12 +90,6 @@ class Generation:
         requests = self._scheduler.running[: len(chunks)]
         lengths = [chunk.stop for chunk in chunks]
         return self._sampler.draw(self._engine.decoder.logits(hidden_states), requests, lengths)
-
-
-def _gather(hidden_states: Tensor, rows: list[int]) -> Tensor:
-    gathered = hidden_states.new_empty(len(rows), hidden_states.shape[1])
-    ops.embedding(upload(integers(rows, torch.int64), gathered.device), hidden_states, gathered)
-    return gathered
 
 
 class Stream(Iterator[str]):
@@ -129,7 +115,7 @@ def logits_in_chunks(engine: Engine, token_ids: list[int]) -> Iterator[Tensor]:
     def next_logits() -> Tensor:
         # If another call has overwritten its pages, the steps go over old ground first.
         while True:
-            [chunk], hidden_states = engine.step(scheduler)
+            [chunk], hidden_states = engine.step(scheduler, last_only=False)
             if chunk.is_last:
                 scheduler.finish(sequence)
             if chunk.stop > given:

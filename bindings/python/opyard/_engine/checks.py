@@ -33,7 +33,9 @@ def checked_token_ids(name: str, given: Any, vocab_size: int) -> list[int]:
     values = given.tolist() if hasattr(given, "tolist") else given
     if not isinstance(values, list | tuple | range):
         raise ArgumentError(f"{name}: expected a list of token ids, got {type(given).__name__}")
+    # A long prompt would otherwise keep a GPU waiting for a millisecond.
+    if set(map(type, values)) == {int} and min(values) >= 0 and max(values) < vocab_size:
+        return list(values)
     for place, value in enumerate(values):
-        if type(value) is not int or not 0 <= value < vocab_size:
-            check_integer(f"{name}: token {place}", value, 0, vocab_size - 1)
+        check_integer(f"{name}: token {place}", value, 0, vocab_size - 1)
     return list(map(operator.index, values))

@@ -13,7 +13,7 @@ from .._models.rotary import RotaryTable
 from .._native import with_threads_ready
 from .._nn.devices import platform_of
 from .._runtime.cores import usable_threads
-from .batches import make_batch, table_width, upload_batch
+from .batches import last_rows, make_batch, table_width, upload_batch
 from .graphs import DecodeGraphs
 from .pages import PAGE_SIZE, PagePool, pages_for
 from .recordings import DecodeRecordings
@@ -54,6 +54,7 @@ class Engine:
         self._last_stream: torch.cuda.Stream | None = None
         self._lock = threading.Lock()
         self._holder: Scheduler[Any] | None = None
+        self._is_pool_free = True  # the last turn came to its end, and left no page held
 
     def new_scheduler(self, sequences: Iterable[S]) -> Scheduler[S]:
         return Scheduler(self.pool, sequences, self.step_tokens)
@@ -62,26 +63,34 @@ class Engine:
         """Runs `work`, which may use the scheduler and call `step`."""
         with self._lock, torch.inference_mode():
             try:
+                is_pool_free, self._is_pool_free = self._is_pool_free, False
                 if self._holder is not scheduler:
-                    self._take_back_pages()
+                    if not is_pool_free:
+                        self._take_back_pages()
                     scheduler.restart()
                     self._holder = scheduler
                 self._follow_last_stream()
                 threads = usable_threads(torch.get_num_threads())
-                return with_threads_ready(self._platform, threads, work)
+                result = with_threads_ready(self._platform, threads, work)
+                self._is_pool_free = self.pool.free == self.pool.size
+                return result
             except BaseException:
                 self._take_back_pages()
                 raise
 
-    def step(self, scheduler: Scheduler[Any]) -> tuple[list[Chunk], Tensor]:
-        """Computes the scheduler's next chunks, and returns them with their hidden states."""
+    def step(self, scheduler: Scheduler[Any], *, last_only: bool) -> tuple[list[Chunk], Tensor]:
+        """Computes the scheduler's next chunks, and returns them with their hidden states.
+
+        Those are of all the tokens, or else of each chunk's last token.
+        """
         chunks = scheduler.schedule()
         self._rotary.fill_to(max(chunk.stop for chunk in chunks))
         if self.graphs is not None and all(chunk.stop - chunk.start == 1 for chunk in chunks):
             hidden_states = self.graphs.run(chunks)
         else:
             batch = make_batch(chunks, table_width(chunks))
-            hidden_states = self.forward(upload_batch(batch, self.device))
+            rows = last_rows(chunks, self.device) if last_only else None
+            hidden_states = self.forward(upload_batch(batch, self.device), rows)
         scheduler.commit(chunks)
         return chunks, hidden_states
 

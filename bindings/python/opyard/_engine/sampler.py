@@ -58,7 +58,10 @@ class Sampler:
                 presence_penalty=settings["presence_penalty"],
             )
         # A draw depends only on the seed and the position, so recomputing does not change it.
-        positions = upload(integers(lengths, torch.int64), self._device)
+        if self._sampling.temperature > 0:
+            positions = upload(integers(lengths, torch.int64), self._device)
+        else:
+            positions = settings["unused_position"]  # which spares greedy steps a copy
         tokens = torch.empty_like(positions)
         ops.sample(
             logits,
@@ -86,5 +89,6 @@ class Sampler:
             }
             settings["top_k"] = filled(min(int(sampling.top_k), LARGEST_TOP_K), torch.int32)
             settings["seed"] = filled(int(sampling.seed or 0), torch.int64)
+            settings["unused_position"] = filled(0, torch.int64)
             self._settings[rows] = settings
         return self._settings[rows]

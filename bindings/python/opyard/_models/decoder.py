@@ -64,6 +64,12 @@ def _load_embedding_and_head(loader: Loader, model: Architecture) -> tuple[Embed
     return Embedding(table, model.embedding_scale), head
 
 
+def _gather_rows(matrix: Tensor, rows: Tensor) -> Tensor:
+    gathered = matrix.new_empty(len(rows), matrix.shape[1])
+    ops.embedding(rows, matrix, gathered)
+    return gathered
+
+
 class Decoder:
     def __init__(self, loader: Loader, model: Architecture) -> None:
         self.architecture = model
@@ -96,9 +102,15 @@ class Decoder:
             layer.attention.cache_in(part) for layer, part in zip(self._layers, parts, strict=True)
         ]
 
-    def hidden_states(self, batch: Batch, caches: list[LayerCache], cos_sin: Tensor) -> Tensor:
-        """Writes the batch's tokens to the caches, and returns their `[T, H]` for `logits`."""
-        step, width = Step(batch, cos_sin, self.dtype), self.architecture.hidden_size
+    def hidden_states(
+        self, batch: Batch, rows: Tensor | None = None, *, caches: list[LayerCache], cos_sin: Tensor
+    ) -> Tensor:
+        """Writes the batch's tokens to the caches, and returns their `[T, H]` for `logits`.
+
+        With `rows`, it returns only those tokens', and the others skip the last MLP.
+        """
+        step = Step(batch, cos_sin, self.dtype, len(batch.token_ids))
+        width = self.architecture.hidden_size
         x, residual = step.new_tensor(width), step.new_tensor(width)
         self._embedding.forward(batch.token_ids, out=residual)
         ops.rms_norm(residual, self._layers[0].attention_norm.weight, self.architecture.eps, x)
@@ -106,6 +118,9 @@ class Decoder:
         next_norms = [layer.attention_norm for layer in self._layers[1:]] + [self._final_norm]
         for layer, cache, next_norm in zip(self._layers, caches, next_norms, strict=True):
             layer.attention.forward(x, step, cache)
+            if rows is not None and layer is self._layers[-1]:
+                step = Step(batch, cos_sin, self.dtype, len(rows))
+                x, residual = _gather_rows(x, rows), _gather_rows(residual, rows)
             layer.mlp.forward(x, residual, layer.mlp_norm, step)
             next_norm.forward(x, residual)
         return x

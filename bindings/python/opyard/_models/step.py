@@ -22,14 +22,13 @@ class Batch(NamedTuple):
 
 
 class Step:
-    def __init__(self, batch: Batch, cos_sin: Tensor, dtype: torch.dtype) -> None:
-        self.batch, self.cos_sin, self._dtype = batch, cos_sin, dtype
+    def __init__(self, batch: Batch, cos_sin: Tensor, dtype: torch.dtype, tokens: int) -> None:
+        self.batch, self.cos_sin, self._dtype, self._tokens = batch, cos_sin, dtype, tokens
         self._buffers: dict[Hashable, Any] = {}
 
     def new_tensor(self, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
         """`[T, *shape]`, by default in the model's dtype."""
-        token_ids = self.batch.token_ids
-        return token_ids.new_empty(token_ids.shape[0], *shape, dtype=dtype or self._dtype)
+        return self.batch.token_ids.new_empty(self._tokens, *shape, dtype=dtype or self._dtype)
 
     def buffers(self, key: Hashable, allocate: Callable[["Step"], Buffers]) -> Buffers:
         """Layers that give the same key share their buffers, which the first of them allocates.
