@@ -248,19 +248,28 @@ void route_in_teams(const Routing& routing, const Context& context) {
          context, routing);
 }
 
-template <Router kRouter, class Op>
-void route(const Op& op, const Context& context) {
-  const Routing routing = routing_of<kRouter>(op);
+template <Router kRouter>
+void launch_router(const Routing& routing, const Context& context) {
   if constexpr (!has_groups(kRouter)) {
-    if (op.E <= 8) return route_in_teams<kRouter, 1, 8>(routing, context);
+    if (routing.experts <= 8) return route_in_teams<kRouter, 1, 8>(routing, context);
   }
-  const int64_t items = ceil_div(op.E, kWarpSize);
+  const int64_t items = ceil_div(routing.experts, kWarpSize);
   if (items <= 2) return route_in_teams<kRouter, kWarpSize, 2>(routing, context);
   if (items <= 4) return route_in_teams<kRouter, kWarpSize, 4>(routing, context);
   if (items <= 8) return route_in_teams<kRouter, kWarpSize, 8>(routing, context);
   if (items <= 12) return route_in_teams<kRouter, kWarpSize, 12>(routing, context);
   if (items <= 16) return route_in_teams<kRouter, kWarpSize, 16>(routing, context);
   route_in_teams<kRouter, kWarpSize, 0>(routing, context);
+}
+
+template <Router kRouter, class Op>
+void route(const Op& op, const Context& context) {
+  const Routing routing = routing_of<kRouter>(op);
+  if constexpr (kRouter == Router::grouped_softmax) {
+    // With one group there is none to choose.
+    if (routing.groups == 1) return launch_router<Router::softmax>(routing, context);
+  }
+  launch_router<kRouter>(routing, context);
 }
 
 }  // namespace opyard::OPYARD_TARGET

@@ -1,6 +1,7 @@
 """`batch_invariant=True`: what a sequence gets does not depend on its neighbours or its chunks."""
 
 import random
+from functools import partial
 
 import pytest
 import torch
@@ -63,7 +64,8 @@ def test_a_thousand_runs_of_a_large_model(tmp_path, device):
         pytest.skip("it takes a GPU")
     config = CONFIGS["qwen3-30b-a3b"] | {"num_hidden_layers": 4}
     prompt = torch.randint(config["vocab_size"], (300,)).tolist()
-    llm = RandomLLM(write_config(config, tmp_path), device, batch_invariant=True)
+    load_large = partial(RandomLLM, write_config(config, tmp_path), device, cache_tokens=65536)
+    llm = load_large(batch_invariant=True)
     assert len(sampled_among_neighbours(llm, prompt, 1000, 64)) == 1
     # Without the option, the same runs do differ.
-    assert len(sampled_among_neighbours(RandomLLM(tmp_path, device), prompt, 100, 64)) > 1
+    assert len(sampled_among_neighbours(load_large(), prompt, 100, 64)) > 1

@@ -184,8 +184,11 @@ constexpr double panel_cost(int64_t rows, int64_t panels, int64_t slabs, const D
   constexpr double kToStart = 1000, kPerPart = 53, kToJoin = 220, kPerRowJoined = 7;
   constexpr double kPerSlab = 106, kPerRow = 1.2, kPerPanel = 114, kPerPanelAndRow = 2.1,
                    kPerRowCopied = 0.7;
-  // A cluster's blocks must be near each other, so larger ones leave some multiprocessors out.
-  const int64_t usable = s.cluster_blocks > 2 ? gpu.multiprocessors * 17 / 20 : gpu.multiprocessors;
+  // A cluster's blocks must be near each other, so larger ones leave some multiprocessors out. That
+  // matters little to a short job, whose time is mostly latency.
+  constexpr int kShortJobSlabs = 4;
+  const bool crowds = s.cluster_blocks > 2 && slabs > kShortJobSlabs * s.cluster_blocks;
+  const int64_t usable = crowds ? gpu.multiprocessors * 17 / 20 : gpu.multiprocessors;
   const int64_t blocks = s.blocks(rows) * ceil_div(panels, s.task_panels) * s.cluster_blocks;
   const int64_t load = ceil_div(blocks, greater(usable, 1));  // of the busiest multiprocessor
   // The clusters must all run at once, even beside the blocks of the kernels before and after.

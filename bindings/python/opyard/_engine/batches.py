@@ -7,7 +7,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from .._models.step import Batch
+from .._models.step import Batch, LastTokens
 from .pages import PAGE_SIZE, pages_for
 from .scheduler import Chunk
 
@@ -43,11 +43,11 @@ def make_batch(chunks: list[Chunk], width: int, padding: int = 0) -> Batch:
     for sequence, start, stop in chunks:
         token_ids += sequence.token_ids[start:stop] or [NOT_YET_KNOWN]
         positions += range(start, stop)
-        pages = sequence.pages
-        for number in range(start // PAGE_SIZE, pages_for(stop)):
-            first_position, first_slot = number * PAGE_SIZE, pages[number] * PAGE_SIZE
-            within = max(start - first_position, 0), min(stop - first_position, PAGE_SIZE)
-            slots += range(first_slot + within[0], first_slot + within[1])
+        slots_of_pages: list[int] = []
+        for page in sequence.pages[start // PAGE_SIZE : pages_for(stop)]:
+            slots_of_pages += range(page * PAGE_SIZE, (page + 1) * PAGE_SIZE)
+        skipped = start % PAGE_SIZE
+        slots += slots_of_pages[skipped : skipped + stop - start]
         query_ends.append(len(token_ids))
     query_ends += range(len(token_ids) + 1, len(token_ids) + padding + 1)
     zeros = [0] * padding
@@ -68,12 +68,6 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
-def last_rows(chunks: list[Chunk], device: torch.device) -> Tensor:
-    """The place of each chunk's last token in their batch."""
-    ends = accumulate(chunk.stop - chunk.start for chunk in chunks)
-    return upload(integers([end - 1 for end in ends], torch.int64), device)
-
-
 def joined_bytes(batch: Batch) -> Tensor:
     """One copy to a device is quicker than six."""
     return torch.cat([tensor.flatten().view(torch.uint8) for tensor in batch])
@@ -90,6 +84,14 @@ def upload_batch(batch: Batch, device: torch.device) -> Batch:
     if device.type == "cpu":
         return batch
     return batch_in(upload(joined_bytes(batch), device), batch)
+
+
+def last_tokens(chunks: list[Chunk], device: torch.device) -> LastTokens:
+    ends = accumulate(chunk.stop - chunk.start for chunk in chunks)
+    rows = integers([end - 1 for end in ends], torch.int64)
+    alone = [chunk._replace(start=chunk.stop - 1) for chunk in chunks]
+    batch = make_batch(alone, table_width(chunks))
+    return LastTokens(upload(rows, device), upload_batch(batch, device))
 
 
 class Download:

@@ -13,7 +13,7 @@ from .._models.rotary import RotaryTable
 from .._native import with_threads_ready
 from .._nn.devices import platform_of
 from .._runtime.cores import usable_threads
-from .batches import last_rows, make_batch, table_width, upload_batch
+from .batches import last_tokens, make_batch, table_width, upload_batch
 from .graphs import DecodeGraphs
 from .pages import PAGE_SIZE, PagePool, pages_for
 from .recordings import DecodeRecordings
@@ -85,12 +85,13 @@ class Engine:
         """
         chunks = scheduler.schedule()
         self._rotary.fill_to(max(chunk.stop for chunk in chunks))
-        if self.graphs is not None and all(chunk.stop - chunk.start == 1 for chunk in chunks):
+        is_decoding = all(chunk.stop - chunk.start == 1 for chunk in chunks)
+        if self.graphs is not None and is_decoding:
             hidden_states = self.graphs.run(chunks)
         else:
             batch = make_batch(chunks, table_width(chunks))
-            rows = last_rows(chunks, self.device) if last_only else None
-            hidden_states = self.forward(upload_batch(batch, self.device), rows)
+            last = last_tokens(chunks, self.device) if last_only and not is_decoding else None
+            hidden_states = self.forward(upload_batch(batch, self.device), last)
         scheduler.commit(chunks)
         return chunks, hidden_states
 

@@ -68,10 +68,10 @@ class Attention:
         heads = qkv.split_with_sizes(head_counts, 1)
         return Buffers(qkv.flatten(1), heads, attended.flatten(1), attended)
 
-    def forward(self, x: Tensor, step: Step, cache: LayerCache) -> None:
-        """Replaces `x` with the result."""
+    def write_cache(self, x: Tensor, step: Step, cache: LayerCache) -> None:
+        """It also leaves the queries in the step's buffers."""
         spec, batch = self._spec, step.batch
-        qkv, (query, key, value), attended, attended_heads = step.buffers(Buffers, self._allocate)
+        qkv, (query, key, value), _, _ = step.buffers(Buffers, self._allocate)
         key_cache, value_cache = cache
         self._qkv.forward(x, out=qkv)
         if self._wide_norms is not None:
@@ -92,6 +92,13 @@ class Attention:
             eps=self._eps,
             clip=spec.clip,
         )
+
+    def forward(self, x: Tensor, step: Step, cache: LayerCache) -> None:
+        """Replaces `x` with the result."""
+        spec, batch = self._spec, step.batch
+        _, (query, _, _), attended, attended_heads = step.buffers(Buffers, self._allocate)
+        key_cache, value_cache = cache
+        self.write_cache(x, step, cache)
         ops.paged_attention(
             query,
             key_cache,

@@ -17,7 +17,7 @@ from .latent_attention import LatentAttention
 from .loader import Loader
 from .norm import ResidualNorm
 from .projections import Embedding, FloatLinear, Projection
-from .step import Batch, LayerCache, Step
+from .step import Batch, LastTokens, LayerCache, Step
 
 
 class Layer(NamedTuple):
@@ -103,13 +103,18 @@ class Decoder:
         ]
 
     def hidden_states(
-        self, batch: Batch, rows: Tensor | None = None, *, caches: list[LayerCache], cos_sin: Tensor
+        self,
+        batch: Batch,
+        last: LastTokens | None = None,
+        *,
+        caches: list[LayerCache],
+        cos_sin: Tensor,
     ) -> Tensor:
         """Writes the batch's tokens to the caches, and returns their `[T, H]` for `logits`.
 
-        With `rows`, it returns only those tokens', and the others skip the last MLP.
+        With `last`, it returns only those tokens'. The others stop at the last layer's cache.
         """
-        step = Step(batch, cos_sin, self.dtype, len(batch.token_ids))
+        step = Step(batch, cos_sin, self.dtype)
         width = self.architecture.hidden_size
         x, residual = step.new_tensor(width), step.new_tensor(width)
         self._embedding.forward(batch.token_ids, out=residual)
@@ -117,10 +122,11 @@ class Decoder:
         # Each addition to the residual is fused with the norm that follows it.
         next_norms = [layer.attention_norm for layer in self._layers[1:]] + [self._final_norm]
         for layer, cache, next_norm in zip(self._layers, caches, next_norms, strict=True):
+            if last is not None and layer is self._layers[-1]:
+                layer.attention.write_cache(x, step, cache)
+                step = Step(last.batch, cos_sin, self.dtype)
+                x, residual = _gather_rows(x, last.rows), _gather_rows(residual, last.rows)
             layer.attention.forward(x, step, cache)
-            if rows is not None and layer is self._layers[-1]:
-                step = Step(batch, cos_sin, self.dtype, len(rows))
-                x, residual = _gather_rows(x, rows), _gather_rows(residual, rows)
             layer.mlp.forward(x, residual, layer.mlp_norm, step)
             next_norm.forward(x, residual)
         return x

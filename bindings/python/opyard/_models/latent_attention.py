@@ -93,8 +93,8 @@ class LatentAttention:
             ops.rms_norm(x, self._query_norm, LATENT_EPS, x)
         self._query.forward(x, out=buffers.queries)
 
-    def forward(self, x: Tensor, step: Step, cache: LayerCache) -> None:
-        """Replaces `x` with the result."""
+    def write_cache(self, x: Tensor, step: Step, cache: LayerCache) -> None:
+        """It also leaves the queries in the step's buffers."""
         batch, buffers = step.batch, step.buffers(Buffers, self._allocate)
         latent, key_rope = buffers.latent, buffers.key_rope
         (kv_cache,) = cache
@@ -110,6 +110,11 @@ class LatentAttention:
         )
         ops.concat_and_cache_mla(latent, key_rope, batch.slot_mapping, kv_cache)
 
+    def forward(self, x: Tensor, step: Step, cache: LayerCache) -> None:
+        """Replaces `x` with the result."""
+        batch, buffers = step.batch, step.buffers(Buffers, self._allocate)
+        (kv_cache,) = cache
+        self.write_cache(x, step, cache)
         project_heads = partial(ops.batched_linear, batch_invariant=self._batch_invariant)
         project_heads(buffers.query_plain, self._key_up, buffers.query_latent)
         ops.mla_decode(

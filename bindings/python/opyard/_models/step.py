@@ -21,14 +21,22 @@ class Batch(NamedTuple):
     seq_lens: Tensor  # int32 [S]
 
 
+class LastTokens(NamedTuple):
+    """The last of each sequence's new tokens, which alone give it a further one."""
+
+    rows: Tensor  # int64 [S], their places in the whole batch
+    batch: Batch  # of these tokens alone
+
+
 class Step:
-    def __init__(self, batch: Batch, cos_sin: Tensor, dtype: torch.dtype, tokens: int) -> None:
-        self.batch, self.cos_sin, self._dtype, self._tokens = batch, cos_sin, dtype, tokens
+    def __init__(self, batch: Batch, cos_sin: Tensor, dtype: torch.dtype) -> None:
+        self.batch, self.cos_sin, self._dtype = batch, cos_sin, dtype
         self._buffers: dict[Hashable, Any] = {}
 
     def new_tensor(self, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
         """`[T, *shape]`, by default in the model's dtype."""
-        return self.batch.token_ids.new_empty(self._tokens, *shape, dtype=dtype or self._dtype)
+        token_ids = self.batch.token_ids
+        return token_ids.new_empty(token_ids.shape[0], *shape, dtype=dtype or self._dtype)
 
     def buffers(self, key: Hashable, allocate: Callable[["Step"], Buffers]) -> Buffers:
         """Layers that give the same key share their buffers, which the first of them allocates.
