@@ -12,7 +12,7 @@ __global__ void activate_halves(const Op op, const ChunkGrid grid) {
     const T* in = op.input.template row<T>(row) + column;
     T* out = op.out.template row<T>(row) + column;
     compute_now(in, out);
-    begin_short_kernel();  // which costs nothing after the first time
+    begin_short_kernel();  // only the first turn of the loop waits
     const Loading<T> first = start_load(in, left), second = start_load(in + op.I, left);
     Chunk gate = first.read(), up = second.read();
     for (int i = 0; i < kChunk; ++i) gate[i] = Activation::of(gate[i], up[i]);

@@ -20,7 +20,7 @@ struct AttentionShape {
   int64_t key_width, value_width;
   bool is_mla, is_paged, has_softcap;
   bool fits_tensor_map;  // the copy engine can read the caches
-  bool has_near_tokens;  // 32 bits span the bytes of a chunk
+  bool has_near_tokens;  // the byte offsets within a chunk of keys fit in 32 bits
 };
 
 struct TensorCoreSchedule : AttentionSchedule {
@@ -34,7 +34,8 @@ constexpr int kTallTileRows = kAttentionWarps * kShortTileRows;
 // MLA's values are so wide that a warp's registers hold only half of their columns.
 constexpr int kTallLatentTileRows = kTallTileRows / 2;
 
-constexpr int kStreamedRows = 8, kChunkKeys = 16;  // that a warp of that kernel takes at a time
+// A warp of the streamed kernel takes this many rows and keys at a time.
+constexpr int kStreamedRows = 8, kChunkKeys = 16;
 constexpr int kMostClusterBlocks = 8;
 constexpr int kWarpgroupRows = 64, kWgmmaKeys = 128;  // the keys of a step, or of a piece
 constexpr int kLatentRows = 64, kLatentKeys = 64;
@@ -69,10 +70,12 @@ constexpr TensorCoreSchedule tiled_schedule(const AttentionSizes& sizes, bool is
 // needs no second kernel, which is worth more than further blocks unless the context is long.
 constexpr TensorCoreSchedule streamed_schedule(const AttentionSizes& sizes, const Gpu& gpu) {
   constexpr int kMostKeysForOneCluster = 4096, kBlocksOfSeveralClusters = 2;
-  // Larger clusters wait for room while the kernel before them drains.
-  const int most_blocks = sizes.most_keys <= kMostKeysForOneCluster ? 6 : kMostClusterBlocks;
+  // A larger cluster waits for room while the kernel before it drains.
+  constexpr int kMostBlocksForShortContext = 6;
+  const bool is_short = sizes.most_keys <= kMostKeysForOneCluster;
+  const int most_blocks = is_short ? kMostBlocksForShortContext : kMostClusterBlocks;
   AttentionSchedule schedule = attention_schedule(sizes, kStreamedRows, gpu.multiprocessors);
-  if (schedule.splits <= kMostClusterBlocks || sizes.most_keys <= kMostKeysForOneCluster) {
+  if (schedule.splits <= kMostClusterBlocks || is_short) {
     schedule.splits = schedule.cluster_blocks = lesser(schedule.splits, most_blocks);
   } else {
     schedule.cluster_blocks = kBlocksOfSeveralClusters;
@@ -90,7 +93,7 @@ constexpr TensorCoreSchedule wgmma_schedule(const AttentionSizes& sizes, int64_t
 }
 
 // A row's pieces are joined in one order, whether one block takes them all or each has a block of
-// its own. The second needs a partial row for each piece, and there is room for so many.
+// its own. The second needs a partial row for each piece, and the workspace holds this many.
 constexpr int64_t kMostPieceRows = 1 << 17;
 
 constexpr int64_t piece_rows(const AttentionSizes& sizes) {
@@ -100,8 +103,8 @@ constexpr int64_t piece_rows(const AttentionSizes& sizes) {
 constexpr TensorCoreSchedule pieces_schedule(const AttentionSizes& sizes, int64_t width,
                                              const Gpu& gpu) {
   AttentionSchedule schedule = wgmma_schedule(sizes, width, gpu);
-  const bool splits = schedule.splits > 1 && piece_rows(sizes) <= kMostPieceRows;
-  schedule.splits = splits ? ceil_div(sizes.most_keys, kWgmmaKeys) : 1;
+  const bool is_split = schedule.splits > 1 && piece_rows(sizes) <= kMostPieceRows;
+  schedule.splits = is_split ? ceil_div(sizes.most_keys, kWgmmaKeys) : 1;
   return {schedule, AttentionMethod::pieces};
 }
 

@@ -21,7 +21,7 @@ namespace {
 
 using Record = DeviceRecord<Int4>;
 constexpr int kSlabBytes = record_bytes(Format::int4, kSlab);
-constexpr int kTileColumns = 8, kPanelTiles = kGateWidth / kTileColumns;
+constexpr int kTileColumns = kGateWidth / kDirectPanelTiles;
 constexpr int kRegisters = 65536 / (kResidentDirectWarps * kWarpSize) / 8 * 8;
 
 enum class Role { dense, gate_up, down };
@@ -37,9 +37,10 @@ class TileProduct {
  public:
   __device__ TileProduct(const Projection& p, uint32_t tile, int first_slab, int slabs,
                          const uint16_t* row)
-      : column_(tile % kPanelTiles * kTileColumns + lane() / 4),
+      : column_(tile % kDirectPanelTiles * kTileColumns + lane() / 4),
         slabs_(slabs),
-        slab_(p.weights.data + (int64_t{tile / kPanelTiles} * p.slabs + first_slab) * kSlabBytes),
+        slab_(p.weights.data +
+              (int64_t{tile / kDirectPanelTiles} * p.slabs + first_slab) * kSlabBytes),
         token_(row + (first_slab + min(lane() / 8, slabs - 1)) * kSlab +
                lane() % 4 * Record::kPieceChannels) {
     compute_now(slab_, token_);
@@ -195,7 +196,8 @@ __global__ __maxnreg__(kRegisters) void multiply_directly(
 
 void project_directly(const Projection& p, const Routes& routes, const Context& context) {
   const bool is_dense = !routes.topk_ids.present, is_down = routes.routing_weights.present;
-  const int64_t tiles = p.weights.count * kPanelTiles, blocks = is_down ? tiles : p.routes * tiles;
+  const int64_t tiles = p.weights.count * kDirectPanelTiles,
+                blocks = is_down ? tiles : p.routes * tiles;
   const DirectSplit split = direct_split(is_down ? p.routes : 1, p.slabs);
   const DirectLaunch call{split, Divisor(tiles), Divisor(split.parts),
                           int(ceil_div(p.slabs, split.parts))};

@@ -27,7 +27,8 @@ constexpr int kFp8WgmmaTile = 128;  // the most routes in a block, if they are r
 
 constexpr int kMostPanelTile = 64, kMostTaskPanels = 2, kMostPanelParts = 8;  // of the panel kernel
 
-constexpr int kDirectSlabs = 4;  // the most that a warp of the direct kernel takes
+constexpr int kDirectSlabs = 4;       // the most that a warp of the direct kernel takes
+constexpr int kDirectPanelTiles = 4;  // in a panel; each has a block of its own
 constexpr int kMostDirectWarps = 16, kResidentDirectWarps = 24;
 
 enum class Method { direct, streamed, panel_wgmma, wgmma, tiled };
@@ -112,15 +113,15 @@ constexpr DirectSplit direct_split(int routes, int64_t slabs) {
 // The direct kernel is for one token, and for matrices so small that all its blocks run at once.
 // `panels` counts those of all the routes, unless a block sums the routes.
 constexpr bool suits_direct_kernel(int64_t panels, const DirectSplit& split, const Gpu& gpu) {
-  constexpr int kPanelBlocks = 4;
   return split.warps() <= kMostDirectWarps &&
-         ceil_div(panels * kPanelBlocks, gpu.multiprocessors) * split.warps() <=
+         ceil_div(panels * kDirectPanelTiles, gpu.multiprocessors) * split.warps() <=
              kResidentDirectWarps;
 }
 
-// A row has the same bits in the panel kernel as in the wgmma kernel, and in any tile of either.
+// With `batch_invariant`, the tiled kernel uses this one tile for every batch.
 constexpr int kInvariantTiledTile = 32;
 
+// A row has the same bits in the panel kernel as in the wgmma kernel, and in any tile of either.
 constexpr Schedule invariant_experts_schedule(int64_t tokens, int64_t routes, int64_t experts,
                                               bool in_slabs, bool has_panel_kernel,
                                               const Gpu& gpu) {
@@ -186,9 +187,9 @@ constexpr double panel_cost(int64_t rows, int64_t panels, int64_t slabs, const D
                    kPerRowCopied = 0.7;
   // A cluster's blocks must be near each other, so larger ones leave some multiprocessors out. That
   // matters little to a short job, whose time is mostly latency.
-  constexpr int kShortJobSlabs = 4;
+  constexpr int kShortJobSlabs = 4, kUsablePercent = 85;
   const bool crowds = s.cluster_blocks > 2 && slabs > kShortJobSlabs * s.cluster_blocks;
-  const int64_t usable = crowds ? gpu.multiprocessors * 17 / 20 : gpu.multiprocessors;
+  const int64_t usable = crowds ? gpu.multiprocessors * kUsablePercent / 100 : gpu.multiprocessors;
   const int64_t blocks = s.blocks(rows) * ceil_div(panels, s.task_panels) * s.cluster_blocks;
   const int64_t load = ceil_div(blocks, greater(usable, 1));  // of the busiest multiprocessor
   // The clusters must all run at once, even beside the blocks of the kernels before and after.
@@ -216,8 +217,9 @@ struct DenseShape {
 // With `batch_invariant` the parts depend on the shape alone. They are enough to keep one row's
 // chain of slabs short, and no more, since many rows pay for them.
 constexpr int invariant_parts(const DenseShape& shape, const Gpu& gpu) {
+  constexpr int kMostParts = 4;
   int parts = 1;
-  while (parts < 4 && 2 * parts * shape.panels <= gpu.multiprocessors &&
+  while (parts < kMostParts && 2 * parts * shape.panels <= gpu.multiprocessors &&
          shape.splits_into(2 * parts)) {
     parts *= 2;
   }
@@ -245,7 +247,8 @@ constexpr DenseSchedule dense_schedule(int64_t rows, const DenseShape& shape, bo
   };
   const int most_rows = lesser(kWgmmaTile, ceil_div(greater(rows, 1), kWgmmaGrain) * kWgmmaGrain);
   for (int parts = 1; parts <= lesser(kMostPanelParts, slabs); ++parts) {
-    if (parts % 2 != 0 && slabs % parts != 0) continue;  // these measure worse than they cost
+    // An odd number of unequal parts runs slower than its cost predicts.
+    if (parts % 2 != 0 && slabs % parts != 0) continue;
     if (batch_invariant && parts != invariant_parts(shape, gpu)) continue;
     for (int block_rows = kWgmmaGrain; block_rows <= most_rows && shape.splits_into(parts);
          block_rows += kWgmmaGrain) {
@@ -357,6 +360,7 @@ constexpr WarpSplit warp_split(int64_t panels, int64_t slabs, const Gpu& gpu) {
   const int most_warps = kStreamedWarps * most_cluster_blocks(panels, slabs, gpu);
   int warps = 1, panels_per_warp = 1;
   while (warps < most_warps && slabs >= 2 * warps * least_slabs) warps *= 2;
+  // Half a thread block grows to a whole one if its jobs are long, and the GPU has room.
   const bool has_idle_warps = 2 * warps * panels <= kResidentWarps * gpu.multiprocessors;
   if (has_idle_warps && warps == kStreamedWarps / 2 && slabs > kWorthwhileSlabs * warps) warps *= 2;
   while (panels_per_warp * slabs < lesser(least_slabs, kWorthwhileSlabs)) panels_per_warp *= 2;

@@ -177,7 +177,7 @@ Projection projection_of(const Tensor& packed, const Layout& layout, const Scrat
   return p;
 }
 
-// Or else `sum_products` does.
+// Whether the down projection adds its bias. If not, `sum_products` adds it.
 bool adds_down_bias(const Schedule& schedule) { return schedule.method == Method::streamed; }
 
 // Runs both projections. Returns whether the second one also summed the routes into `out`.

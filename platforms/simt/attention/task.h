@@ -1,5 +1,5 @@
 // A block's share of attention: one split of the keys of one tile, as schedule.h describes them.
-// A short call waits for all that is here, so it keeps to 32 bits and to few divisions.
+// This code adds to every call's latency, so it keeps to 32 bits and to few divisions.
 #pragma once
 
 #include "core/error.h"
@@ -74,8 +74,8 @@ class AttentionTask {
     if (rows > 0) find_keys();
   }
 
-  // For a paged task that was made while the offsets and lengths could still change. It may say no
-  // of a task that is. The loads do not wait for each other.
+  // Whether the offsets and length that a paged task read early still hold. It may answer false
+  // when they do. The loads do not wait for each other.
   __device__ bool is_up_to_date() const {
     if (!is_sequence()) return false;
     const int32_t first = a_.cu_seqlens_q[sequence_], end = a_.cu_seqlens_q[sequence_ + 1];

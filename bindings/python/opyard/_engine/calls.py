@@ -72,7 +72,7 @@ class Generation:
         return self._draw(hidden_states, chunks) if chunks else None
 
     def _start_step_after(self, draw: Draw) -> list[Chunk]:
-        """Queues the next step on the tokens as they lie on the device, which so never waits.
+        """Queues the next step before these tokens reach the host, so the device never waits.
 
         A token that ends its sequence wastes that sequence's row of the step.
         """

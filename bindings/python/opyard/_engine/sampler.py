@@ -43,7 +43,7 @@ class Sampler:
         self._settings: dict[int, dict[str, Tensor]] = {}
 
     def draw(self, logits: Tensor, requests: Sequence[Request], lengths: list[int]) -> Draw:
-        """`lengths` counts each request's tokens so far. Only penalties need them on the host."""
+        """`lengths` counts each request's tokens, with any that has not reached the host yet."""
         settings = self._settings_for(len(requests))
         if self._sampling.has_penalties:
             history = padded_table([request.token_ids for request in requests], max(lengths))
@@ -61,7 +61,7 @@ class Sampler:
         if self._sampling.temperature > 0:
             positions = upload(integers(lengths, torch.int64), self._device)
         else:
-            positions = settings["unused_position"]  # which spares greedy steps a copy
+            positions = settings["unused_position"]  # greedy draws ignore it, so skip the upload
         tokens = torch.empty_like(positions)
         ops.sample(
             logits,

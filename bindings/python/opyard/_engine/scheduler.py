@@ -77,7 +77,7 @@ class Scheduler(Generic[S]):
         return chunks
 
     def schedule_ahead(self) -> list[Chunk]:
-        """The step for the tokens that the last one is still drawing, one for each of `running`.
+        """The next decode step of each running sequence, whose token is still being drawn.
 
         It is empty if that would keep a sequence waiting, or take another's pages.
         """

@@ -69,7 +69,7 @@ class Attention:
         return Buffers(qkv.flatten(1), heads, attended.flatten(1), attended)
 
     def write_cache(self, x: Tensor, step: Step, cache: LayerCache) -> None:
-        """It also leaves the queries in the step's buffers."""
+        """Caches the keys and values of `x`, and leaves its queries in the step's buffers."""
         spec, batch = self._spec, step.batch
         qkv, (query, key, value), _, _ = step.buffers(Buffers, self._allocate)
         key_cache, value_cache = cache

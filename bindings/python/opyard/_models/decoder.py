@@ -112,7 +112,8 @@ class Decoder:
     ) -> Tensor:
         """Writes the batch's tokens to the caches, and returns their `[T, H]` for `logits`.
 
-        With `last`, it returns only those tokens'. The others stop at the last layer's cache.
+        With `last`, it returns only those tokens' rows. In the last layer, the other tokens
+        then only write their keys and values.
         """
         step = Step(batch, cos_sin, self.dtype)
         width = self.architecture.hidden_size

@@ -94,7 +94,7 @@ class LatentAttention:
         self._query.forward(x, out=buffers.queries)
 
     def write_cache(self, x: Tensor, step: Step, cache: LayerCache) -> None:
-        """It also leaves the queries in the step's buffers."""
+        """Caches the keys and values of `x`, and leaves its queries in the step's buffers."""
         batch, buffers = step.batch, step.buffers(Buffers, self._allocate)
         latent, key_rope = buffers.latent, buffers.key_rope
         (kv_cache,) = cache
