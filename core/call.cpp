@@ -61,8 +61,8 @@ void require_own_layout(const char* name, const Layout& layout, const Platform& 
        packer.name, layout.slot, platform.name, slot);
 }
 
-// `written` shares memory with no argument but itself, and the one that it may replace in place.
-void require_apart(const char* name, const Tensor& written, const char* in_place_of,
+// `written` shares memory with no argument but itself, and those that it may replace in place.
+void require_apart(const char* name, const Tensor& written, uint64_t in_place_of,
                    const Operator& operator_, void* op) {
   if (overlaps_itself(written)) {
     fail(OPYARD_ARGUMENT_ERROR, "%s: its strides make its own elements overlap", name);
@@ -71,7 +71,8 @@ void require_apart(const char* name, const Tensor& written, const char* in_place
     if (!parameter.is_tensor()) continue;
     const Tensor& other = parameter.in<Tensor>(op);
     if (&other == &written || !other.present || !overlap(written, other)) continue;
-    if (!strcmp(in_place_of, parameter.name) && same_view(written, other)) continue;
+    const bool may_be_it = in_place_of >> (&parameter - operator_.parameters.begin()) & 1;
+    if (may_be_it && same_view(written, other)) continue;
     fail(OPYARD_ARGUMENT_ERROR, "%s: overlaps %s in memory", name, parameter.name);
   }
 }
@@ -169,7 +170,7 @@ void Call::check_workspace(const Tensor& workspace) const {
   if (size < workspace_size_) {
     fail(OPYARD_ARGUMENT_ERROR, "workspace: needs %zu bytes, got %zu", workspace_size_, size);
   }
-  require_apart("workspace", workspace, "", operator_, op_);
+  require_apart("workspace", workspace, /*in_place_of=*/0, operator_, op_);
 }
 
 void Call::run(void* stream, void* workspace) const {

@@ -49,7 +49,8 @@ bool overlap(const Tensor& a, const Tensor& b) {
 }
 
 bool same_view(const Tensor& a, const Tensor& b) {
-  return a.data == b.data && std::equal(a.shape, a.shape + a.rank, b.shape, b.shape + b.rank) &&
+  return a.data == b.data && a.dtype == b.dtype &&
+         std::equal(a.shape, a.shape + a.rank, b.shape, b.shape + b.rank) &&
          std::equal(a.strides, a.strides + a.rank, b.strides);
 }
 

@@ -3,6 +3,7 @@
 import math
 import random
 import re
+from dataclasses import replace
 from functools import cache, partial
 
 import torch
@@ -29,6 +30,9 @@ def rules_of(operator, limits=()):
 def _laid_out(spec, shape, dtype, rng):
     """Zeros with any of the strides and offsets that the argument allows."""
     step = max(1, spec.alignment // dtype.itemsize)
+    if spec.any_strides and rng.random() < 0.5:
+        # A last axis of one element is contiguous, whatever the strides of the others.
+        return _laid_out(replace(spec, any_strides=False), [*shape, 1], dtype, rng)[..., 0]
     axes, strides, span = list(range(len(shape) - 1)), [1] * len(shape), shape[-1]
     has_gaps = spec.strided and rng.random() < 0.5
     if has_gaps:
@@ -161,7 +165,7 @@ class Draw:
             faults.append(lambda: good[None])
         if (spec.name, -1) not in self.rules.binds:
             faults.append(lambda: new(*shape[:-1], shape[-1] + 1))
-        if good.numel() and shape[-1] > 1:
+        if good.numel() and shape[-1] > 1 and not spec.any_strides:
             faults.append(lambda: new(*shape, 2)[..., 0])
         if good.numel() and spec.alignment:
             faults.append(lambda: new(good.numel() + 1)[1:].view(shape))

@@ -21,6 +21,11 @@ def same_bytes(memory, other):
     return torch.equal(memory.view(torch.int64), other.view(torch.int64))
 
 
+def _distinct(tensor):
+    """The tensor without the repeats that broadcasting makes, which torch refuses to write."""
+    return tensor[tuple(slice(None if stride else 1) for stride in tensor.stride())]
+
+
 class Guarded:
     """A tensor's strides and offset in the middle of poisoned memory.
 
@@ -35,7 +40,7 @@ class Guarded:
         size = GUARD + tensor.untyped_storage().nbytes() + GUARD
         memory = torch.full([size + -size % 8], POISON, dtype=torch.uint8)
         if is_read:
-            self._elements_in(memory).copy_(as_bits(tensor))
+            _distinct(self._elements_in(memory)).copy_(_distinct(as_bits(tensor)))
         self.memory = memory.to(device)
         self.before = self.memory.clone()
         self.view = self.memory.view(tensor.dtype).as_strided(*self._geometry)

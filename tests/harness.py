@@ -41,6 +41,19 @@ def strided(tensor, gap=3):
     return wide[..., 1 : 1 + tensor.shape[-1]].copy_(tensor)
 
 
+def transposed(tensor):
+    """The same values, with the last two axes exchanged in memory."""
+    return tensor.mT.contiguous().mT
+
+
+def check_in_place(target, operator, arguments, name, slack=0.0):
+    """With the input of that name as its `out`, a call gives the same bits as with another."""
+    expected = check(target, operator, arguments, slack)["out"]
+    _, values = guard(operator, arguments, target.device)
+    getattr(opyard, operator)(**values | {"out": values[name]}, slot=target.slot)
+    assert torch.equal(values[name].cpu(), expected)
+
+
 def guard(operator, arguments, device):
     """Returns the guarded tensors, and the call's arguments, both by name.
 

@@ -17,6 +17,7 @@ DTYPES = {
     "halves": ["float16", "bfloat16"],
     "floats": ["float32", "float16", "bfloat16"],
     "indices": ["int32", "uint32", "int64"],
+    "any": list(SINGLE_DTYPES),
 }
 ABSENT_CHOICE = "none"
 
@@ -84,8 +85,9 @@ class Tensor:
     optional: bool
     positional: bool
     strided: bool
+    any_strides: bool  # the last axis need not be contiguous either
     alignment: int
-    in_place_of: str
+    in_place_of: list[str]
     shape_query: bool
     default_dtype: str
     default_sizes: dict[str, str]
@@ -167,8 +169,12 @@ def read_attribute(name: object, document: object) -> Attribute:
     return attribute
 
 
+def _as_list(spelled: Any) -> list[Any]:
+    return spelled if isinstance(spelled, list) else [spelled]
+
+
 def _dtypes(spelled: Any) -> dict[str, Any]:
-    names = spelled if isinstance(spelled, list) else [spelled]
+    names = _as_list(spelled)
     texts("dtype", names or [None])
     like = [name for name in names if name not in DTYPES]
     if len(like) > 1:
@@ -179,6 +185,8 @@ def _dtypes(spelled: Any) -> dict[str, Any]:
 
 def read_tensor(role: str, name: object, document: object) -> Tensor:
     with within(name):
+        if isinstance(document, dict):
+            document = document | {"in_place_of": _as_list(document.get("in_place_of", []))}
         found = fields(
             document,
             dtype=object,
@@ -188,13 +196,15 @@ def read_tensor(role: str, name: object, document: object) -> Tensor:
             optional=False,
             positional=False,
             strided=False,
+            any_strides=False,
             alignment=0,
-            in_place_of="",
+            in_place_of=[],
             shape_query=False,
             default_dtype="",
             default_sizes={},
         )
         found |= _split_rules(found["rules"]) | _dtypes(found.pop("dtype"))
+        found["strided"] |= found["any_strides"]
         tensor = Tensor(identifier(name), role, **found)
         if tensor.alignment < 0 or tensor.alignment.bit_count() > 1:
             raise ConfigureError("alignment must be a power of two")

@@ -133,9 +133,12 @@ class Checks:
             f"check::dtype({subject}, {allowed});",
             *shape,
             *self._rules(tensor),
-            f"check::{'contiguous_rows' if tensor.strided else 'contiguous'}({subject});",
-            f"check::aligned({subject}, {alignment});",
         ]
+        if not tensor.strided:
+            code.append(f"check::contiguous({subject});")
+        elif not tensor.any_strides:
+            code.append(f"check::contiguous_rows({subject});")
+        code.append(f"check::aligned({subject}, {alignment});")
         if tensor.strided and tensor.alignment:
             code.append(f"check::aligned_strides({subject}, {alignment});")
         self.resize += _if_present(tensor, self._resize)

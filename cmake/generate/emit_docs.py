@@ -19,7 +19,9 @@ returns them. [Calling](calling.md) has the keywords, errors and limits that all
 
 In a shape, `...` is any number of leading axes, the same in every argument, and `*n` is any axes
 that multiply to `n`. A tensor must be contiguous unless it is marked *strided*; then only its last
-axis must be, and its alignment holds for its strides too. An *updated* tensor is read and written.
+axis must be, and its alignment holds for its strides too. With *any strides* no axis need be, so
+the tensor may be transposed, and an input may be broadcast by a stride of 0, which torch's `expand`
+gives. An *updated* tensor is changed in place.
 
 ## Weight formats
 
@@ -43,11 +45,11 @@ def _cells(p: Parameter, emphasis: str = "") -> tuple[str, str, str]:
         notes.append(f"default {p.default!r}")
     if isinstance(p, Tensor):
         if p.strided:
-            notes.append("strided")
+            notes.append("any strides" if p.any_strides else "strided")
         if p.alignment:
             notes.append(f"{p.alignment}-byte aligned")
         if p.in_place_of:
-            notes.append(f"may be `{p.in_place_of}` itself")
+            notes.append(f"may be `{'` or `'.join(p.in_place_of)}` itself")
     if p.since > 1:
         notes.append(f"since revision {p.since}")
     return kind, shape, "; ".join(notes + [f"`{rule}`" for rule in p.rules])

@@ -44,7 +44,7 @@ static {other.struct} from_{op.name}(const void* erased) {{
 {lines(assignments, 2)}
   return other;
 }}
-const Kernel {op.name} = wrapper_of<from_{op.name}, {other.name}>();
+const Kernel {op.kernel_name} = wrapper_of<from_{op.name}, {other.kernel_name}>();
 """
 
 
@@ -60,7 +60,7 @@ namespace opyard::OPYARD_TARGET {{
 
 {lines(wrappers)}
 extern const Kernel* const kernels[] = {{
-{lines((f"&{op.name}," if op in native else "nullptr," for op in plan.operators), 4)}
+{lines((f"&{op.kernel_name}," if op in native else "nullptr," for op in plan.operators), 4)}
 }};
 
 }}  // namespace opyard::OPYARD_TARGET

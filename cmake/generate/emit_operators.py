@@ -60,7 +60,7 @@ struct {op.struct} {{
 
 #ifdef OPYARD_TARGET
 namespace OPYARD_TARGET {{
-extern const Kernel {op.name};
+extern const Kernel {op.kernel_name};
 }}
 #endif
 
@@ -69,9 +69,10 @@ extern const Kernel {op.name};
 
 
 def _parameter(op: Operator, p: Parameter) -> str:
-    in_place_of, choices = "", "{}"
+    in_place_of, choices = 0, "{}"
     if isinstance(p, Tensor):
-        kind, in_place_of = p.role, p.in_place_of
+        kind = p.role
+        in_place_of = sum(1 << n for n, t in enumerate(op.parameters) if t.name in p.in_place_of)
     else:
         kind = TYPES[p.type].kind
         if p.type == "format":
@@ -79,9 +80,8 @@ def _parameter(op: Operator, p: Parameter) -> str:
         elif p.type == "enum":
             choices = f"{{k{p.enum}Choices, {len(p.choices)}}}"
     place = f"offsetof({op.struct}, {p.name})"
-    return (
-        f'{{"{p.name}", Kind::{kind}, {place}, {c_value(p.optional)}, "{in_place_of}", {choices}}},'
-    )
+    optional = c_value(p.optional)
+    return f'{{"{p.name}", Kind::{kind}, {place}, {optional}, {in_place_of:#b}, {choices}}},'
 
 
 def _later_arguments(op: Operator) -> list[str]:

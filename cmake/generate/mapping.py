@@ -105,6 +105,8 @@ class Mapping:
             subject = f'"{tensor.name}", op.{tensor.name}'
             if tensor.strided and tensor.name not in schema.strided:
                 code.append(f"check::contiguous({subject});")
+            elif tensor.any_strides:
+                code.append(f"check::contiguous_rows({subject});")
             if tensor.name in schema.aligned:
                 code.append(f"check::aligned({subject}, 16);")
         return code

@@ -22,6 +22,7 @@ class Operator:
     summary: str
     meaning: str
     needs: list[str]
+    kernel_name: str  # of the C++ constant that each platform defines
     inputs: list[Tensor]
     updates: list[Tensor]
     attributes: list[Attribute]
@@ -74,23 +75,26 @@ class Operator:
 
 
 def _check(operator: Operator) -> None:
-    if not operator.inputs or operator.inputs[0].optional:
-        raise ConfigureError("an operator needs a first input that is not optional")
     if not operator.written:
         raise ConfigureError("an operator needs an output, or a tensor that it updates")
+    if operator.outputs and not operator.inputs:
+        raise ConfigureError("an operator with an output needs an input")
+    if operator.tensors[0].optional:
+        raise ConfigureError("an operator's first tensor cannot be optional")
     names = [t.name for t in operator.tensors] + [a.name for a in operator.attributes]
     if len(set(names)) < len(names):
         raise ConfigureError("two arguments share a name")
     revisions = {parameter.since for parameter in operator.parameters}
     if len(revisions) != operator.revision:
         raise ConfigureError("since: the revisions must count from 1, with none left out")
+    inputs = [tensor.name for tensor in operator.inputs]
     required: list[str] = []
     for tensor in operator.tensors:
         with within(tensor.name):
             if tensor.like not in ("", *required):
                 raise ConfigureError(f"dtype must be one of {', '.join([*DTYPES, *required])}")
-            if tensor.in_place_of not in ("", *required):
-                raise ConfigureError("in_place_of must name an input")
+            if any(name not in inputs for name in tensor.in_place_of):
+                raise ConfigureError("in_place_of must name inputs")
             if tensor.shape_query and operator.outputs != [tensor]:
                 raise ConfigureError("only a sole output can have a shape query")
         if not tensor.optional:
@@ -103,7 +107,8 @@ def _load(path: Path) -> Operator:
         summary=str,
         meaning=str,
         needs=[],
-        inputs=dict,
+        kernel_name=path.parent.name,
+        inputs={},
         updates={},
         attributes={},
         outputs={},
@@ -116,6 +121,7 @@ def _load(path: Path) -> Operator:
     for key, role in ("inputs", "input"), ("updates", "update"), ("outputs", "output"):
         found[key] = [read_tensor(role, *item) for item in found[key].items()]
     found["attributes"] = [read_attribute(*item) for item in found["attributes"].items()]
+    identifier(found["kernel_name"])
     delegation = found.pop("runs_as")
     operator = Operator(identifier(path.parent.name), runs_as=None, **found)
     _check(operator)

@@ -48,6 +48,26 @@ def test_silu_and_mul(target):
         assert_only_the_last_row_is(0.731, out)
 
 
+@on("fill", "copy", "add", "relu")
+def test_elementwise(target):
+    """The tensor is one row of more than 2^31 elements, unless an input is broadcast."""
+    with served(target) as call:
+        x = last_row_of_ones(32768)
+        if target.operator == "fill":
+            call(x, value=3)
+            assert all(rows.eq(3).all() for rows in x.split(4096))
+        elif target.operator == "add":
+            call(x, x[:, 0].clone()[:, None].expand_as(x), x)
+            assert_only_the_last_row_is(2, x)
+        elif target.operator == "copy":
+            call(x, out := torch.ones_like(x, dtype=torch.float16))
+            assert_only_the_last_row_is(1, out)
+        else:
+            x[:-1] = -1
+            call(x, x)
+            assert_only_the_last_row_is(1, x)
+
+
 @on("moe_sum")
 def test_moe_sum(target):
     with served(target) as call:

@@ -103,13 +103,13 @@ def test_each_tensor(operator, spec, device):
     refuses("cannot be read through DLPack", good.to("meta"))
     if not spec.optional:
         refuses("is required", None)
-    if good.shape[-1] > 1:
+    if good.shape[-1] > 1 and not spec.any_strides:
         refuses(".*must be contiguous", good.new_empty(*good.shape, 2)[..., 0])
     if spec.alignment:
         refuses("its address must be", good.new_empty(good.numel() + 1)[1:].view(good.shape))
     if spec.alignment and spec.strided and good.numel() > good.shape[-1]:
         refuses("its strides must be multiples of", with_odd_strides(good))
-    if device.type != "cpu":
+    if device.type != "cpu" and len(call.tensors) > 1:
         # A build without the CPU platform calls the host "DLPack device 1".
         call.refuses(r"\w+: is on [\w ]+:0, but \w+ is on", **{name: good.cpu()})
     if name not in getattr(cases_of(operator), "FREE_SIZES", ()):
@@ -144,6 +144,8 @@ def test_a_written_tensor_may_overlap_nothing(operator, spec, device):
 def test_each_attribute(operator, spec, device):
     call, name = Call(operator, device), spec.name
     for value in NEVER_RIGHT[spec.type]:
+        if isinstance(value, float) and name in getattr(cases_of(operator), "ANY_NUMBER", ()):
+            continue
         if value is not None or not spec.optional:
             call.refuses(f"{name}: ", **{name: value})
     if spec.type == "int" and not spec.rules:
@@ -207,3 +209,16 @@ def test_a_workspace_that_is_too_small(device):
 def test_in_place_means_the_very_same_view(device):
     rows = torch.ones(4, 40, dtype=torch.bfloat16, device=device)
     Call("rms_norm", device).refuses("out: overlaps input", input=rows[:3], out=rows[1:])
+
+
+@pytest.mark.needs("copy")
+def test_in_place_means_the_same_dtype_too(device):
+    """Each wider element that is written would spoil two that are still to be read."""
+    wide = torch.ones(40, device=device)
+    Call("copy", device).refuses("out: overlaps input", input=wide.view(torch.half)[:40], out=wide)
+
+
+@pytest.mark.needs("gemm")
+def test_in_place_is_only_for_the_inputs_that_allow_it(device):
+    a, b = (torch.ones(8, 8, device=device) for _ in range(2))
+    Call("gemm", device).refuses("out: overlaps b", a=a, b=b, c=b, out=b)

@@ -1,0 +1,5 @@
+from torch import Tensor
+
+
+def copy(input: Tensor, out: Tensor) -> None:
+    out.copy_(input)

@@ -1,0 +1,21 @@
+#include "generated/ops/gelu.h"
+
+#include "platforms/cpu/activations.h"
+#include "platforms/cpu/elementwise.h"
+
+namespace opyard::OPYARD_TARGET {
+namespace {
+
+void run(const Gelu& op, const Context& context) {
+  if (op.approximate == Gelu::Approximate::tanh) {
+    elementwise::unary<Gelu, gelu_tanh>(op, context);
+  } else {
+    elementwise::unary<Gelu, gelu>(op, context);
+  }
+}
+
+}  // namespace
+
+const Kernel gelu_kernel = kernel_of<Gelu, run>();
+
+}  // namespace opyard::OPYARD_TARGET

@@ -1,0 +1,9 @@
+#include "generated/ops/sigmoid.h"
+
+#include "platforms/cpu/elementwise.h"
+
+namespace opyard::OPYARD_TARGET {
+
+const Kernel sigmoid_kernel = kernel_of<Sigmoid, elementwise::unary<Sigmoid, sigmoid>>();
+
+}  // namespace opyard::OPYARD_TARGET
