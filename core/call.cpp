@@ -130,8 +130,9 @@ Call::Call(const Operator& operator_, void* op, const Choice& choice)
     }
   }
   require_built_formats(operator_, op);
-  trace(operator_, 1u << slot_);
-  if (slot_ == kReferenceSlot) return;
+  // A user's kernel needs only the operator's checks from a build.
+  trace(operator_, is_user_slot(slot_) ? 0 : 1u << slot_);
+  if (runs_in_python(slot_)) return;
   kernel_ = &find_kernel(operator_, op, *platform_, slot_, choice.python);
   if (slot_ == kNativeSlot) backend_ = &backend_of(*platform_);
   workspace_size_ = kernel_->workspace_size(op);

@@ -35,7 +35,7 @@ class Call {
 
   void check_workspace(const Tensor& workspace) const;
 
-  // For any slot but the reference, which is the binding's to run.
+  // For a compiled slot. Those that run in Python are the binding's to run.
   void run(void* stream, void* workspace) const;
 
  private:

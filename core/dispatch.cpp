@@ -97,6 +97,15 @@ int choose_slot(const Choice& choice, const Operator& operator_, const Platform&
     fail(OPYARD_ARGUMENT_ERROR, "slot: must be 0 to %d, got %" PRId64, kReferenceSlot,
          *choice.slot);
   }
+  if (choice.slot && is_user_slot(*choice.slot)) {
+    const int slot = *choice.slot;
+    if (!choice.require_user_kernel) {
+      fail(OPYARD_UNSUPPORTED_ERROR, "slot: %d is for users' kernels, which only Python can call",
+           slot);
+    }
+    choice.require_user_kernel(operator_, platform, slot);
+    return slot;
+  }
   if (!available.slots) {
     fail(OPYARD_UNSUPPORTED_ERROR, "has no slot on %s: %s", platform.name, available.hint);
   }

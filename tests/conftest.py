@@ -15,6 +15,7 @@ import torch
 import opyard
 from opyard import _native
 from opyard._nn.devices import resolve
+from opyard._runtime import user_kernels
 
 from .harness import forget_the_case
 from .stand_ins.plugin import plug_in
@@ -51,6 +52,14 @@ def pytest_configure(config):
             config.platforms[platform] = str(error)
 
 
+def pytest_sessionstart(session):
+    """A slot that no operator has, as when a user's kernels did not load, would pass as skipped."""
+    slot, platforms = session.config.option.slot, session.config.platforms
+    places = [(operator, platform) for operator in opyard.operators() for platform in platforms]
+    if slot is not None and not any(slot in opyard.slots(*place) for place in places):
+        raise pytest.UsageError(f"--slot: no operator has slot {slot} on {' or '.join(platforms)}")
+
+
 def pytest_ignore_collect(collection_path, config):
     """`-m smoke` leaves the model tests unimported: a vendor's torch may predate their packages."""
     if config.option.markexpr == "smoke" and collection_path.match("test_*.py"):
@@ -66,6 +75,13 @@ def _cases(config, variants):
             yield from variants(platform, device)
 
 
+def _is_wanted(config, slot):
+    """Whatever kernels are installed beside us are tested only when they are asked for."""
+    if config.option.slot is None:
+        return slot not in user_kernels.USER_SLOTS
+    return slot == config.option.slot
+
+
 def pytest_generate_tests(metafunc):
     own = getattr(metafunc.module, "OPERATOR", None)
     mark = metafunc.definition.get_closest_marker("operators")
@@ -77,7 +93,7 @@ def pytest_generate_tests(metafunc):
             levels = levels + INT8_LEVELS.get(platform, [])
         for operator in operators:
             for slot in opyard.slots(operator, platform):
-                if metafunc.config.option.slot not in (None, slot):
+                if not _is_wanted(metafunc.config, slot):
                     continue
                 for level in levels if slot == 0 else [""]:
                     parts = platform, str(slot), level, "" if own else operator
@@ -194,6 +210,13 @@ def target(request):
         pytest.skip(reason)
     with _at_level(target.platform, target.level):
         yield target
+
+
+@pytest.fixture
+def empty_slots(monkeypatch):
+    """No user's kernel is registered when the test starts, and none of its own stays after it."""
+    opyard.slots("rms_norm", "cpu")  # installed packages register theirs now
+    monkeypatch.setattr(user_kernels, "_kernels", {})
 
 
 @pytest.fixture

@@ -131,6 +131,11 @@ def run_once(target, operator, arguments):
 
     try:
         call()
+    except opyard.UnsupportedError as error:
+        if not target.is_users:  # only a user's kernel can refuse a call as it runs
+            raise
+        assert all(tensor.is_unchanged() for tensor in tensors.values())
+        raise Refused(f"the slot refuses it: {error}") from None
     except opyard.DeviceError as error:
         if not (target.is_linked and OLD_DRIVER in str(error)):
             raise
@@ -156,7 +161,7 @@ def run(target, operator, arguments):
             tensor.memory.copy_(tensor.before)
 
     repeats = [_on_a_busy_side_stream] if target.device.type == "cuda" else [_again]
-    if target.device.type == "cuda" and target.slot != 31:
+    if target.device.type == "cuda" and target.is_capturable:
         repeats.append(_as_a_graph)
     for repeat in repeats:
         for tensor in (*cleared.values(), workspace):

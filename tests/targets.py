@@ -9,12 +9,11 @@ from typing import NamedTuple
 import pytest
 import torch
 
-import opyard
 from generate.contracts import load_contracts
 from generate.operators import load_operators
 from generate.platforms import load_platforms
 from opyard._nn import devices
-from opyard._runtime import build, resolver
+from opyard._runtime import build, resolver, user_kernels
 
 ROOT = Path(__file__).parents[1]
 OLD_DRIVER = "cudaErrorUnsupportedPtxVersion"
@@ -58,10 +57,22 @@ class Target(NamedTuple):
 
     @property
     def is_linked(self):
-        return 0 < self.slot < 31
+        return 16 <= self.slot < 31
+
+    @property
+    def is_users(self):
+        return self.slot in user_kernels.USER_SLOTS
+
+    @property
+    def is_capturable(self):
+        if self.is_users:
+            return user_kernels.registered(self.operator, self.platform)[self.slot].capturable
+        return self.slot != 31
 
     def as_declared(self):
         """Adds the platform's limits, or the contract's for the schema that is installed."""
+        if self.is_users:
+            return self._declaring(0, (), {})
         if self.slot == 0 and (limits := PLATFORMS[self.platform].limits.get(self.operator)):
             declared = self._declaring(limits.tolerance, limits.deviations, limits.requires)
             if self.platform == "nvidia" and "activations" in limits.requires:
@@ -95,7 +106,7 @@ class Target(NamedTuple):
 def default_target(operator, device):
     """Where a call that names no slot runs."""
     platform = platform_of(device)
-    slots = opyard.slots(operator, platform)
+    slots = build.SLOTS.get(operator, {}).get(platform)
     if not slots:
         pytest.skip(f"{operator} has no slot on {platform} in this build")
     return Target(operator, platform, device, slots[0]).as_declared()

@@ -53,6 +53,15 @@ struct ArrayType {
   py::handle is_neg;             // torch's test for a sign that is not yet in memory; may be null
 };
 
+// Null unless the type has a table that we can use. torch has had one since 2.10.
+const DLPackExchangeAPI* exchange_api_of(py::handle type) {
+  const py::object table = py::getattr(type, "__dlpack_c_exchange_api__", py::none());
+  if (!PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api")) return nullptr;
+  const auto* api = table.cast<py::capsule>().get_pointer<DLPackExchangeAPI>();
+  if (api->header.version.major != DLPACK_MAJOR_VERSION) return nullptr;
+  return api->dltensor_from_py_object_no_sync ? api : nullptr;
+}
+
 // The GIL guards the list. Its references are never dropped, so no address is used twice.
 ArrayType array_type_of(py::handle array) {
   static std::vector<ArrayType> seen;
@@ -60,13 +69,10 @@ ArrayType array_type_of(py::handle array) {
   for (const ArrayType& known : seen) {
     if (known.type.is(type)) return known;
   }
-  const py::object table = py::getattr(type, "__dlpack_c_exchange_api__", py::none());
-  if (!PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api")) return {};
-  const auto* api = table.cast<py::capsule>().get_pointer<DLPackExchangeAPI>();
-  if (api->header.version.major != DLPACK_MAJOR_VERSION) return {};
-  if (!api->dltensor_from_py_object_no_sync) return {};
-  return seen.emplace_back(
-      ArrayType{type.inc_ref(), api, py::getattr(type, "is_neg", py::handle()).release()});
+  const DLPackExchangeAPI* const api = exchange_api_of(type);
+  const py::handle is_neg = py::getattr(type, "is_neg", py::handle()).release();
+  if (!api && !is_neg) return {};
+  return seen.emplace_back(ArrayType{type.inc_ref(), api, is_neg});
 }
 
 }  // namespace
@@ -80,8 +86,8 @@ int64_t to_integer(const char* name, py::handle value) {
   return integer;
 }
 
-Arguments::Arguments(const Operator& operator_, const py::tuple& values)
-    : op_(operator_.create(storage_)) {
+Arguments::Arguments(const Operator& operator_, const py::tuple& values, py::handle stream)
+    : op_(operator_.create(storage_)), stream_(stream) {
   const Parameter* parameter = operator_.parameters.begin();
   for (const py::handle value : values) {
     const Parameter& p = *parameter++;
@@ -143,13 +149,18 @@ const DLTensor* Arguments::export_array(const char* name, py::handle array, bool
   if (!py::hasattr(array, "__dlpack__")) wrong_type(name, "a tensor", array);
   const py::object export_capsule =
       py::module_::import("opyard._runtime.frameworks").attr("export");
-  PyObject* capsule = capsules_.emplace_back(export_capsule(array)).ptr();
+  PyObject* capsule = capsules_.emplace_back(export_capsule(array, stream_)).ptr();
   if (PyCapsule_IsValid(capsule, "dltensor")) {
     return &static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor;
   }
   const auto* managed =
       static_cast<DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
   if (!managed) throw py::error_already_set();
+  // In another major version, the other fields may lie elsewhere.
+  if (managed->version.major != DLPACK_MAJOR_VERSION) {
+    fail(OPYARD_ARGUMENT_ERROR, "%s: comes in DLPack %u, but this build reads DLPack %d", name,
+         managed->version.major, DLPACK_MAJOR_VERSION);
+  }
   if (written && managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) {
     fail(OPYARD_ARGUMENT_ERROR, "%s: is read-only", name);
   }

@@ -20,7 +20,8 @@ int64_t to_integer(const char* name, py::handle);
 class Arguments {
  public:
   // `values` has one entry for each parameter. A tensor that is None stays absent.
-  Arguments(const Operator&, const py::tuple& values);
+  // `stream` is the call's own, or None.
+  Arguments(const Operator&, const py::tuple& values, py::handle stream = Py_None);
 
   void* op() const { return op_; }
   int64_t elements() const { return elements_; }
@@ -38,6 +39,7 @@ class Arguments {
 
   OperatorStorage storage_;
   void* op_;
+  py::handle stream_;
   int64_t elements_ = 0;
   const DLPackExchangeAPI* framework_ = nullptr;
   std::vector<py::object> capsules_;

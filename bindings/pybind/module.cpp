@@ -53,8 +53,18 @@ Match match_contract(int number) {
   return {found["schema"].cast<int>(), py::str(found["torch"]), py::str(found["library"])};
 }
 
+// Raises unless a kernel is registered there.
+py::object user_kernel(const Operator& operator_, const Platform& platform, int slot) {
+  const py::object find = py::module_::import("opyard._runtime.user_kernels").attr("find");
+  return find(operator_.name, platform.name, slot);
+}
+
+void require_user_kernel(const Operator& operator_, const Platform& platform, int slot) {
+  user_kernel(operator_, platform, slot);
+}
+
 Choice to_choice(py::handle slot, py::handle platform) {
-  Choice choice{nullptr, std::nullopt, match_contract};
+  Choice choice{nullptr, std::nullopt, match_contract, require_user_kernel};
   if (!slot.is_none()) choice.slot = to_integer("slot", slot);
   if (!platform.is_none()) choice.platform = platform_named(std::string(py::str(platform))).name;
   return choice;
@@ -81,7 +91,7 @@ int64_t run(size_t number, const py::tuple& values, py::handle slot, py::handle 
             py::handle stream, py::object workspace) {
   const Operator& operator_ = operator_taking(number, values);
   return guarded(operator_.name, [&] {
-    Arguments arguments(operator_, values);
+    Arguments arguments(operator_, values, stream);
     const Choice choice = to_choice(slot, platform);
     const Call call(operator_, arguments.op(), choice);
     if (Recording* const recording = Recording::current())
@@ -90,10 +100,7 @@ int64_t run(size_t number, const py::tuple& values, py::handle slot, py::handle 
     void* const queue = stream.is_none() ? current_stream(arguments, call, values[0])
                                          : to_stream(stream, call.platform());
     // What Python does for this call must go to the same stream as the kernel.
-    const auto other_stream = [&]() -> py::object {
-      if (stream.is_none() || on_host) return py::none();
-      return py::int_(reinterpret_cast<intptr_t>(queue));
-    };
+    const py::handle other_stream = on_host ? Py_None : stream;
 
     Tensor scratch;
     std::unique_ptr<char[]> host_memory;
@@ -111,8 +118,8 @@ int64_t run(size_t number, const py::tuple& values, py::handle slot, py::handle 
       }
       // Slower, but it serves any stream, and raises the framework's own error if memory is short.
       if (!scratch.data) {
-        workspace = frameworks("allocate")(operator_.name, values[0], call.workspace_size(),
-                                           other_stream());
+        workspace =
+            frameworks("allocate")(operator_.name, values[0], call.workspace_size(), other_stream);
       }
     }
     if (!workspace.is_none()) {
@@ -121,7 +128,9 @@ int64_t run(size_t number, const py::tuple& values, py::handle slot, py::handle 
     }
 
     if (call.slot() == kReferenceSlot) {
-      frameworks("run_reference")(operator_.name, values, other_stream());
+      frameworks("run_reference")(operator_.name, values, other_stream);
+    } else if (is_user_slot(call.slot())) {
+      user_kernel(operator_, call.platform(), call.slot()).attr("run")(values, other_stream);
     } else {
       std::optional<py::gil_scoped_release> unlocked;
       if (!on_host || arguments.elements() > kElementsWorthUnlocking) unlocked.emplace();
@@ -137,6 +146,9 @@ size_t workspace_size(size_t number, const py::tuple& values, py::handle slot, p
   return guarded(operator_.name, [&] {
     const Arguments arguments(operator_, values);
     const Call call(operator_, arguments.op(), to_choice(slot, platform));
+    if (is_user_slot(call.slot())) {
+      user_kernel(operator_, call.platform(), call.slot()).attr("check")(values);
+    }
     return any_batch ? call.max_workspace_size() : call.workspace_size();
   });
 }

@@ -22,7 +22,7 @@ class Recording {
   // Keeps the tensors alive. A replay reads and writes the memory that they have now.
   void add(const Operator& operator_, const py::tuple& values, const Choice& choice) {
     const Call& call = calls_.emplace_back(operator_, values, choice).call;
-    if (call.device().type != kDLCPU || call.slot() == kReferenceSlot) can_replay_ = false;
+    if (call.device().type != kDLCPU || runs_in_python(call.slot())) can_replay_ = false;
     if (call.workspace_size() > workspace_.size()) workspace_.resize(call.workspace_size());
   }
 

@@ -107,6 +107,11 @@ def _torch_schema(op: Operator) -> str:
     return f"({', '.join(arguments)}) -> ()"
 
 
+def _may_be_left_out(op: Operator, p: Parameter) -> bool:
+    """By a user's kernel. An attribute that goes by position has no default for it to assume."""
+    return p.optional or (p.has_default and p in op.keywords)
+
+
 def _build_module(plan: Plan) -> str:
     slots = {op.name: {p.name: plan.slots(op, p) for p in plan.platforms} for op in plan.operators}
     contracts = [
@@ -123,6 +128,10 @@ def _build_module(plan: Plan) -> str:
     schemas = {op.name: _torch_schema(op) for op in plan.operators if not op.returns_layout}
     positional = {op.name: [p.name for p in op.positional] for op in plan.operators}
     keywords = {op.name: {p.name: p.default for p in op.keywords} for op in plan.operators}
+    required = {
+        op.name: [p.name for p in op.parameters if not _may_be_left_out(op, p)]
+        for op in plan.operators
+    }
     layouts = {
         op.name: [a.name for a in op.attributes if a.type == "layout"] for op in plan.operators
     }
@@ -141,6 +150,7 @@ CONTRACTS: list[dict[str, Any]] = {contracts!r}
 SCHEMAS: dict[str, str] = {schemas!r}
 POSITIONAL: dict[str, list[str]] = {positional!r}
 KEYWORDS: dict[str, dict[str, object]] = {keywords!r}
+REQUIRED: dict[str, list[str]] = {required!r}
 LAYOUTS: dict[str, list[str]] = {layouts!r}
 FORMATS: list[str] = {[format.name for format in plan.formats]!r}
 FORMAT_TRAITS: dict[str, dict[str, int]] = {traits!r}

@@ -85,7 +85,7 @@ def test_a_layer_split_within_its_groups(target):
 @on("quantized_experts")
 @pytest.mark.parametrize("tokens", [1, 4, 100])
 def test_a_graph_follows_new_routes(target, tokens):
-    if target.device.type != "cuda" or target.slot == 31:
+    if target.device.type != "cuda" or not target.is_capturable:
         pytest.skip("only a GPU's kernels are captured")
     arguments = experts.layer(tokens, 8, 2, 128, 128)
     tensors, call = run_once(target, target.operator, arguments)

@@ -16,7 +16,7 @@ PLUGINS = {
     "ascend": (12, "npu", "npu_stream"),
 }
 
-_pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
@@ -25,15 +25,16 @@ def plug_in(platform):
     """The runtime's current device is 0, so each call needs its device guard and its stream."""
     code, module, attribute = PLUGINS[platform]
 
-    def export(tensor, **options):
-        capsule = to_dlpack(tensor.detach())
-        place = _pointer_in(capsule, b"dltensor") + ctypes.sizeof(ctypes.c_void_p)
+    def export(tensor):
+        capsule = to_dlpack(tensor)
+        place = pointer_in(capsule, b"dltensor") + ctypes.sizeof(ctypes.c_void_p)
         (ctypes.c_int32 * 2).from_address(place)[:] = code, 1
         return capsule
 
     def current_stream(index):
         return SimpleNamespace(**{attribute: 100 + index})
 
+    # As on torch before 2.10, there is no exchange table. torch_npu replaces this function too.
     torch.Tensor.__dlpack_c_exchange_api__ = None
-    torch.Tensor.__dlpack__ = export
+    torch.utils.dlpack.to_dlpack = export
     vars(torch).setdefault(module, SimpleNamespace()).current_stream = current_stream

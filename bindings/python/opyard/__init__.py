@@ -14,6 +14,7 @@ from ._runtime.errors import ArgumentError as ArgumentError
 from ._runtime.errors import DeviceError as DeviceError
 from ._runtime.errors import Error as Error
 from ._runtime.errors import UnsupportedError as UnsupportedError
+from ._runtime.user_kernels import register_kernel as register_kernel
 from ._runtime.version import __version__ as __version__
 
 if _TYPE_CHECKING:

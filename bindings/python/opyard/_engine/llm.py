@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -14,6 +14,7 @@ from .._models.architecture import Architecture
 from .._models.decoder import Decoder
 from .._models.families import describe
 from .._models.loader import Loader
+from .._models.slots import Slots
 from .._nn.devices import platform_of, resolve
 from .._nn.huge_pages import sharing_huge_pages
 from .._nn.quantize import check_scheme
@@ -42,6 +43,7 @@ class LLM:
     to: "auto" picks "int8" where that is faster, and `llm.activations` then says so. `max_context`
     limits a prompt and its answer together, and `cache_tokens` all the sequences that run at once.
     With `batch_invariant`, a token's logits have the same bits whatever else is in its batch.
+    `slots` maps an operator's name to the slot that is to serve it, such as a registered kernel's.
 
     It may be called from several threads, which take turns.
     """
@@ -59,6 +61,7 @@ class LLM:
         batch_invariant: bool = False,
         *,
         cache_tokens: int | None = None,
+        slots: Mapping[str, int] | None = None,
     ) -> None:
         # With its index, so that every thread means the same device by it.
         self.device = torch.empty(0, device=resolve("LLM", device)).device
@@ -70,6 +73,7 @@ class LLM:
             if batch_invariant and platform_of(self.device) not in INVARIANT_PLATFORMS:
                 platforms = " and ".join(INVARIANT_PLATFORMS)
                 raise UnsupportedError(f"batch_invariant: only the kernels of {platforms} offer it")
+            chosen_slots = Slots(slots, platform_of(self.device))
             checkpoint = self._open(name_or_path)
             architecture = _describe(checkpoint)
             if max_context is not None:
@@ -87,11 +91,17 @@ class LLM:
             except (ArgumentError, UnsupportedError) as error:  # token ids need none
                 self._why_no_tokenizer = str(error)
 
-            loader = Loader(checkpoint, plain(bit), group_size, rounding, batch_invariant)
+            loader = Loader(
+                checkpoint, plain(bit), group_size, rounding, chosen_slots, batch_invariant
+            )
             with sharing_huge_pages():
                 decoder = Decoder(loader, architecture)
+            chosen_slots.require_all_called()
             pages, self.max_context = plan_cache(decoder, max_context, cache_tokens)
             self._engine = Engine(decoder, pages, self.max_context)
+            # On the CPU, a recording finds for itself that a call needs Python.
+            if self.device.type != "cpu" and not chosen_slots.are_capturable:
+                self._engine.graphs = None
         self.vocab_size = architecture.vocab_size
         self.weight_bytes = decoder.weight_bytes
         self.activations = loader.activations

@@ -25,6 +25,7 @@ class Attention:
     ) -> None:
         self._spec, self._eps = spec, model.eps
         self._batch_invariant = loader.batch_invariant
+        self._slots = loader.slots.of_each("fused_qk_norm_rope_cache", "paged_attention")
         self._window = 0 if layer in spec.layers_without_window else spec.window
         query_size, key_size = spec.heads * spec.head_size, spec.kv_heads * spec.head_size
         self._widths = query_size, key_size, key_size
@@ -46,6 +47,7 @@ class Attention:
             self._query_norm = loader.vector(f"{name}.q_norm.weight", spec.head_size)
             self._key_norm = loader.vector(f"{name}.k_norm.weight", spec.head_size)
         elif spec.qk_norm == "all heads":
+            self._slots |= loader.slots.of_each("rms_norm")
             self._wide_norms = (
                 loader.vector(f"{name}.q_norm.weight", query_size),
                 loader.vector(f"{name}.k_norm.weight", key_size),
@@ -77,7 +79,7 @@ class Attention:
         if self._wide_norms is not None:
             for heads, weight in zip((query, key), self._wide_norms, strict=True):
                 joined = heads.flatten(1)
-                ops.rms_norm(joined, weight, self._eps, joined)
+                ops.rms_norm(joined, weight, self._eps, joined, slot=self._slots["rms_norm"])
         ops.fused_qk_norm_rope_cache(
             batch.positions,
             step.cos_sin,
@@ -91,6 +93,7 @@ class Attention:
             key_weight=self._key_norm,
             eps=self._eps,
             clip=spec.clip,
+            slot=self._slots["fused_qk_norm_rope_cache"],
         )
 
     def forward(self, x: Tensor, step: Step, cache: LayerCache) -> None:
@@ -111,5 +114,6 @@ class Attention:
             window=self._window,
             sinks=self._sinks,
             batch_invariant=self._batch_invariant,
+            slot=self._slots["paged_attention"],
         )
         self._output.forward(attended, out=x)

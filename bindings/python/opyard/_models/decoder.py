@@ -29,7 +29,8 @@ class Layer(NamedTuple):
 
 def _load_norm(loader: Loader, model: Architecture, name: str) -> ResidualNorm:
     weight = loader.vector(f"{name}.weight", model.hidden_size)
-    return ResidualNorm(weight, model.eps, model.residual_scale)
+    slot = loader.slots.of("fused_add_rms_norm")
+    return ResidualNorm(weight, model.eps, model.residual_scale, slot)
 
 
 def _load_layer(loader: Loader, model: Architecture, number: int) -> Layer:
@@ -54,26 +55,28 @@ def _load_embedding_and_head(loader: Loader, model: Architecture) -> tuple[Embed
     if model.is_tied:
         embedding_name, head_name = loader.checkpoint.tie(embedding_name, head_name)
     head = loader.linear({head_name: model.vocab_size}, model.hidden_size)
+    # Packed weights serve only the slot that packed them.
+    can_share = loader.slots.are_alike("quantized_embedding", "quantized_linear")
     table: Tensor | Linear
     if embedding_name == head_name and isinstance(head, FloatLinear):
         table = head.weight
-    elif embedding_name == head_name and isinstance(head, Linear) and head.order is None:
+    elif (
+        embedding_name == head_name
+        and isinstance(head, Linear)
+        and head.order is None
+        and can_share
+    ):
         table = head
     else:
         table = loader.table(embedding_name, model.vocab_size, model.hidden_size)
-    return Embedding(table, model.embedding_scale), head
-
-
-def _gather_rows(matrix: Tensor, rows: Tensor) -> Tensor:
-    gathered = matrix.new_empty(len(rows), matrix.shape[1])
-    ops.embedding(rows, matrix, gathered)
-    return gathered
+    return Embedding(table, model.embedding_scale, loader.slots), head
 
 
 class Decoder:
     def __init__(self, loader: Loader, model: Architecture) -> None:
         self.architecture = model
         self.dtype, self.device = loader.checkpoint.dtype, loader.checkpoint.device
+        self._slots = loader.slots.of_each("rms_norm", "embedding", "scale_and_add")
         # The head needs the most memory while it is rounded, so it goes first.
         self._embedding, self._head = _load_embedding_and_head(loader, model)
         self._final_norm = _load_norm(loader, model, "model.norm")
@@ -119,14 +122,15 @@ class Decoder:
         width = self.architecture.hidden_size
         x, residual = step.new_tensor(width), step.new_tensor(width)
         self._embedding.forward(batch.token_ids, out=residual)
-        ops.rms_norm(residual, self._layers[0].attention_norm.weight, self.architecture.eps, x)
+        weight, eps = self._layers[0].attention_norm.weight, self.architecture.eps
+        ops.rms_norm(residual, weight, eps, x, slot=self._slots["rms_norm"])
         # Each addition to the residual is fused with the norm that follows it.
         next_norms = [layer.attention_norm for layer in self._layers[1:]] + [self._final_norm]
         for layer, cache, next_norm in zip(self._layers, caches, next_norms, strict=True):
             if last is not None and layer is self._layers[-1]:
                 layer.attention.write_cache(x, step, cache)
                 step = Step(last.batch, cos_sin, self.dtype)
-                x, residual = _gather_rows(x, last.rows), _gather_rows(residual, last.rows)
+                x, residual = self._gather_rows(x, last), self._gather_rows(residual, last)
             layer.attention.forward(x, step, cache)
             layer.mlp.forward(x, residual, layer.mlp_norm, step)
             next_norm.forward(x, residual)
@@ -137,5 +141,11 @@ class Decoder:
         rounded = hidden_states.new_empty(len(hidden_states), self.architecture.vocab_size)
         self._head.forward(hidden_states, out=rounded)
         logits = torch.empty_like(rounded, dtype=torch.float32)
-        ops.scale_and_add(rounded, logits, scale=self.architecture.logit_scale)
+        scale = self.architecture.logit_scale
+        ops.scale_and_add(rounded, logits, scale=scale, slot=self._slots["scale_and_add"])
         return logits
+
+    def _gather_rows(self, matrix: Tensor, last: LastTokens) -> Tensor:
+        gathered = matrix.new_empty(len(last.rows), matrix.shape[1])
+        ops.embedding(last.rows, matrix, gathered, slot=self._slots["embedding"])
+        return gathered

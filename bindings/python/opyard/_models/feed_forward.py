@@ -1,5 +1,6 @@
 """A layer's second half: a dense MLP, or a mixture of experts."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -25,7 +26,8 @@ class Mlp:
         rows = {f"{name}.gate_proj": size, f"{name}.up_proj": size}
         self._gate_up = loader.linear(rows, model.hidden_size, bias, role)
         self._down = loader.linear({f"{name}.down_proj": model.hidden_size}, size, bias, role)
-        self._activate = getattr(ops, f"{model.activation}_and_mul")
+        operator = f"{model.activation}_and_mul"
+        self._activate = partial(getattr(ops, operator), slot=loader.slots.of(operator))
         self._size = size
 
     def _allocate(self, step: Step) -> tuple[Tensor, Tensor]:
@@ -45,11 +47,20 @@ class Mlp:
 
 class Router:
     def __init__(self, loader: Loader, name: str, hidden_size: int, spec: MoeSpec) -> None:
-        self._spec = spec
+        self._spec, self._batch_invariant = spec, loader.batch_invariant
+        self._is_fused = spec.scoring != "sigmoid" and spec.groups == 1
+        if self._is_fused:
+            self._bias = loader.vector(f"{name}.bias", spec.experts) if spec.bias else None
+            self._weight = loader.floats(name, spec.experts, hidden_size)
+            self._slot = loader.slots.of("fused_norm_router")
+            return
         self._linear = loader.float_linear(name, spec.experts, hidden_size, spec.bias)
         if spec.scoring == "sigmoid":
             bias_name = f"{name}.e_score_correction_bias"
             self._choice_bias = loader.vector(bias_name, spec.experts, torch.float32)
+            self._slot = loader.slots.of("grouped_topk")
+        else:
+            self._slot = loader.slots.of("grouped_topk_softmax")
 
     def _allocate(self, step: Step) -> tuple[Tensor, Tensor, Tensor]:
         logits = step.new_tensor(self._spec.experts, dtype=torch.float32)
@@ -60,31 +71,32 @@ class Router:
         self, x: Tensor, residual: Tensor, norm: ResidualNorm, step: Step
     ) -> tuple[Tensor, Tensor]:
         """Applies the norm, and returns each token's routing weights and its experts."""
-        spec, linear = self._spec, self._linear
+        spec = self._spec
         logits, weights, ids = step.buffers(Router, self._allocate)
-        if spec.scoring != "sigmoid" and spec.groups == 1:
+        if self._is_fused:
             ops.fused_norm_router(
                 x,
                 residual,
                 norm.weight,
-                linear.weight,
+                self._weight,
                 x,
                 residual,
                 weights,
                 ids,
-                router_bias=linear.bias,
+                router_bias=self._bias,
                 eps=norm.eps,
                 residual_scale=norm.residual_scale,
                 renormalize=spec.renormalize,
                 routed_scaling_factor=spec.routed_scale,
-                batch_invariant=linear.batch_invariant,
+                batch_invariant=self._batch_invariant,
+                slot=self._slot,
             )
             return weights, ids
         norm.forward(x, residual)
-        linear.forward(x, out=logits)
+        self._linear.forward(x, out=logits)
         if spec.scoring == "sigmoid":
             rule = spec.groups, spec.top_groups, spec.renormalize, spec.routed_scale
-            ops.grouped_topk(logits, self._choice_bias, None, *rule, weights, ids)
+            ops.grouped_topk(logits, self._choice_bias, None, *rule, weights, ids, slot=self._slot)
         else:
             ops.grouped_topk_softmax(
                 logits,
@@ -94,6 +106,7 @@ class Router:
                 topk_group=spec.top_groups,
                 renormalize=spec.renormalize,
                 routed_scaling_factor=spec.routed_scale,
+                slot=self._slot,
             )
         return weights, ids
 
@@ -121,6 +134,7 @@ class MixtureOfExperts:
         if spec.shared_size > 0:
             name = f"{block}.{spec.shared_name}"
             self._shared = Mlp(loader, name, model, spec.shared_size, spec.shared_bias)
+            self._add_shared = partial(ops.scale_and_add, slot=loader.slots.of("scale_and_add"))
         if spec.shared_gate_name is not None:
             self._shared_gate = loader.float_linear(f"{block}.{spec.shared_gate_name}", 1, hidden)
         self._hidden_size = hidden
@@ -139,4 +153,4 @@ class MixtureOfExperts:
         if self._shared_gate is not None:
             self._shared_gate.forward(x, out=gate)
         self._shared.project(x, step)
-        ops.scale_and_add(x, x, gate=None if self._shared_gate is None else gate, addend=routed)
+        self._add_shared(x, x, gate=None if self._shared_gate is None else gate, addend=routed)

@@ -35,6 +35,9 @@ class LatentAttention:
         self, loader: Loader, name: str, model: Architecture, spec: LatentAttentionSpec
     ) -> None:
         self._spec, self._batch_invariant = spec, loader.batch_invariant
+        self._slots = loader.slots.of_each(
+            "rms_norm", "rotary_embedding", "concat_and_cache_mla", "batched_linear", "mla_decode"
+        )
         hidden, head_size = model.hidden_size, spec.plain_size + spec.rotary_size
         self._scale = head_size**-0.5 * spec.rotary.score_scale
 
@@ -90,7 +93,7 @@ class LatentAttention:
         if self._query_down is not None:
             self._query_down.forward(x, out=buffers.query_bottleneck)
             x = buffers.query_bottleneck
-            ops.rms_norm(x, self._query_norm, LATENT_EPS, x)
+            ops.rms_norm(x, self._query_norm, LATENT_EPS, x, slot=self._slots["rms_norm"])
         self._query.forward(x, out=buffers.queries)
 
     def write_cache(self, x: Tensor, step: Step, cache: LayerCache) -> None:
@@ -100,22 +103,29 @@ class LatentAttention:
         (kv_cache,) = cache
         self._project_queries(x, buffers)
         self._compress.forward(x, out=buffers.compressed)
-        ops.rms_norm(latent, self._latent_norm, LATENT_EPS, latent)
+        ops.rms_norm(latent, self._latent_norm, LATENT_EPS, latent, slot=self._slots["rms_norm"])
         ops.rotary_embedding(
             batch.positions,
             step.cos_sin,
             buffers.query_rope,
             key_rope.unsqueeze(1),
             is_neox=self._spec.is_neox,
+            slot=self._slots["rotary_embedding"],
         )
-        ops.concat_and_cache_mla(latent, key_rope, batch.slot_mapping, kv_cache)
+        ops.concat_and_cache_mla(
+            latent, key_rope, batch.slot_mapping, kv_cache, slot=self._slots["concat_and_cache_mla"]
+        )
 
     def forward(self, x: Tensor, step: Step, cache: LayerCache) -> None:
         """Replaces `x` with the result."""
         batch, buffers = step.batch, step.buffers(Buffers, self._allocate)
         (kv_cache,) = cache
         self.write_cache(x, step, cache)
-        project_heads = partial(ops.batched_linear, batch_invariant=self._batch_invariant)
+        project_heads = partial(
+            ops.batched_linear,
+            batch_invariant=self._batch_invariant,
+            slot=self._slots["batched_linear"],
+        )
         project_heads(buffers.query_plain, self._key_up, buffers.query_latent)
         ops.mla_decode(
             buffers.query_latent,
@@ -127,6 +137,7 @@ class LatentAttention:
             buffers.attended_latent,
             scale=self._scale,
             batch_invariant=self._batch_invariant,
+            slot=self._slots["mla_decode"],
         )
         project_heads(buffers.attended_latent, self._value_up, buffers.values)
         self._output.forward(buffers.values.flatten(1), out=x)

@@ -15,6 +15,7 @@ from .._nn.experts import Experts
 from .._nn.linear import Linear
 from .._runtime.errors import ArgumentError
 from .projections import FloatExperts, FloatLinear, Projection, RoutedExperts, SideBySide
+from .slots import Slots
 
 Held = TypeVar("Held", bound=Tensor | torch.nn.Module)
 
@@ -38,9 +39,10 @@ class Loader:
         bit: int | None,
         group_size: int | None,
         rounding: Rounding,
+        slots: Slots,
         batch_invariant: bool = False,
     ) -> None:
-        self.checkpoint, self.batch_invariant = checkpoint, batch_invariant
+        self.checkpoint, self.slots, self.batch_invariant = checkpoint, slots, batch_invariant
         self._bit = bit if checkpoint.quant_method is None else None
         self._group_size = group_size
         self._rounding = rounding
@@ -56,7 +58,9 @@ class Loader:
 
     def float_linear(self, name: str, rows: int, columns: int, bias: bool = False) -> FloatLinear:
         biases = self.vector(f"{name}.bias", rows) if bias else None
-        return FloatLinear(self.floats(name, rows, columns), biases, self.batch_invariant)
+        return FloatLinear(
+            self.floats(name, rows, columns), biases, self.batch_invariant, self.slots
+        )
 
     def linear(
         self, rows: dict[str, int], columns: int, bias: bool = False, role: Role = "other"
@@ -64,7 +68,7 @@ class Loader:
         """One layer for the matrices that `rows` names, with their outputs side by side."""
         if len(rows) > 1 and not self.checkpoint.can_join(*rows):
             parts = [self.linear({name: rows[name]}, columns, bias, role) for name in rows]
-            return SideBySide(parts, list(rows.values()))
+            return SideBySide(parts, list(rows.values()), self.slots)
 
         shapes = [(count, columns) for count in rows.values()]
         keywords: dict[str, Any]
@@ -80,10 +84,11 @@ class Loader:
             biases = self._biases(rows, bias)
             if biases is not None:
                 self._count(biases)
-            return FloatLinear(weight, biases, self.batch_invariant)
+            return FloatLinear(weight, biases, self.batch_invariant, self.slots)
         keywords["bias"] = self._biases(rows, bias)
-        layer = Linear(**keywords, batch_invariant=self.batch_invariant)
-        layer.activations = self._activations_for(layer.format)
+        slot = self.slots.of("quantized_linear")
+        layer = Linear(**keywords, slot=slot, batch_invariant=self.batch_invariant)
+        layer.activations = self._activations_for(slot, layer.format)
         return self._count(layer)
 
     def table(self, name: str, rows: int, columns: int) -> Tensor | Linear:
@@ -92,7 +97,7 @@ class Loader:
             keywords = self.checkpoint.linear(name, shapes=[(rows, columns)])
             if keywords.get("order") is None:  # `quantized_embedding` takes none
                 keywords["bias"] = self._biases({name: rows}, wanted=False)
-                return self._count(Linear(**keywords))
+                return self._count(Linear(**keywords, slot=self.slots.of("quantized_embedding")))
         return self.floats(name, rows, columns)
 
     def experts(
@@ -111,15 +116,18 @@ class Loader:
             biases = self.checkpoint.expert_biases(block)
             check_expert_biases(self.checkpoint, block, biases, bias)
             biases = {key: self._count(tensor) for key, tensor in biases.items()}
-            return FloatExperts(gate_up, down, **biases, **activation)
+            return FloatExperts(gate_up, down, self.slots, **biases, **activation)
         check_expert_biases(self.checkpoint, block, keywords, bias)
-        experts = Experts(**keywords, **activation, batch_invariant=self.batch_invariant)
-        experts.activations = self._activations_for(experts.gate_up.format, experts.down.format)
+        slot = self.slots.of("quantized_experts")
+        experts = Experts(**keywords, **activation, slot=slot, batch_invariant=self.batch_invariant)
+        formats = experts.gate_up.format, experts.down.format
+        experts.activations = self._activations_for(slot, *formats)
         return self._count(experts)
 
-    def _activations_for(self, *formats: str) -> str | None:
+    def _activations_for(self, slot: int | None, *formats: str) -> str | None:
         wanted, is_optional = self._rounding
-        if is_optional and not suits(wanted, formats):
+        # Only our own kernels are known to be faster for it.
+        if is_optional and (slot not in (None, 0) or not suits(wanted, formats)):
             return None
         check_activations(wanted, *formats)
         self.activations = wanted

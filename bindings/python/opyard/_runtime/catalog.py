@@ -1,15 +1,9 @@
 """Questions about this build."""
 
-from collections.abc import Collection
-
 from .. import _native
 from .build import FORMATS, KEYWORDS, KNOWN_OPERATORS, PLATFORMS, POSITIONAL, SLOTS, TORCH_DEVICES
-from .errors import ArgumentError, pruned
-
-
-def _require_known(function: str, argument: str, name: str, known: Collection[str]) -> None:
-    if name not in list(known):
-        raise ArgumentError(f"{function}: {argument}: {name!r} is not one of {', '.join(known)}")
+from .errors import ArgumentError, pruned, require_known
+from .user_kernels import active_slots
 
 
 def platforms() -> list[str]:
@@ -28,10 +22,10 @@ def formats() -> list[str]:
 
 
 def slots(operator: str, platform: str) -> list[int]:
-    """The operator's active slots on the platform, lowest first."""
-    _require_known("slots", "operator", operator, KNOWN_OPERATORS)
-    _require_known("slots", "platform", platform, TORCH_DEVICES)
-    return list(SLOTS.get(operator, {}).get(platform, []))
+    """The operator's active slots on the platform, lowest first. Users' kernels are among them."""
+    require_known("slots", "operator", operator, KNOWN_OPERATORS)
+    require_known("slots", "platform", platform, TORCH_DEVICES)
+    return active_slots(operator, platform)
 
 
 def _workspace_size(
@@ -42,7 +36,7 @@ def _workspace_size(
     slot: int | None,
     platform: str | None,
 ) -> int:
-    _require_known(function, "operator", operator, KNOWN_OPERATORS)
+    require_known(function, "operator", operator, KNOWN_OPERATORS)
     if operator not in SLOTS:
         pruned(operator)()
     by_keyword = POSITIONAL[operator][len(arguments) :]

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -30,6 +30,11 @@ def speaking_as(caller: str) -> Iterator[None]:
         yield
     except Error as error:
         raise type(error)(f"{caller}: {error}") from error.__cause__
+
+
+def require_known(function: str, argument: str, name: str, known: Collection[str]) -> None:
+    if name not in list(known):
+        raise ArgumentError(f"{function}: {argument}: {name!r} is not one of {', '.join(known)}")
 
 
 def pruned(operator: str) -> Callable[..., NoReturn]:
