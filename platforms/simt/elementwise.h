@@ -1,4 +1,4 @@
-// The kernel of the element-wise operators. A thread moves 16 bytes of each tensor at a time.
+// The kernel of the element-wise operators.
 #pragma once
 
 #include "ops/common/elementwise.h"
@@ -7,6 +7,8 @@
 namespace opyard::OPYARD_TARGET::elementwise {
 
 constexpr int kWidestAccess = 16;  // in bytes
+// With one load a thread, too few bytes would be in flight to keep the memory busy.
+constexpr int kParts = 2;
 
 // Neighbouring elements of a row, which one instruction moves where their alignment allows. They
 // are held as words, so that nothing waits for a load until an element is read.
@@ -57,51 +59,70 @@ struct alignas(kCount * sizeof(T)) Pack {
 };
 
 // Calls `function` with an element of each of the kInputs inputs.
+template <int kInputs, class Out, class In, int kCount, class Function>
+__device__ auto map_pack(const Function& function, const Pack<In, kCount> (&inputs)[2]) {
+  typename Pack<Out, kCount>::Elements results;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    if constexpr (kInputs == 0) {
+      results.of[i] = function();
+    } else if constexpr (kInputs == 1) {
+      results.of[i] = function(inputs[0].elements().of[i]);
+    } else {
+      results.of[i] = function(inputs[0].elements().of[i], inputs[1].elements().of[i]);
+    }
+  }
+  return results;
+}
+
+// A row is cut into kParts of `part_packs` packs, and a thread takes the same pack of each part.
 template <int kInputs, int kCount, class Out, class In, class Function>
-__global__ void map_packs(const Elementwise call, const int64_t packs_across,
-                          const Function function) {
+__global__ void map_rows(const Elementwise call, const int64_t part_packs,
+                         const Function function) {
   begin_short_kernel();
-  for (int64_t at = first_thread(); at < call.rows * packs_across; at += all_threads()) {
+  const int64_t part_width = part_packs * kCount;
+  for (int64_t at = first_thread(); at < call.rows * part_packs; at += all_threads()) {
     // Neighbouring threads follow the first input's memory.
-    int64_t row = 0, pack = at;
+    int64_t row = 0, column = at * kCount;
     if (call.rows > 1) {
-      const int64_t run = call.is_transposed ? call.rows : packs_across;
+      const int64_t run = call.is_transposed ? call.rows : part_packs;
       const int64_t slow = at / run, fast = at - slow * run;
       row = call.is_transposed ? fast : slow;
-      pack = call.is_transposed ? slow : fast;
+      column = (call.is_transposed ? slow : fast) * kCount;
     }
-    const int count = lesser(kCount, call.width() - pack * kCount);
-    const Elementwise::Offsets offsets = call.offsets(row, pack * kCount);
+    const Elementwise::Offsets offsets = call.offsets(row, column);
+    const auto offset_in = [&](int part, int tensor) {
+      return offsets.of[tensor] + part * part_width * call.stride(tensor);
+    };
+    const auto count_in = [&](int part) {
+      return int(clamped(call.width() - column - part * part_width, 0, kCount));
+    };
 
-    [[maybe_unused]] Pack<In, kCount> inputs[2];
+    Pack<In, kCount> inputs[kParts][2] = {};
 #pragma unroll
-    for (int t = 1; t <= kInputs; ++t) {
-      const In* from = static_cast<const In*>(call.data[t]) + offsets.of[t];
-      inputs[t - 1] = Pack<In, kCount>::load(from, call.stride(t), count);
-    }
-    typename Pack<Out, kCount>::Elements results;
+    for (int part = 0; part < kParts; ++part) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      if constexpr (kInputs == 0) {
-        results.of[i] = function();
-      } else if constexpr (kInputs == 1) {
-        results.of[i] = function(inputs[0].elements().of[i]);
-      } else {
-        results.of[i] = function(inputs[0].elements().of[i], inputs[1].elements().of[i]);
+      for (int t = 1; t < 1 + kInputs; ++t) {
+        const In* from = static_cast<const In*>(call.data[t]) + offset_in(part, t);
+        inputs[part][t - 1] = Pack<In, kCount>::load(from, call.stride(t), count_in(part));
       }
     }
-    Out* to = static_cast<Out*>(call.data[0]) + offsets.of[0];
-    Pack<Out, kCount>::store(to, call.stride(0), count, results);
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) {
+      Out* to = static_cast<Out*>(call.data[0]) + offset_in(part, 0);
+      const auto results = map_pack<kInputs, Out>(function, inputs[part]);
+      Pack<Out, kCount>::store(to, call.stride(0), count_in(part), results);
+    }
   }
 }
 
 template <int kInputs, class Out, class In = Out, class Function>
 void run(const Elementwise& call, Function function, const Context& context) {
   constexpr int kCount = kWidestAccess / greater(sizeof(Out), sizeof(In));
-  const int64_t packs_across = ceil_div(call.width(), kCount);
-  const int64_t blocks = blocks_for(ceil_div(call.rows * packs_across, kThreads));
-  const auto kernel = map_packs<kInputs, kCount, Out, In, Function>;
-  launch(kernel, blocks, kThreads, context, call, packs_across, function);
+  const int64_t part_packs = ceil_div(call.width(), kParts * kCount);
+  const int64_t blocks = blocks_for(ceil_div(call.rows * part_packs, kThreads));
+  const auto kernel = map_rows<kInputs, kCount, Out, In, Function>;
+  launch(kernel, blocks, kThreads, context, call, part_packs, function);
 }
 
 // Computes `Function::of` in float32, and rounds once.

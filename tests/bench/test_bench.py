@@ -124,16 +124,30 @@ def test_bench_off_the_grid_takes_every_format(small_bench, device, monkeypatch,
 @pytest.mark.needs("moe_wna16_gemm", "moe_align_block_size", "moe_sum", "silu_and_mul")
 @pytest.mark.parametrize(
     "bench, operator, rows",
-    [(gemm, "moe_wna16_gemm", 1), (routing, "topk_softmax", 10), (elementwise, "moe_sum", 3)],
+    [(gemm, "moe_wna16_gemm", 1), (routing, "topk_softmax", 10)],
 )
 def test_bench_of_single_operators(bench, operator, rows, device, monkeypatch, capsys):
     monkeypatch.setattr(gemm, "GPU_GRID", ([workload.Model("tiny", 4, 2, 1024, 128)], []))
-    monkeypatch.setattr(elementwise, "ceilings", lambda device: Ceilings(1e3, 1e9))
     command = ["bench", bench.__name__.rpartition(".")[2], "--tokens", "9", "--device", str(device)]
     main([*command, "--json"])
     assert len(json.loads(capsys.readouterr().out)["rows"]) == rows
     real = getattr(bench, operator)
     monkeypatch.setattr(bench, operator, lambda x, *rest, **slot: real(-x, *rest, **slot))
+    with pytest.raises(SystemExit, match="opyard's result is off"):
+        main(command)
+
+
+@pytest.mark.needs("rms_norm", "silu_and_mul", "moe_sum", "softmax", "layer_norm")
+@pytest.mark.needs("add", "mul", "relu", "sigmoid", "silu", "gelu", "copy", "fill")
+def test_bench_of_elementwise_operators(device, monkeypatch, capsys):
+    monkeypatch.setattr(elementwise, "ceilings", lambda device: Ceilings(1e3, 1e9))
+    command = ["bench", "elementwise", "--tokens", "9", "--device", str(device)]
+    main([*command, "--json"])
+    floors = {r["operator"]: r["floor_us"] for r in json.loads(capsys.readouterr().out)["rows"]}
+    tensor_us = 9 * 4096 * 2 / 1e3
+    tensors = {"fill": 1, "gelu": 2, "add, of a bias": 2, "add": 3, "copy, to float32": 3}
+    assert {name: floors[name] / tensor_us for name in tensors} == pytest.approx(tensors)
+    monkeypatch.setattr(elementwise.ops, "silu", elementwise.ops.gelu)
     with pytest.raises(SystemExit, match="opyard's result is off"):
         main(command)
 

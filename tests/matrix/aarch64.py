@@ -18,6 +18,8 @@ ARGUMENT = struct.Struct("dqqBBHi6q6q32s")
 LEVELS = "portable", "dotprod", "i8mm"
 ABSENT = -1  # as in aarch64.cpp
 
+DLPACK_CODES = dict(int=0, uint=1, float=2, bfloat=4, bool=6, float8_e4m3fn=10, float8_e5m2=12)
+
 
 def _encode(value, starts):
     no_tensor = [0] * 16
@@ -28,8 +30,9 @@ def _encode(value, starts):
     if not torch.is_tensor(value):
         return ARGUMENT.pack(value, value if isinstance(value, int) else 0, 0, *no_tensor, b"")
     offset = starts[value.untyped_storage().data_ptr()] + value.storage_offset() * value.itemsize
-    kind = str(value.dtype).removeprefix("torch.").rstrip("0123456789")
-    dtype = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}[kind], 8 * value.itemsize, 1
+    name = str(value.dtype).removeprefix("torch.")
+    kind = name if name in DLPACK_CODES else name.rstrip("0123456789")
+    dtype = DLPACK_CODES[kind], 8 * value.itemsize, 1
     rest = [0] * (6 - value.ndim)
     geometry = value.ndim, *value.shape, *rest, *value.stride(), *rest
     return ARGUMENT.pack(0, 0, offset, *dtype, *geometry, b"")

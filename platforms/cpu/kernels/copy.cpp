@@ -14,8 +14,12 @@ void integer_loop(void* const* arrays, int64_t count) {
 
 elementwise::Loop loop_for(const Tensor& input, const Tensor& out) {
   if (input.dtype == out.dtype) return elementwise::copying_loop(out.item_size());
-  if (input.dtype == DType::int32) return integer_loop<int64_t, int32_t>;
-  if (input.dtype == DType::int64) return integer_loop<int32_t, int64_t>;
+  if (input.dtype == DType::int32 && out.dtype == DType::int64) {
+    return integer_loop<int64_t, int32_t>;
+  }
+  if (input.dtype == DType::int64 && out.dtype == DType::int32) {
+    return integer_loop<int32_t, int64_t>;
+  }
   elementwise::Loop loop = nullptr;
   with_float_type(input.dtype, [&](auto from) {
     with_float_type(out.dtype, [&](auto to) {

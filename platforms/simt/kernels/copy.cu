@@ -35,9 +35,9 @@ void run(const Copy& op, const Context& context) {
     with_bits_type(op.out.item_size(), [&](auto type) {
       copy_integers<decltype(type), decltype(type)>(call, context);
     });
-  } else if (op.input.dtype == DType::int32) {
+  } else if (op.input.dtype == DType::int32 && op.out.dtype == DType::int64) {
     copy_integers<int64_t, int32_t>(call, context);
-  } else if (op.input.dtype == DType::int64) {
+  } else if (op.input.dtype == DType::int64 && op.out.dtype == DType::int32) {
     copy_integers<int32_t, int64_t>(call, context);
   } else {
     with_float_type(op.input.dtype, [&](auto from) {
