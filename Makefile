@@ -35,6 +35,7 @@ format: .venv/ready
 
 docs: .venv/ready
 	cd cmake && ../.venv/bin/python -B -m generate.emit_docs > ../docs/operators.md
+	cd cmake && ../.venv/bin/python -B -m generate.emit_platform_docs > ../docs/operators-by-platform.md
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -3,10 +3,8 @@
 from pathlib import Path
 
 from .arguments import Attribute, Parameter, Tensor
-from .contracts import Contract, Schema, load_contracts
 from .formats import load_formats
 from .operators import Operator, load_operators
-from .platforms import Platform, load_platforms
 from .text import lines
 
 INTRODUCTION = """\
@@ -16,6 +14,7 @@ INTRODUCTION = """\
 
 The caller passes the outputs; `opyard.functional` has each operator in a form that allocates and
 returns them. [Calling](calling.md) has the keywords, errors and limits that all operators share.
+[Operators by platform](operators-by-platform.md) says where each one runs, and with what limits.
 
 In a shape, `...` is any number of leading axes, the same in every argument, and `*n` is any axes
 that multiply to `n`. A tensor must be contiguous unless it is marked *strided*; then only its last
@@ -61,53 +60,13 @@ def describe(op: Operator) -> str:
     return f"{op.summary}\n\n{op.meaning}\n{lines(arguments)}\n"
 
 
-def _limits(op: Operator, schema: Schema) -> list[str]:
-    dense = (t.name for t in op.tensors if t.strided and t.name not in schema.strided)
-    return [
-        *(f"Needs `{rule}`." for rules in schema.requires.values() for rule in rules),
-        *(f"Needs `{name}` contiguous." for name in dense),
-        *(f"Needs `{name}` 16-byte aligned." for name in schema.aligned),
-        *schema.deviations.values(),
-    ]
-
-
-def _slot(heading: str, notes: list[str], tolerance: int) -> str:
-    if tolerance:
-        notes = [*notes, f"Its error may reach {tolerance} units in the last place."]
-    return f"\n{heading}\n" + "".join(f"\n- {note}" for note in notes) + "\n" * bool(notes)
-
-
-def _link(op: Operator, contract: Contract) -> str:
-    limits = [_limits(op, schema) for schema in contract.schemas]
-    notes = [limit for limit in limits[0] if all(limit in others for others in limits)]
-    for schema, own in zip(contract.schemas, limits, strict=True):
-        if particular := [limit for limit in own if limit not in notes]:
-            notes.append(
-                f"With {len(schema.parameters)} arguments in its schema: {' '.join(particular)}"
-            )
-    provider = f"{contract.distribution}'s `{contract.operator}`"
-    heading = f"**Slot {contract.slot} on {contract.platform}** is {provider}."
-    return _slot(heading, notes, contract.tolerance)
-
-
-def _native(op: Operator, platform: Platform) -> str:
-    if not (limits := platform.limits.get(op.name)):
-        return ""
-    notes = [f"Needs `{rule}`." for rules in limits.requires.values() for rule in rules]
-    notes += [f"Needs `{name}` contiguous." for name in limits.contiguous]
-    notes += limits.deviations.values()
-    return _slot(f"**Slot 0 on {platform.name}** has limits.", notes, limits.tolerance)
-
-
 def _arguments(op: Operator, left_out: list[Tensor]) -> str:
     names = [p.name for p in op.positional if p not in left_out]
     keywords = [f"{p.name}={p.default!r}" if p.has_default else p.name for p in op.keywords]
     return ", ".join([*names, "*", *keywords] if keywords else names)
 
 
-def _section(op: Operator, platforms: list[Platform], contracts: list[Contract]) -> str:
-    slots = [_native(op, platform) for platform in platforms]
-    slots += [_link(op, contract) for contract in contracts if contract.implements == op.name]
+def _section(op: Operator) -> str:
     call = f"opyard.{op.name}({_arguments(op, [])})"
     calls = [f"layout = {call}" if op.returns_layout else call]
     if op.has_shape_query:
@@ -126,17 +85,15 @@ def _section(op: Operator, platforms: list[Platform], contracts: list[Contract])
 | argument | type | shape | notes |
 |---|---|---|---|
 {lines(rows)}
-{"".join(slots)}"""
+"""
 
 
 def reference_page(root: Path) -> str:
-    operators, platforms = load_operators(root), load_platforms(root)
-    contracts = load_contracts(operators, platforms, [])
     formats = (
         f"| `{format.name}` | {format.summary} | {format.group_multiple} |"
         for format in load_formats(root).values()
     )
-    sections = (_section(op, platforms, contracts) for op in operators.values())
+    sections = map(_section, load_operators(root).values())
     return lines([INTRODUCTION, *formats, "", *sections])
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from generate import emit_cmake, emit_docs, emit_formats
+from generate import emit_cmake, emit_docs, emit_formats, emit_platform_docs
 from generate.documents import ConfigureError
 from generate.emit import emit
 from generate.plan import make_plan, select
@@ -49,6 +49,10 @@ def generate(tmp_path):
         ("{type: float", "{optional: true, type: int", "eps: only a float or an enum can be"),
         ("0 <= eps <= 1e38", "input.stride(9) > 0", "eps: '9' is not the number of an axis"),
         ("batch: rows", "batch: T", "batch: 'T' is not a size"),
+        ("in_place_of: input", "in_place_of: [input, eps]", "out: in_place_of must name inputs"),
+        ("strided: true", "optional: true", "an operator's first tensor cannot be optional"),
+        ("inputs:", "updates:", "an operator with an output needs an input"),
+        ("inputs:", "kernel_name: a b\ninputs:", "'a b' is not a valid name"),
         ("inputs:", "inputs: [", "while parsing"),
     ],
 )
@@ -131,6 +135,24 @@ def test_the_cuda_like_platforms_have_all_of_nvidias_kernels(name):
     assert plan.native(PLATFORMS[name]) == plan.native(PLATFORMS["nvidia"])
 
 
-def test_the_reference_page_is_current():
-    page = (ROOT / "docs/operators.md").read_text("utf-8")
-    assert page == emit_docs.reference_page(ROOT), "run `make docs`"
+@pytest.mark.parametrize(
+    ("name", "page"),
+    [
+        ("operators.md", emit_docs.reference_page),
+        ("operators-by-platform.md", emit_platform_docs.platform_page),
+    ],
+)
+def test_the_generated_pages_are_current(name, page):
+    assert (ROOT / "docs" / name).read_text("utf-8") == page(ROOT), "run `make docs`"
+
+
+def test_the_table_of_platforms_follows_the_kernels_and_their_limits(tmp_path):
+    for folder in "ops", "platforms/cpu":
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    (tmp_path / "platforms/cpu/kernels/relu.cpp").unlink()
+    with (tmp_path / "platforms/cpu/platform.yaml").open("a") as file:
+        file.write("  add: &dense {contiguous: [input], tolerance: 3}\n  mul: *dense\n")
+    page = emit_platform_docs.platform_page(tmp_path)
+    for operator, cell in {"relu": "31", "silu": "0", "add": r"0\*", "rms_norm": "0, 16"}.items():
+        assert f"(operators.md#{operator}) | {cell} |" in page
+    assert "| `add`, `mul` | Needs `input` contiguous. Its error may reach 3 units" in page
