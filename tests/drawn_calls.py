@@ -2,19 +2,17 @@
 
 import math
 import random
-import re
 from dataclasses import replace
 from functools import cache, partial
 
 import torch
 
 from generate.arguments import SINGLE_DTYPES
-from generate.expressions import LAYOUT_FIELDS
-from generate.formats import PANEL_WIDTH
 from ops.common.formats import Layout
+from opyard._check.solver import SMALL_SIZES, Rules
+from opyard._check.weights import layout_fields, rows_of
 
 from .packing import layout_names, random_unpacked
-from .rule_solver import SMALL_SIZES, Expression, Rules
 from .targets import SPECS
 
 MOST_TRIES = 50
@@ -77,10 +75,7 @@ class Draw:
         return self.rules.apply(self.free)[0]
 
     def _layout(self, name, values):
-        if self.spec.runs_as:
-            fields = self.spec.runs_as.fields[name]
-            return Layout(*(Expression.of(fields[field])(values) for field in LAYOUT_FIELDS))
-        return Layout(*(values[f"{name}.{field}"] for field in LAYOUT_FIELDS))
+        return Layout(*layout_fields(self.spec, name, values))
 
     def _tensors(self, values, keep_stride_rules):
         for _ in range(MOST_TRIES):
@@ -110,24 +105,13 @@ class Draw:
             arguments[name] = self._layout(name, values) if is_layout else values[name]
         return {p.name: arguments.get(p.name) for p in self.spec.parameters}
 
-    def _rows_of(self, name, values):
-        """How many rows a packed tensor holds: those that op.yaml divides into panels, or all."""
-        (tensor,) = (t for t in self.spec.inputs if t.name == name)
-        panels = tensor.shape.split(", ")[1]
-        rules = [rule for t in self.spec.tensors for rule in t.rules if rule.endswith(panels)]
-        if found := re.search(
-            rf"ceil_div\((\w+), {PANEL_WIDTH}\)", " ".join([tensor.shape, *rules])
-        ):
-            return values[found[1]]
-        return PANEL_WIDTH * values[f"{name}.shape"][1]
-
     def with_real_weights(self, arguments):
         """Puts weights in the place of packed bytes, and their permutation in that of an order."""
         values, arguments = self.values, dict(arguments)
         for name, layout_name in layout_names(self.spec.name).items():
             layout = self._layout(layout_name, values)
             experts, _, groups, _ = arguments[name].shape
-            rows, columns = self._rows_of(name, values), groups * layout.group_size
+            rows, columns = rows_of(self.spec, name, values), groups * layout.group_size
             zeros = self.rng.random() < 0.7
             arguments[name] = random_unpacked(experts, rows, columns, layout, zeros)
             arguments[layout_name.replace("layout", "order")] = arguments[name].order

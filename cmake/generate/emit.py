@@ -10,6 +10,7 @@ from . import (
     emit_operators,
     emit_python,
     emit_registry,
+    emit_specs,
 )
 from .plan import Plan
 from .text import Files
@@ -19,7 +20,7 @@ def emit(plan: Plan) -> Files:
     files: Files = {}
     for emitter in (
         *(emit_formats, emit_operators, emit_registry, emit_kernels, emit_linked),
-        *(emit_cmake, emit_c, emit_python, emit_functional),
+        *(emit_cmake, emit_c, emit_python, emit_functional, emit_specs),
     ):
         files |= emitter.emit(plan)
     return files

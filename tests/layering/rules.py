@@ -17,6 +17,7 @@ ROWS = {
     "references": ["_references"],
     "runtime": ["_runtime", "_native"],
     "operators": ["_operators", "_allocation", "functional", "torch_ops"],
+    "check": ["_check"],
     "nn": ["_nn"],
     "checkpoints": ["_checkpoints"],
     "models": ["_models"],
@@ -35,6 +36,7 @@ MAY_IMPORT = {
     "references": set(),
     "runtime": {"references"},
     "operators": {"references", "runtime"},
+    "check": BASE,
     "nn": BASE,
     "checkpoints": BASE,
     "models": BASE | {"nn", "checkpoints"},
@@ -44,7 +46,7 @@ MAY_IMPORT = {
     "old pickles": {"nn", "transformers"},
     "public": LIBRARY,
     "bench": LIBRARY | {"public"},
-    "cli": LIBRARY | {"public", "bench"},
+    "cli": LIBRARY | {"public", "bench", "check"},
 }
 # The reader gives tensors and builds no module. These two files of `_nn` hold plain functions.
 ALSO_ALLOWED = {"checkpoints": ("opyard._nn.devices.", "opyard._nn.quantize.")}
@@ -55,6 +57,7 @@ PACKAGES = {
     "references": ["torch"],
     "runtime": ["torch"],
     "operators": ["torch"],
+    "check": ["torch"],
     "nn": ["torch", "torch_*"],
     "checkpoints": ["torch", "safetensors", "huggingface_hub", "tqdm"],
     "models": ["torch"],

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 import opyard
+from opyard._check.solver import Expression
 
 from ..drawn_calls import with_odd_strides
 from ..guarded import same_bytes
 from ..harness import cases_of
-from ..rule_solver import Expression
 from ..targets import SPECS
 from .calls import Call
 

@@ -1,21 +1,46 @@
-"""`opyard info`: what this build holds, and which devices it finds."""
+"""`opyard info`: what this build holds, which devices it finds, and whether they work."""
 
 import argparse
 
 from .. import _native
 from .._runtime.catalog import operators, platforms, slots
-from .._runtime.errors import Error
-from .options import Commands
+from .._runtime.errors import ArgumentError, Error
+from .._runtime.frameworks import REFERENCE_SLOT
+from . import check
+from .options import Commands, bound_spinning, whole_number
 from .output import write
 
 SLOTS_WIDTH = 12
 
 
 def add_to(commands: Commands) -> argparse.ArgumentParser:
-    return commands.add_parser("info", help="list operators, platforms and slots")
+    parser = commands.add_parser("info", help="list operators, platforms and slots, or check them")
+    parser.add_argument(
+        "--check", action="store_true", help="run each operator against its reference"
+    )
+    parser.add_argument(
+        "--device", help="the one to check (default: every platform that was built)"
+    )
+    parser.add_argument(
+        "--slot",
+        type=whole_number(0, REFERENCE_SLOT),
+        metavar="N",
+        help="the one to check (default: the one that a call gets by default)",
+    )
+    return parser
 
 
-def run(_: argparse.Namespace) -> None:
+def run(options: argparse.Namespace) -> None:
+    if options.check:
+        bound_spinning()
+        check.run(options.device, options.slot)
+    elif options.device is not None or options.slot is not None:
+        raise ArgumentError("info: --device and --slot go with --check")
+    else:
+        _list_slots()
+
+
+def _list_slots() -> None:
     rows = [["operator", *platforms()]]
     for name in operators():
         offered = (" ".join(map(str, slots(name, platform))) for platform in platforms())

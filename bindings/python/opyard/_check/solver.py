@@ -6,15 +6,19 @@ tensor's presence and dtype. They have the names that rules use, such as `layout
 
 import ast
 import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from random import Random
+from typing import Any, NamedTuple
 
 import torch
 
-import opyard
-from generate.arguments import SINGLE_DTYPES
-from generate.expressions import axes_of, is_leading, names_in, parse
-from opyard._runtime import rules
+from .._runtime import rules
+from .._runtime.build import FORMATS
+from .specs import DTYPE_NAMES
+
+Values = dict[str, Any]
+Spec = Any  # an operator, or one of its arguments, with the fields that the generator gives it
 
 MOST_ELEMENTS = 2**18
 MOST_REPAIRS = 12  # of one rule, before the search starts afresh
@@ -25,75 +29,94 @@ LEADING_SIZES = [0, *[1, 2, 3] * 4, 5, 9, 20]
 # The released operators' packed records, in 16-bit words. Chance would seldom hit one.
 RECORDS = [rules.record_bytes("int4", 32 * n) // 2 for n in (1, 2, 3, 4, 6, 8)]
 REALS = [1e-6, 0.0, 0.1, 1.0, 2.5]
-LAYOUT_CHOICES = {
-    "format": opyard.formats(),
+LAYOUT_CHOICES: dict[str, list[Any]] = {
+    "format": FORMATS,
     "group_size": [16, 32, 32, 48, 64, 96, 128, 256],
     "dtype": [torch.float16, torch.bfloat16],
     "gated": [False, True],
     "reordered": [False, True],
 }
-BUILT_INS = vars(rules) | {name: getattr(torch, name) for name in SINGLE_DTYPES}
+BUILT_INS = vars(rules) | {name: getattr(torch, name) for name in DTYPE_NAMES}
+
+
+def _parse(text: object) -> Any:
+    """A rule's one statement. The generator has refused whatever is not in the rule language."""
+    return ast.parse(str(text)).body[0]
 
 
 class _DottedNames(ast.NodeTransformer):
-    def visit_Attribute(self, node):
+    def visit_Attribute(self, node: ast.Attribute) -> ast.Name:
         return ast.copy_location(ast.Name(ast.unparse(node), ast.Load()), node)
 
 
 class Expression:
-    def __init__(self, node):
-        tree = ast.Expression(parse(ast.unparse(node)).value)
-        tree = _DottedNames().visit(tree)
-        self.names = names_in(tree)
+    def __init__(self, node: ast.AST) -> None:
+        tree = _DottedNames().visit(ast.parse(ast.unparse(node), mode="eval"))
+        self.names = [part.id for part in ast.walk(tree) if isinstance(part, ast.Name)]
         self._code = compile(tree, "op.yaml", "eval")
 
     @classmethod
-    def of(cls, text):
-        return cls(parse(text).value)
+    def of(cls, text: object) -> "Expression":
+        return cls(_parse(text).value)
 
-    def __call__(self, values):
+    def __call__(self, values: Values) -> Any:
         return eval(self._code, BUILT_INS, values)
 
 
 class Step(NamedTuple):
     """A definition, or else a condition. It applies where the tensor `within` is present."""
 
-    compute: object
+    compute: Callable[[Values], Any]
     defines: str
     within: str
     sources: list[str]  # the free values behind it
     is_stated: bool  # op.yaml states it, so a call that breaks it must be refused
-    parts: list[Expression]  # the names and numbers in it, and the sides of its comparisons
+    parts: Sequence[Expression]  # the names and numbers in it, and the sides of its comparisons
 
 
-def _parts_of(node):
-    parts = [part for part in ast.walk(node) if isinstance(part, ast.Constant | ast.Name)]
+def _parts_of(node: ast.AST) -> list[Expression]:
+    parts: list[ast.AST] = [
+        part for part in ast.walk(node) if isinstance(part, ast.Constant | ast.Name)
+    ]
     for comparison in (part for part in ast.walk(node) if isinstance(part, ast.Compare)):
         parts += comparison.left, *comparison.comparators
     return list(map(Expression, parts))
 
 
-def choices_of(attribute):
+def choices_of(attribute: Spec) -> list[Any] | None:
     """None for an integer, which may be any size."""
     if attribute.type == "float":
         return [*REALS, None, None] if attribute.optional else REALS
     if attribute.type == "enum" and attribute.optional:
         return [*attribute.choices, None, None]
-    by_type = {"bool": [False, True], "enum": attribute.choices, "format": opyard.formats()}
+    by_type: dict[str, list[Any]] = {
+        "bool": [False, True],
+        "enum": attribute.choices,
+        "format": FORMATS,
+    }
     return by_type.get(attribute.type)
 
 
 class Rules:
     """An operator's description as a program, from its free values to shapes and broken rules."""
 
-    def __init__(self, spec, limits=()):
-        """`limits` are further rules, each beside the name of the argument that it is about."""
-        self.steps = []
-        self.choices = {}  # for each free value; None for a size
-        self.binds = set()  # the tensors and axes at which a size first appears
-        self.stride_rules = []  # they need real tensors. Each is beside its tensor's name.
-        self._sources = {}
-        self._first_use = {}  # the first step that each free value bears on
+    def __init__(
+        self, spec: Spec, limits: Sequence[tuple[str, str]] = (), sizes: Sequence[int] = FIRST_SIZES
+    ) -> None:
+        """`limits` are further rules, each beside the name of the argument that it is about.
+
+        A search starts from `sizes`, and changes only those that break a rule.
+        """
+        self._first_sizes = sizes
+        self.steps: list[Step] = []
+        self.choices: dict[str, Any] = {}  # for each free value; None for a size
+        self.binds: set[tuple[str, int]] = (
+            set()
+        )  # the tensors and axes at which a size first appears
+        # These need real tensors. Each is beside its tensor's name.
+        self.stride_rules: list[tuple[str, Expression]] = []
+        self._sources: dict[str, list[str]] = {}
+        self._first_use: dict[str, int] = {}  # the first step that each free value bears on
         self._tensors = [tensor.name for tensor in spec.tensors]
         self._add_free("...", None)
         self._add_step(lambda values: math.prod(values["..."]), ["..."], defines="rows")
@@ -108,10 +131,18 @@ class Rules:
         for owner, rule in limits:
             self._add_rules(owner if owner in self._tensors else "", [rule])
 
-    def _add_free(self, name, choices):
+    def _add_free(self, name: str, choices: list[Any] | None) -> None:
         self.choices[name], self._sources[name] = choices, [name]
 
-    def _add_step(self, compute, names, defines="", within="", is_stated=False, parts=()):
+    def _add_step(
+        self,
+        compute: Callable[[Values], Any],
+        names: Sequence[str],
+        defines: str = "",
+        within: str = "",
+        is_stated: bool = False,
+        parts: Sequence[Expression] = (),
+    ) -> None:
         sources = sorted({free for name in names for free in self._sources.get(name, [])})
         self.steps.append(Step(compute, defines, within, sources, is_stated, parts))
         for name in [*sources, within]:
@@ -119,7 +150,7 @@ class Rules:
         if defines:
             self._sources[defines] = sources
 
-    def _add_attribute(self, attribute):
+    def _add_attribute(self, attribute: Spec) -> None:
         name = attribute.name
         if attribute.type != "layout":
             self._add_free(name, choices_of(attribute))
@@ -129,19 +160,19 @@ class Rules:
         can_be_packed = Expression.of(f"{name}.group_size % group_multiple({name}.format) == 0")
         self._add_step(can_be_packed, can_be_packed.names)
 
-    def _add_rules(self, within, texts):
-        for statement in map(parse, texts):
+    def _add_rules(self, within: str, texts: Sequence[str]) -> None:
+        for statement in map(_parse, texts):
             compute = Expression(statement.value)
             if isinstance(statement, ast.Assign):
-                self._add_step(compute, compute.names, statement.targets[0].id, within)
+                self._add_step(compute, compute.names, ast.unparse(statement.targets[0]), within)
             elif any(name.endswith(".stride") for name in compute.names):
                 self.stride_rules.append((within, compute))
             else:
                 names, parts = [*compute.names, within], _parts_of(statement.value)
                 self._add_step(compute, names, within=within, is_stated=True, parts=parts)
 
-    def _add_tensor(self, tensor):
-        name, axes = tensor.name, axes_of(tensor.shape)
+    def _add_tensor(self, tensor: Spec) -> None:
+        name, axes = tensor.name, _parse(f"[{tensor.shape}]").value.elts
         chosen, like = f"{name}.chosen_dtype", f"{tensor.like}.dtype"
         dtypes = [getattr(torch, dtype) for dtype in tensor.dtypes]
         self._add_free(chosen, [*dtypes, None] if tensor.like else dtypes)
@@ -151,15 +182,15 @@ class Rules:
             if isinstance(axis, ast.Name) and axis.id not in self._sources:
                 self._add_free(axis.id, None)
                 self.binds.add((name, position))
-        has_leading = is_leading(axes[0]) and not isinstance(axes[0], ast.Starred)
+        has_leading = ast.unparse(axes[0]) == "..."
         last = axes[1:] if has_leading else axes
         sizes = Expression(ast.List([a.value if isinstance(a, ast.Starred) else a for a in last]))
 
-        def shape(values):
-            return [*values["..."], *sizes(values)] if has_leading else sizes(values)
+        def shape(values: Values) -> list[int]:
+            return [*(values["..."] if has_leading else []), *sizes(values)]
 
-        def fits(values):
-            found = values[f"{name}.shape"]
+        def fits(values: Values) -> bool:
+            found: list[int] = values[f"{name}.shape"]
             return min(found) >= 0 and math.prod(filter(None, found)) <= MOST_ELEMENTS
 
         names = [*sizes.names, "..."] if has_leading else sizes.names
@@ -167,7 +198,7 @@ class Rules:
         self._add_step(fits, names, within=name)
         self._add_rules(name, tensor.rules)
 
-    def _broken(self, values, start=0):
+    def _broken(self, values: Values, start: int = 0) -> Iterator[int]:
         """Yields the number of each step that is broken, and adds the definitions to `values`."""
         for number in range(start, len(self.steps)):
             step = self.steps[number]
@@ -183,17 +214,17 @@ class Rules:
             elif not result:
                 yield number
 
-    def apply(self, free):
+    def apply(self, free: Values) -> tuple[Values, list[Step]]:
         """All the call's values, and the steps that they break."""
         values = dict(free)
         return values, [self.steps[number] for number in self._broken(values)]
 
-    def _first_guess(self, name, rng):
+    def _first_guess(self, name: str, rng: Random) -> Any:
         if name == "...":
             return rng.choices(LEADING_SIZES, k=rng.randrange(4))
-        return rng.choice(self.choices[name] or FIRST_SIZES)
+        return rng.choice(self.choices[name] or self._first_sizes)
 
-    def _guesses(self, name, step, values, rng):
+    def _guesses(self, name: str, step: Step, values: Values, rng: Random) -> list[Any]:
         if name == "..." or self.choices[name]:
             return [self._first_guess(name, rng) for _ in range(3)]
         # Sizes made of those in the rule meet its equations, and meet its bounds exactly.
@@ -208,8 +239,11 @@ class Rules:
             guesses += a, a * b, a * b - rng.randrange(b), a // b or 1
         return sorted(guesses, key=lambda size: size * rng.uniform(0.1, 1))  # the small ones first
 
-    def _mend(self, number, values, rng):
-        """Changes one free value, so that the first broken step comes later than `number`."""
+    def _mend(self, number: int, values: Values, rng: Random) -> tuple[Values, int | None]:
+        """Changes one free value, so that the first broken step comes later than `number`.
+
+        Gives the values and that step. The values are empty at a dead end.
+        """
         step = self.steps[number]
         names = [name for name in step.sources if self.choices[name] != [True]]
         for name in rng.choices(names, k=MOST_REPAIRS):
@@ -218,12 +252,12 @@ class Rules:
                 broken = next(self._broken(changed, self._first_use[name]), None)
                 if broken is None or broken > number:
                     return changed, broken
-        return None, None
+        return {}, None
 
-    def solve(self, rng):
+    def solve(self, rng: Random) -> Values | None:
         """Free values that keep every rule, or None if the search came to a dead end."""
         values = {name: self._first_guess(name, rng) for name in self.choices}
         broken = next(self._broken(values), None)
         while broken is not None:
             values, broken = self._mend(broken, values, rng)
-        return values and {name: values[name] for name in self.choices}
+        return {name: values[name] for name in self.choices} if values else None
