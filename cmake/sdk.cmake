@@ -14,6 +14,39 @@ function(opyard_link_sdk platform)
   endforeach()
 endfunction()
 
+# Sets the variable <PLATFORM>_ARCH, unless the user has. Code that was built for another chip fails
+# only at its first launch, so this takes the one match of PATTERN in what COMMAND prints. If there is
+# none, it asks for the option where the device is present, and otherwise takes DEFAULT. MEANS is the
+# architecture for a command that prints only the names of products.
+function(opyard_choose_architecture platform)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PATTERN;MEANS;DEFAULT" COMMAND)
+  string(TOUPPER "${platform}_ARCH" option)
+  if(NOT "${${option}}" STREQUAL "")
+    return()
+  endif()
+  execute_process(COMMAND ${arg_COMMAND} OUTPUT_VARIABLE printed ERROR_QUIET TIMEOUT 60)
+  string(REGEX MATCHALL "${arg_PATTERN}" found "${printed}")
+  if(found AND arg_MEANS)
+    set(found ${arg_MEANS})
+  endif()
+  list(REMOVE_DUPLICATES found)
+  list(LENGTH found count)
+  set(cure "name one with -D${option}=, or for pip with -C cmake.define.${option}=")
+  if(count EQUAL 1)
+    message(STATUS "${option}: found ${found}")
+  elseif(count GREATER 1)
+    list(JOIN found " and " found)
+    message(FATAL_ERROR " ${platform}: this machine has the architectures ${found}; ${cure}")
+  elseif(OPYARD_${platform}_HAS_DEVICE)
+    list(JOIN arg_COMMAND " " command)
+    message(FATAL_ERROR " ${platform}: `${command}` names no architecture that we know; ${cure}")
+  else()
+    set(found ${arg_DEFAULT})
+    message(STATUS "${option}: there is no device to ask, so building for ${found}")
+  endif()
+  set(${option} ${found} PARENT_SCOPE)
+endfunction()
+
 # Defines opyard_<platform>, with its kernels and RUNTIME built by the vendor's compiler. CMake knows
 # none of these compilers, and their drivers choke on the flags that it gives the host's. Every
 # source sees the platform's vendor.h first.

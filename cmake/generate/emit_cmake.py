@@ -31,6 +31,7 @@ def emit(plan: Plan) -> Files:
             statements += [
                 _set(f"OPYARD_{platform.name}_SDK", [folder]),
                 _set(f"OPYARD_{platform.name}_SDK_VARIABLE", [sdk.variable]),
+                _set(f"OPYARD_{platform.name}_HAS_DEVICE", [platform.has_device()]),
                 _set(f"OPYARD_{platform.name}_COMPILER", [folder / sdk.file]),
             ]
     return {"plan.cmake": lines(statements) + "\n"}

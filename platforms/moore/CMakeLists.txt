@@ -1,4 +1,7 @@
-set(MOORE_ARCH mp_31 CACHE STRING "The Moore Threads GPU to compile for")
+set(MOORE_ARCH "" CACHE STRING "The Moore Threads GPU to compile for; empty for this machine's")
+opyard_choose_architecture(moore
+  COMMAND "${Python_EXECUTABLE}" "${CMAKE_CURRENT_LIST_DIR}/architectures.py" "${OPYARD_moore_SDK}"
+  PATTERN "mp_[0-9]+" DEFAULT mp_31)
 if(NOT MOORE_ARCH MATCHES "^mp_([0-9]+)$" OR CMAKE_MATCH_1 LESS 22)
   message(FATAL_ERROR "MOORE_ARCH: expected mp_22 or newer, got '${MOORE_ARCH}'")
 endif()

@@ -54,6 +54,12 @@ endif()
 
 target_sources(opyard_nvidia PRIVATE ${sources})
 if(hopper_sources)
+  # They are built whatever CMAKE_CUDA_ARCHITECTURES says, and __maxnreg__ came with 12.4.
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.4)
+    message(FATAL_ERROR " NVIDIA's kernels need CUDA 12.4 or newer, but ${CMAKE_CUDA_COMPILER} is "
+                        "${CMAKE_CUDA_COMPILER_VERSION}; set CUDA_HOME to a newer one, or build the "
+                        "slower shared kernels with OPYARD_PORTABLE=ON")
+  endif()
   add_cuda_library(opyard_nvidia_hopper OBJECT ${hopper_sources})
   set_target_properties(opyard_nvidia_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
   target_link_libraries(opyard_nvidia PRIVATE opyard_nvidia_hopper)

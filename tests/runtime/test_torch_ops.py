@@ -26,7 +26,9 @@ OPERATORS = [name for name in opyard.operators() if not SPECS[name].returns_layo
 def _fresh_compiler():
     torch.compiler.reset()
     # By default Inductor takes longer to set itself up than to compile what is here.
-    quick = {"compile_threads": 1, "cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}
+    quick = {"compile_threads": 1, "cpp.vec_isa_ok": False}
+    if hasattr(torch._inductor.config, "cpp_cache_precompile_headers"):  # torch 2.7 lacks it
+        quick["cpp_cache_precompile_headers"] = False
     with torch._inductor.config.patch(quick):
         yield
 

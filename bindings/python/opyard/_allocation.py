@@ -27,6 +27,6 @@ def size(operator: str, name: str, value: int) -> int:
 
 
 def dtype(operator: str, name: str, value: torch.dtype | None, default: torch.dtype) -> torch.dtype:
-    if not isinstance(value, torch.dtype | None):
+    if value is not None and not isinstance(value, torch.dtype):  # torch 2.7 traces no union
         raise ArgumentError(f"{operator}: {name}: expected a torch dtype, got {value!r}")
     return default if value is None else value

@@ -8,4 +8,7 @@ requires:
 aligned: [weight, out, residual_out]
 tolerance: 2
 schemas:
+  # mcoplib of February 2026
   - schema: "_C::fused_add_rms_norm(Tensor($0! -> ) input, Tensor($1! -> ) residual, Tensor weight, float epsilon) -> ()"
+  # vLLM-metax of August 2026
+  - schema: "_C::fused_add_rms_norm(Tensor($0! -> ) input, Tensor($1! -> ) residual, Tensor? weight, float epsilon) -> ()"

@@ -7,4 +7,7 @@ requires:
 aligned: [input, weight, out]
 tolerance: 2
 schemas:
+  # mcoplib of February 2026
   - schema: "_C::rms_norm(Tensor($0! -> ) result, Tensor input, Tensor weight, float epsilon) -> ()"
+  # vLLM-metax of August 2026
+  - schema: "_C::rms_norm(Tensor($0! -> ) result, Tensor input, Tensor? weight, float epsilon) -> ()"

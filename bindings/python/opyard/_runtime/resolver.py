@@ -10,6 +10,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import TypedDict
 
+OLDEST_TORCH = 2, 10  # the first whose stable C ABI can call the dispatcher
+
 
 class Wanted(TypedDict):
     distribution: str
@@ -61,6 +63,11 @@ def resolve(wanted: Wanted) -> Found:
         import torch
     except ImportError as error:
         raise NoMatch(f"{error}; install the torch that {owner} needs") from None
+    if tuple(map(int, torch.__version__.split(".")[:2])) < OLDEST_TORCH:
+        raise NoMatch(
+            f"linked providers need torch {OLDEST_TORCH[0]}.{OLDEST_TORCH[1]} or newer, but "
+            f"{torch.__version__} is installed; build without WITH_LINKED"
+        )
     try:
         torch.ops.load_library(library)
     except OSError as error:

@@ -1,0 +1,18 @@
+"""The oldest torch and transformers that each feature works with.
+
+pip is told of none of them, since it would put a package from PyPI in the place of a vendor's own.
+"""
+
+import re
+from types import ModuleType
+
+from .errors import UnsupportedError
+
+
+def require_version(package: ModuleType, oldest: tuple[int, int], features: str) -> None:
+    found = tuple(map(int, re.findall(r"\d+", package.__version__)[:2]))
+    if found < oldest:
+        raise UnsupportedError(
+            f"{features} need {package.__name__} {oldest[0]}.{oldest[1]} or newer, "
+            f"but {package.__version__} is installed"
+        )

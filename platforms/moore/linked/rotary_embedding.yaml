@@ -1,0 +1,16 @@
+library: vllm_musa_stable_C
+operator: _C::rotary_embedding
+dispatch_key: PrivateUse1
+arguments: {head_size: D, rope_dim_offset: 0, inverse: false}
+requires:
+  cos_sin_cache: [R >= 2]
+  query: [Hq >= 1]
+  key:
+    - key is None or (Hk >= 1 and Hq % Hk == 0)
+    - key is None or key.stride(1) == query.stride(1)
+strided: [query, key]
+deviations:
+  trusts_indices: It does not check positions, so one out of range reads out of bounds.
+schemas:
+  # vLLM 0.20.2 and 0.35.0 both have this one; vllm_musa builds 0.28.
+  - schema: "_C::rotary_embedding(Tensor positions, Tensor($0! -> ) query, Tensor($1! -> )? key, int head_size, Tensor cos_sin_cache, bool is_neox, int rope_dim_offset=0, bool inverse=False) -> ()"
