@@ -24,21 +24,26 @@ constexpr int odd(int lane) { return 2 * lane + 1; }
 constexpr int low_pairs(int lane) { return lane / 2 + lane % 2 * kLanes; }
 constexpr int high_pairs(int lane) { return low_pairs(lane) + kLanes / 2; }
 
-// Both vectors are cut into runs of kRun lanes, and `a`'s odd runs trade with `b`'s even ones.
-template <int kRun>
-constexpr int even_runs(int lane) {
-  return lane & kRun ? kLanes + lane - kRun : lane;
+// Shuffles are cheapest when they stay within groups of four lanes, or move whole groups.
+constexpr int kGroup = 4;
+
+constexpr int low_pairs_in_groups(int lane) {
+  return lane / kGroup * kGroup + low_pairs(lane % kGroup);
 }
-template <int kRun>
-constexpr int odd_runs(int lane) {
-  return even_runs<kRun>(lane) + kRun;
-}
+constexpr int high_pairs_in_groups(int lane) { return low_pairs_in_groups(lane) + kGroup / 2; }
+constexpr int even_groups(int lane) { return even(lane / kGroup) * kGroup + lane % kGroup; }
+constexpr int odd_groups(int lane) { return even_groups(lane) + kGroup; }
 
 }  // namespace lane_source
 
 struct Pairs {
   Floats first, second;
 };
+
+// Each word holds two bfloat16s.
+inline Pairs widen_bfloat16_pairs(Words words) {
+  return {Floats(words << 16), Floats(words & 0xFFFF0000)};
+}
 
 // Both move min(count, kLanes) pairs, whose members alternate in memory.
 template <class T>
@@ -56,16 +61,25 @@ void store_pairs(T* to, Pairs pairs, int64_t count) {
   store(to + kLanes, high, 2 * count - kLanes);
 }
 
-template <int kRun = kLanes / 2>
-__attribute__((always_inline)) inline void transpose(Floats (&rows)[kLanes]) {
+// Replaces each two rows that are `distance` apart with two shuffles of them.
+template <int (*kUpper)(int), int (*kLower)(int)>
+__attribute__((always_inline)) inline void shuffle_rows(Floats (&rows)[kLanes], int distance) {
 #pragma GCC unroll 16
   for (int row = 0; row < kLanes; ++row) {
-    if (row & kRun) continue;
-    const Floats upper = rows[row], lower = rows[row + kRun];
-    rows[row] = shuffle<lane_source::even_runs<kRun>>(upper, lower);
-    rows[row + kRun] = shuffle<lane_source::odd_runs<kRun>>(upper, lower);
+    if (row & distance) continue;
+    const Floats upper = rows[row], lower = rows[row + distance];
+    rows[row] = shuffle<kUpper>(upper, lower);
+    rows[row + distance] = shuffle<kLower>(upper, lower);
   }
-  if constexpr (kRun > 1) transpose<kRun / 2>(rows);
+}
+
+// First the groups of four lanes are transposed as wholes, and then each 4 x 4 square of lanes.
+__attribute__((always_inline)) inline void transpose(Floats (&rows)[kLanes]) {
+  using namespace lane_source;
+  if constexpr (kLanes >= 8) shuffle_rows<even_groups, odd_groups>(rows, 4);
+  if constexpr (kLanes >= 16) shuffle_rows<even_groups, odd_groups>(rows, 8);
+  shuffle_rows<low_pairs_in_groups, high_pairs_in_groups>(rows, 2);
+  shuffle_rows<low_pairs_in_groups, high_pairs_in_groups>(rows, 1);
 }
 
 inline Ints lane_numbers() {

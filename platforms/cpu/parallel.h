@@ -15,14 +15,23 @@ inline int threads_for(const Context& context, int64_t work) {
   return lesser(omp_get_max_threads(), work / kWorkPerThread);
 }
 
+// Cuts tasks 0 to `count - 1` into runs, and calls `run(first, end)`, which must not throw, on
+// each.
+template <class Run>
+void parallel_for_runs(int threads, int64_t count, Run run) {
+  const RunTasks run_tasks = [](const void* erased, int64_t first, int64_t end) {
+    (*static_cast<const Run*>(erased))(first, end);
+  };
+  if (threads == 1 || count <= 1) return run_tasks(&run, 0, count);
+  run_in_parallel(threads, run_tasks, &run, count);
+}
+
 // Calls `task(0)` to `task(count - 1)`, which must not throw.
 template <class Task>
 void parallel_for(int threads, int64_t count, Task task) {
-  const RunTasks run_tasks = [](const void* erased, int64_t first, int64_t end) {
-    for (int64_t at = first; at < end; ++at) (*static_cast<const Task*>(erased))(at);
-  };
-  if (threads == 1 || count <= 1) return run_tasks(&task, 0, count);
-  run_in_parallel(threads, run_tasks, &task, count);
+  parallel_for_runs(threads, count, [&](int64_t first, int64_t end) {
+    for (int64_t at = first; at < end; ++at) task(at);
+  });
 }
 
 }  // namespace opyard::OPYARD_TARGET

@@ -30,4 +30,12 @@ Vector in_register(Vector value) {
   return value;
 }
 
+// Hides where a pointer came from. Otherwise GCC moves address arithmetic out of a loop, and then
+// spills the many results.
+template <class T>
+T* opaque(T* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
 }  // namespace opyard::OPYARD_TARGET

@@ -101,11 +101,9 @@ void run_whole_tile(const Tile& tile) {
   for (int row = 0; row < tile.rows; ++row) merged(row).clear();
 
   MainLoop<T> loop(tile);
-  const Range pieces = tile.pieces();
-  for (int64_t piece = pieces.first; piece < pieces.end; ++piece) {
-    loop.run(piece);
+  loop.run(tile.pieces(), [&](int64_t) {
     for (int row = 0; row < tile.rows; ++row) merged(row).merge(loop.result(row));
-  }
+  });
   for (int row = 0; row < tile.rows; ++row) write_row<T>(tile, row, merged(row));
 }
 
@@ -116,17 +114,25 @@ void run_shared_tiles(const Plan& plan, const Schedule& schedule, int threads) {
   const int64_t most_pieces = schedule.most_pieces();
   // `step` counts from the tile's first piece.
   const auto saved = [&](const Tile& tile, int row, int64_t step) {
-    const int64_t number = tile.token(row) * problem.heads() + tile.head(row);
-    return Softmax(plan.pieces + (number * most_pieces + step) * stride, width);
+    return Softmax(plan.pieces + (tile.row_number(row) * most_pieces + step) * stride, width);
   };
 
-  parallel_for(threads, schedule.tiles() * most_pieces, [&](int64_t task) {
-    const Tile tile = schedule.tile(task / most_pieces);
-    const int64_t step = task % most_pieces, piece = tile.pieces().first + step;
-    if (piece >= tile.pieces().end) return;
-    MainLoop<T> loop(tile);
-    loop.run(piece);
-    for (int row = 0; row < tile.rows; ++row) saved(tile, row, step).copy_from(loop.result(row));
+  // A task is one piece of one tile. A tile's neighbouring pieces share the set-up of a main loop.
+  parallel_for_runs(threads, schedule.tiles() * most_pieces, [&](int64_t first, int64_t end) {
+    for (int64_t number = first / most_pieces; number * most_pieces < end; ++number) {
+      const Tile tile = schedule.tile(number);
+      const Range all = tile.pieces();
+      const int64_t first_task = number * most_pieces;
+      const Range pieces{all.first + greater(first - first_task, 0),
+                         lesser(all.first + end - first_task, all.end)};
+      if (pieces.first >= pieces.end) continue;
+      MainLoop<T> loop(tile);
+      loop.run(pieces, [&](int64_t piece) {
+        for (int row = 0; row < tile.rows; ++row) {
+          saved(tile, row, piece - all.first).copy_from(loop.result(row));
+        }
+      });
+    }
   });
 
   parallel_for(threads, schedule.tiles(), [&](int64_t number) {

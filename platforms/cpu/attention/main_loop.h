@@ -41,25 +41,33 @@ class MainLoop {
     }
   }
 
-  void run(int64_t piece) {
-    for (int row = 0; row < tile_.rows; ++row) result(row).clear();
-    const Range wanted = tile_.keys_seen();
-    const int64_t first = std::max(piece * kPieceKeys, wanted.first / kBlockKeys * kBlockKeys);
-    const int64_t end = lesser((piece + 1) * kPieceKeys, wanted.end);
+  // Calls `finish(piece)` after each piece, while `result` holds its softmaxes.
+  template <class Finish>
+  void run(Range pieces, Finish finish) {
+    const Range wanted{seen_[0].first, seen_[tile_.rows - 1].end};
+    int64_t start = std::max(pieces.first * kPieceKeys, wanted.first / kBlockKeys * kBlockKeys);
     Block<T> blocks[2], *block = &blocks[0], *next = &blocks[1];
-    tile_.locate(first, wanted, *block);
-    for (int64_t start = first; start < end; start += kBlockKeys) {
-      tile_.locate(start + kBlockKeys, wanted, *next);
-      score(*block, *next);
-      for (int row = 0; row < tile_.rows; ++row) weigh(*block, row);
-      sum_values(*block, *next);
-      std::swap(block, next);
+    tile_.locate(start, wanted, *block);
+    for (int64_t piece = pieces.first; piece < pieces.end; ++piece) {
+      for (int row = 0; row < tile_.rows; ++row) result(row).clear();
+      for (; start < lesser((piece + 1) * kPieceKeys, wanted.end); start += kBlockKeys) {
+        tile_.locate(start + kBlockKeys, wanted, *next);
+        add_block(*block, *next);
+        std::swap(block, next);
+      }
+      finish(piece);
     }
   }
 
   Softmax result(int row) const { return {sums_[row], padded_value_width(problem_)}; }
 
  private:
+  __attribute__((noinline)) void add_block(const Block<T>& block, const Block<T>& next) {
+    score(block, next);
+    for (int row = 0; row < tile_.rows; ++row) weigh(block, row);
+    sum_values(block, next);
+  }
+
   // Returns the end of what it wrote.
   float* widen_query(const Tensor& query, int row, float* to) const {
     const T* from = head_of<T>(query, tile_.token(row), tile_.head(row));
@@ -70,12 +78,16 @@ class MainLoop {
 
   void score(const Block<T>& block, const Block<T>& next) {
     const int width = problem_.key_width;
-    Lookahead<T> ahead(next.keys, width);
+    if (tile_.rows <= kFewRows) {
+      return with_constant<kFewRows>(tile_.rows, [&](auto rows) {
+        score_keys<rows()>(queries_, block, next, width, scores_);
+      });
+    }
     std::fill_n(score_memory_, tile_.rows * kBlockKeys, 0.f);
     for (int key = 0; key < block.count; key += kOperandWidth) {
       for (int channel = 0; channel < width; channel += kOperandDepth) {
-        operand_.stage_keys(block.keys + key, channel, lesser(kOperandDepth, width - channel),
-                            ahead);
+        operand_.stage_keys(block.keys + key, next.keys + key, channel,
+                            lesser(kOperandDepth, width - channel));
         operand_.multiply(queries_.from(0, channel), tile_.rows, scores_.from(0, key));
       }
     }
@@ -96,13 +108,12 @@ class MainLoop {
 
   void sum_values(const Block<T>& block, const Block<T>& next) {
     const int width = problem_.value_width();
-    Lookahead<T> ahead(next.values, width);
     if (tile_.rows <= kFewRows) {
       return with_constant<kFewRows>(
-          tile_.rows, [&](auto rows) { add_values<rows()>(scores_, block, width, ahead, sums_); });
+          tile_.rows, [&](auto rows) { add_values<rows()>(scores_, block, next, width, sums_); });
     }
     for (int channel = 0; channel < width; channel += kOperandWidth) {
-      operand_.stage_values(block.values, block.count, channel, width, ahead);
+      operand_.stage_values(block.values, next.values, block.count, channel, width);
       operand_.multiply(scores_, tile_.rows, sums_.from(0, channel));
     }
   }

@@ -7,7 +7,6 @@
 // Lanes never mix, so a row's sums do not depend on the other rows.
 #pragma once
 
-#include "platforms/cpu/attention/lookahead.h"
 #include "platforms/cpu/attention/transposed_keys.h"
 
 namespace opyard::OPYARD_TARGET::attention {
@@ -27,23 +26,22 @@ class Operand {
  public:
   // Takes `depth` channels from `first` of kOperandWidth keys. `depth` is a multiple of 16.
   template <class T>
-  void stage_keys(const T* const* keys, int first, int depth, Lookahead<T>& ahead) {
+  void stage_keys(const T* const* keys, const T* const* next_keys, int first, int depth) {
     depth_ = depth;
-    for (int v = 0; v < kOperandVectors; ++v, keys += kLanes) {
-      for (int channel = 0; channel < depth; channel += kSquareChannels<T>) {
-        ahead.template fetch<kLanes * kSquareChannels<T>>();
-        visit_channels(keys, first + channel, depth - channel,
-                       [&](int i, Floats vector) { vectors_[channel + i][v] = vector; });
-      }
+    for (int v = 0; v < kOperandVectors; ++v) {
+      visit_channels(
+          keys + v * kLanes, next_keys + v * kLanes, first, first + depth,
+          [&](int64_t channel, Floats vector) { vectors_[channel - first][v] = vector; });
     }
   }
 
   // Takes the channels from `first` of `count` values. Those past `width` are 0.
   template <class T>
-  void stage_values(const T* const* values, int count, int first, int width, Lookahead<T>& ahead) {
+  void stage_values(const T* const* values, const T* const* next_values, int count, int first,
+                    int width) {
     depth_ = count;
     for (int key = 0; key < count; ++key) {
-      ahead.template fetch<kOperandWidth>();
+      prefetch_channels<kOperandWidth>(next_values[key] + first);
       const T* value = values[key];
       for (int v = 0; v < kOperandVectors; ++v) {
         const int channel = first + v * kLanes;

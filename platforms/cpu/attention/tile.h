@@ -2,15 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <numeric>
 
-#include "platforms/cpu/attention/attention.h"
+#include "platforms/cpu/attention/block.h"
+#include "platforms/cpu/lanes.h"
+#include "platforms/cpu/registers.h"
 
 namespace opyard::OPYARD_TARGET::attention {
-
-constexpr int kMaxKeyWidth = 576;
-constexpr int kBlockKeys = 64;  // that the main loop takes at a time
-static_assert(kPieceKeys % kBlockKeys == 0);
 
 struct Range {
   int64_t first, end;
@@ -36,18 +33,6 @@ struct Keys {
   int64_t first_token = 0;         // if they are not
 };
 
-// A key that is left out points at zeros, so that nothing in its place is read.
-template <class T>
-struct Block {
-  static constexpr int32_t kLeftOut = -1;
-  static constexpr T kZeros[kMaxKeyWidth] = {};
-
-  const T* keys[kBlockKeys];
-  const T* values[kBlockKeys];
-  int32_t positions[kBlockKeys];
-  int count;  // all keys from here on are left out
-};
-
 // A sequence's rows for one KV head are numbered token by token, with a token's heads together.
 struct Tile {
   const Problem& problem;
@@ -55,10 +40,15 @@ struct Tile {
   Range tokens;  // of the whole sequence
   int64_t kv_head, first_row;
   int rows;
+  int64_t group_size = problem.group_size();
 
-  int64_t token(int row) const { return tokens.first + (first_row + row) / problem.group_size(); }
-  int64_t head(int row) const {
-    return kv_head * problem.group_size() + (first_row + row) % problem.group_size();
+  int64_t token(int row) const { return tokens.first + (first_row + row) / group_size; }
+  int64_t head(int row) const { return kv_head * group_size + (first_row + row) % group_size; }
+
+  // A number that no other tile gives to a row. All are less than the tokens times the heads.
+  int64_t row_number(int row) const {
+    const int64_t rows_per_head = (tokens.end - tokens.first) * group_size;
+    return tokens.first * problem.heads() + kv_head * rows_per_head + first_row + row;
   }
 
   Range keys_seen_by(int row) const {
@@ -76,36 +66,54 @@ struct Tile {
 
   // Finds the kBlockKeys keys from `start`, and leaves out those that are not `wanted`.
   template <class T>
-  void locate(int64_t start, Range wanted, Block<T>& block) const {
-    std::fill_n(block.keys, kBlockKeys, block.kZeros);
-    std::fill_n(block.values, kBlockKeys, block.kZeros);
-    std::fill_n(block.positions, kBlockKeys, block.kLeftOut);
-    const int64_t end = lesser(start + kBlockKeys, wanted.end);
-    block.count = std::max<int64_t>(end - start, 0);
-
-    // Each step takes a run of keys that lie in one page.
-    for (int64_t at = std::max(start, wanted.first), run; at < end; at += run) {
-      int64_t page = 0, token = keys.first_token + at;
-      run = end - at;
-      if (problem.block_table.present) {
-        page = keys.pages[at / problem.page_size];
-        token = at % problem.page_size;
-        run = lesser(run, problem.page_size - token);
-        if (page < 0 || page >= problem.pages) continue;
+  __attribute__((noinline)) void locate(int64_t start, Range wanted, Block<T>& block) const {
+    block.count = std::clamp<int64_t>(wanted.end - start, 0, kBlockKeys);
+    for (int at = 0; at < kBlockKeys; at += kRunKeys) {
+      const Run run = run_at(start + at, wanted);
+      point_at(problem.keys, run, block.keys + at);
+      point_at(problem.values, run, block.values + at);
+      for (int i = 0; i < kRunKeys; i += kLanes) {
+        const Ints numbers = lane_numbers() + i;
+        const Ints is_wanted = (numbers >= run.first) & (numbers < run.end);
+        const Ints positions = is_wanted ? numbers + int32_t(start + at) : Ints{} + block.kLeftOut;
+        memcpy(block.positions + at + i, &positions, sizeof positions);
       }
-      point_at(problem.keys, page, token, run, block.keys + (at - start));
-      point_at(problem.values, page, token, run, block.values + (at - start));
-      std::iota(block.positions + (at - start), block.positions + (at - start) + run, at);
     }
   }
 
  private:
+  // A page's size is a multiple of this, so a run of keys lies in one page.
+  static constexpr int kRunKeys = 16;
+
+  struct Run {
+    int64_t page, token;  // where its first key lies
+    int first, end;       // those of its keys that are wanted
+  };
+
+  Run run_at(int64_t position, Range wanted) const {
+    const int first = std::clamp<int64_t>(wanted.first - position, 0, kRunKeys);
+    const int end = std::clamp<int64_t>(wanted.end - position, 0, kRunKeys);
+    if (first >= end) return {};
+    if (!problem.block_table.present) return {0, keys.first_token + position, first, end};
+    // A 64-bit division takes several times as long on older CPUs.
+    const uint32_t page_size = problem.page_size;
+    const int64_t page = keys.pages[uint32_t(position) / page_size];
+    if (page < 0 || page >= problem.pages) return {};
+    return {page, uint32_t(position) % page_size, first, end};
+  }
+
   template <class T>
-  void point_at(const Cache& cache, int64_t page, int64_t token, int64_t count,
-                const T** pointers) const {
-    const T* head =
-        static_cast<const T*>(cache.data) + page * cache.page_stride + kv_head * cache.head_stride;
-    for (int64_t i = 0; i < count; ++i) pointers[i] = head + (token + i) * cache.token_stride;
+  void point_at(const Cache& cache, Run run, const T** pointers) const {
+    const int64_t stride = cache.token_stride;
+    const T* data = static_cast<const T*>(cache.data);
+    const int64_t offset =
+        run.page * cache.page_stride + kv_head * cache.head_stride + run.token * stride;
+    if (run.end - run.first == kRunKeys) {
+      for (int i = 0; i < kRunKeys; ++i) pointers[i] = opaque(data + offset + i * stride);
+    } else {
+      std::fill_n(pointers, kRunKeys, Block<T>::kZeros);
+      for (int i = run.first; i < run.end; ++i) pointers[i] = data + offset + i * stride;
+    }
   }
 };
 

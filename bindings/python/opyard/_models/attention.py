@@ -59,7 +59,13 @@ class Attention:
     def cache_in(self, memory: Tensor) -> LayerCache:
         """`memory` is `[pages, page_elements]`."""
         # A page's tokens lie together for each head, as attention reads them.
-        heads: Tensor = memory.unflatten(1, (2, self._spec.kv_heads, -1, self._spec.head_size))
+        kv_heads, head_size = self._spec.kv_heads, self._spec.head_size
+        heads: Tensor
+        if memory.is_cpu:
+            # A head's values follow its keys, since a CPU's own prefetching needs long runs.
+            heads = memory.unflatten(1, (kv_heads, 2, -1, head_size)).transpose(1, 2)
+        else:
+            heads = memory.unflatten(1, (2, kv_heads, -1, head_size))
         return heads.transpose(2, 3).unbind(1)
 
     def _allocate(self, step: Step) -> Buffers:
