@@ -6,7 +6,6 @@
 // same both ways.
 
 #include <algorithm>
-#include <utility>
 
 #include "generated/decoders/cpu.h"
 #include "platforms/cpu/gemm/byte_dots.h"
@@ -32,7 +31,8 @@ constexpr int direct_vectors(int rows) {
 constexpr int kMostDirectRows = kHasByteDots ? 4 : 1;
 // A tile takes so many channels before it stores its sums. The buffer for them stays in L1.
 constexpr int kDirectChannels = 64, kBufferChannels = 256;
-constexpr int kLineBytes = 64, kPrefetchBytes = 3072;
+// Weights are prefetched this far past the end of the channels that the tiles are taking.
+constexpr int kLineBytes = 64, kPrefetchBytes = 2048;
 
 // The part of a block that lies under one step of the weights.
 template <int kQuads>
@@ -51,9 +51,10 @@ struct RowStep {
 };
 
 // Adds `count` steps from `first` on to the sums of some rows, for some vectors of columns.
-// `next_weights()` gives each step's, with `bytes(quad, v)`, `scale(v)` and `offset(v)`.
-template <class Dot, int kQuads, int kRows, int kVectors, class NextWeights>
-__attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights,
+// `next_weights()` gives each step's, with `bytes(quad, v)`, `scale(v)` and `offset(v)`. Memory
+// that is fetched in a burst stalls the core, so `prefetch(quad)` is called before each quad.
+template <class Dot, int kQuads, int kRows, int kVectors, class NextWeights, class Prefetch>
+__attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights, Prefetch prefetch,
                                                        const void* const* rows, int64_t first,
                                                        int64_t count, Sums* sums, int column) {
   constexpr int kRun = std::min(Dot::kRun, kQuads);
@@ -68,6 +69,7 @@ __attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights,
     Ints dots[kRows][kVectors], run[kRows][kVectors];
 #pragma GCC unroll 8
     for (int quad = 0; quad < kQuads; ++quad) {
+      prefetch(quad);
       Words bytes[kVectors];
 #pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v) bytes[v] = weights.bytes(quad, v);
@@ -166,11 +168,6 @@ class PackedStep {
   const int column_;
 };
 
-inline void prefetch(const uint8_t* from, int bytes) {
-#pragma GCC unroll 64
-  for (int at = 0; at < bytes; at += kLineBytes) __builtin_prefetch(from + at);
-}
-
 template <class Format, class T, int kRows>
 void multiply_directly(Steps<Format> steps, int64_t count, const void* const* rows, Sums* sums) {
   using Step = PackedStep<Format, T>;
@@ -178,17 +175,26 @@ void multiply_directly(Steps<Format> steps, int64_t count, const void* const* ro
   constexpr int kChunkSteps = kDirectChannels / kStepChannels<Format>;
   // With the header, which a step has to itself if the groups are small.
   constexpr int kTileBytes = (header_bytes(Format::kFormat) + step_bytes(Format::kFormat)) / kTiles;
+  constexpr int kTileLines = ceil_div(kTileBytes, kLineBytes);
+  constexpr int kChunkBytes = kChunkSteps * step_bytes(Format::kFormat);
   for (int64_t first = 0; first < count; first += kChunkSteps) {
     const Steps<Format> chunk = steps;
-    const uint8_t* ahead = steps.pieces()->bytes + kPrefetchBytes;
+    const uint8_t* ahead = steps.pieces()->bytes + kChunkBytes + kPrefetchBytes;
     for (int column = 0; column < kPanelWidth; column += kVectors * kLanes) {
       steps = chunk;
       const auto next_weights = [&]() __attribute__((always_inline)) {
-        prefetch(std::exchange(ahead, ahead + kTileBytes), kTileBytes);
         return Step(steps.take(), column);
       };
+      const auto prefetch = [&](int quad) __attribute__((always_inline)) {
+        const int end = (quad + 1) * kTileLines / Step::kQuads;
+#pragma GCC unroll 64
+        for (int line = quad * kTileLines / Step::kQuads; line < end; ++line) {
+          __builtin_prefetch(ahead + line * kLineBytes);
+        }
+        if (quad == Step::kQuads - 1) ahead += kTileBytes;
+      };
       add_to_tile<typename Step::Dot, Step::kQuads, kRows, kVectors>(
-          next_weights, rows, first, lesser(kChunkSteps, count - first), sums, column);
+          next_weights, prefetch, rows, first, lesser(kChunkSteps, count - first), sums, column);
     }
   }
 }
@@ -219,7 +225,7 @@ struct Buffer {
 template <class Dot, int kQuads>
 __attribute__((noinline)) void multiply_buffer(const Buffer<kQuads>& buffer,
                                                const void* const* rows, int count, Sums* sums) {
-  // Memory that is fetched in a burst stalls the core, so each step of each tile fetches a share.
+  // Each step of each tile prefetches a share of the next weights.
   const int row_tiles = ceil_div(count, kBufferedRows);
   const int share =
       ceil_div(int(buffer.next_end - buffer.next), row_tiles * buffer.kTiles * buffer.count);
@@ -228,13 +234,14 @@ __attribute__((noinline)) void multiply_buffer(const Buffer<kQuads>& buffer,
     with_constant<kBufferedRows>((count - first) / tiles_left, [&](auto tile_rows) {
       for (int tile = 0; tile < buffer.kTiles; ++tile) {
         const BufferedStep<kQuads>* step = buffer.steps[tile];
-        const auto next_weights = [&]() -> const BufferedStep<kQuads>& {
+        const auto next_weights = [&]() -> const BufferedStep<kQuads>& { return *step++; };
+        const auto prefetch = [&](int quad) __attribute__((always_inline)) {
+          if (quad > 0) return;
           for (int at = 0; at < share; at += kLineBytes) __builtin_prefetch(ahead + at);
           ahead += share;
-          return *step++;
         };
         add_to_tile<Dot, kQuads, tile_rows(), kBufferedVectors>(
-            next_weights, rows + first, buffer.first_step, buffer.count, sums + first,
+            next_weights, prefetch, rows + first, buffer.first_step, buffer.count, sums + first,
             tile * kBufferedVectors * kLanes);
       }
       first += tile_rows();
@@ -294,7 +301,8 @@ void multiply_quarter(const Panels& weights, int64_t panel, int column, int64_t 
   Steps<Format> steps(weights.address(0, panel), group_size);
   const int64_t step_count = weights.groups * (group_size / kStepChannels<Format>);
   add_to_tile<typename Step::Dot, Step::kQuads, 1, kQuarterWidth / kLanes>(
-      [&] { return Step(steps.take(), column); }, &row, 0, step_count, sums, column);
+      [&] { return Step(steps.take(), column); }, /*prefetch=*/[](int) {}, &row, 0, step_count,
+      sums, column);
 }
 
 template <class Format, class T>
