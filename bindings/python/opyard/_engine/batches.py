@@ -14,28 +14,39 @@ from .scheduler import Chunk
 NO_SLOT = -1  # the cache writers skip it
 NOT_YET_KNOWN = 0  # in place of a token that is still on the device
 _TYPE_CODES = {torch.int32: "i", torch.int64: "q"}
+_DTYPES = {code: dtype for dtype, code in _TYPE_CODES.items()}
+
+BatchArrays = dict[str, "array[int]"]  # the values of each of a Batch's tensors, in one axis
+
+
+def _tensor_on(values: "array[int]") -> Tensor:
+    return torch.frombuffer(values, dtype=_DTYPES[values.typecode])
 
 
 def integers(values: Sequence[int], dtype: torch.dtype) -> Tensor:
     """As `torch.tensor` on the host, and several times as fast."""
-    return torch.frombuffer(array(_TYPE_CODES[dtype], values), dtype=dtype)
+    return _tensor_on(array(_TYPE_CODES[dtype], values))
 
 
-def padded_table(rows: Sequence[list[int]], width: int) -> Tensor:
-    """int32 `[len(rows), width]` on the host. Rows are cut, or filled with zeros."""
+def _joined_rows(rows: Sequence[list[int]], width: int) -> "array[int]":
     table = array("i", [0]) * (len(rows) * width)
     for number, row in enumerate(rows):
         values = array("i", row[:width])
         table[number * width : number * width + len(values)] = values
-    return torch.frombuffer(table, dtype=torch.int32).view(len(rows), width)
+    return table
+
+
+def padded_table(rows: Sequence[list[int]], width: int) -> Tensor:
+    """int32 `[len(rows), width]` on the host. Rows are cut, or filled with zeros."""
+    return _tensor_on(_joined_rows(rows, width)).view(len(rows), width)
 
 
 def table_width(chunks: list[Chunk]) -> int:
     return pages_for(max(chunk.stop for chunk in chunks))
 
 
-def make_batch(chunks: list[Chunk], width: int, padding: int = 0) -> Batch:
-    """A batch on the host. `padding` adds sequences of one token that read and write no page."""
+def batch_arrays(chunks: list[Chunk], width: int, padding: int = 0) -> BatchArrays:
+    """`padding` adds sequences of one token that read and write no page."""
     token_ids: list[int] = []
     positions: list[int] = []
     slots: list[int] = []
@@ -51,16 +62,27 @@ def make_batch(chunks: list[Chunk], width: int, padding: int = 0) -> Batch:
         query_ends.append(len(token_ids))
     query_ends += range(len(token_ids) + 1, len(token_ids) + padding + 1)
     zeros = [0] * padding
-    return Batch(
-        token_ids=integers(token_ids + zeros, torch.int64),
-        positions=integers(positions + zeros, torch.int64),
-        slot_mapping=integers(slots + [NO_SLOT] * padding, torch.int64),
-        block_table=padded_table(
+    return {
+        "token_ids": array("q", token_ids + zeros),
+        "positions": array("q", positions + zeros),
+        "slot_mapping": array("q", slots + [NO_SLOT] * padding),
+        "block_table": _joined_rows(
             [chunk.sequence.pages for chunk in chunks] + [[]] * padding, width
         ),
-        cu_seqlens_q=integers(query_ends, torch.int32),
-        seq_lens=integers([chunk.stop for chunk in chunks] + zeros, torch.int32),
-    )
+        "cu_seqlens_q": array("i", query_ends),
+        "seq_lens": array("i", [chunk.stop for chunk in chunks] + zeros),
+    }
+
+
+def batch_on(arrays: BatchArrays) -> Batch:
+    """Tensors that share the arrays' memory."""
+    batch = Batch(**{name: _tensor_on(values) for name, values in arrays.items()})
+    return batch._replace(block_table=batch.block_table.view(len(batch.seq_lens), -1))
+
+
+def make_batch(chunks: list[Chunk], width: int, padding: int = 0) -> Batch:
+    """A batch on the host."""
+    return batch_on(batch_arrays(chunks, width, padding))
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:

@@ -1,12 +1,13 @@
 """The loops behind `generate`, `stream` and `logits`."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from torch import Tensor
 
 from .completion import Completion, Request
 from .engine import Engine
 from .graphs import DecodeGraphs
+from .recordings import RecordedLogits
 from .sampler import Draw, Sampler
 from .sampling import Sampling
 from .scheduler import Chunk, Scheduler, Sequence
@@ -21,6 +22,9 @@ class Generation:
         self._engine, self._requests = engine, requests
         self._scheduler = engine.new_scheduler(requests)
         self._sampler = Sampler(sampling, engine.device)
+        self._logits: Callable[[Tensor], Tensor] = engine.decoder.logits
+        if engine.device.type == "cpu":
+            self._logits = RecordedLogits(self._logits)
         self._has_penalties = sampling.has_penalties
         self._next_draw: Draw | None = None
 
@@ -89,7 +93,7 @@ class Generation:
     def _draw(self, hidden_states: Tensor, chunks: list[Chunk]) -> Draw:
         requests = self._scheduler.running[: len(chunks)]
         lengths = [chunk.stop for chunk in chunks]
-        return self._sampler.draw(self._engine.decoder.logits(hidden_states), requests, lengths)
+        return self._sampler.draw(self._logits(hidden_states), requests, lengths)
 
 
 class Stream(Iterator[str]):

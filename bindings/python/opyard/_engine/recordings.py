@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .._models.step import Batch
 from .._native import Recording
-from .batches import make_batch, table_width
+from .batches import BatchArrays, batch_arrays, batch_on, table_width
 from .graphs import padded_width
 from .scheduler import Chunk
 
@@ -20,7 +20,7 @@ MOST_SHAPES = 8
 
 
 class RecordedStep(NamedTuple):
-    inputs: Batch
+    inputs: BatchArrays
     output: Tensor
     recording: Recording
 
@@ -35,21 +35,41 @@ class DecodeRecordings:
     def run(self, chunks: list[Chunk]) -> Tensor:
         """Each chunk is one token. The next run may overwrite the result."""
         _, width = shape = len(chunks), padded_width(table_width(chunks))
-        batch = make_batch(chunks, width)
+        inputs = batch_arrays(chunks, width)
         if shape not in self._steps:
-            return self._record(shape, batch)
+            return self._record(shape, inputs)
         self._steps.move_to_end(shape)
         step = self._steps[shape]
-        for target, source in zip(step.inputs, batch, strict=True):
-            target.copy_(source)
+        for name, values in inputs.items():
+            step.inputs[name][:] = values
         step.recording.replay()
         return step.output
 
-    def _record(self, shape: tuple[int, int], batch: Batch) -> Tensor:
+    def _record(self, shape: tuple[int, int], inputs: BatchArrays) -> Tensor:
         recording = Recording()
-        output = recording.record(lambda: self._forward(batch))
+        output = recording.record(lambda: self._forward(batch_on(inputs)))
         if recording.can_replay:  # a pruned build may leave an operator to its reference
-            self._steps[shape] = RecordedStep(batch, output, recording)
+            self._steps[shape] = RecordedStep(inputs, output, recording)
         if len(self._steps) > MOST_SHAPES:
             self._steps.popitem(last=False)
+        return output
+
+
+class RecordedLogits:
+    """Replays the head for as long as its input is the output of one recorded step."""
+
+    def __init__(self, logits: Callable[[Tensor], Tensor]) -> None:
+        self._logits = logits
+        self._last: tuple[Tensor, Tensor, Recording] | None = None
+
+    def __call__(self, hidden_states: Tensor) -> Tensor:
+        """The next call may overwrite the result."""
+        if self._last is not None:
+            last_input, output, recording = self._last
+            if hidden_states is last_input:
+                recording.replay()
+                return output
+        recording = Recording()
+        output = recording.record(lambda: self._logits(hidden_states))
+        self._last = (hidden_states, output, recording) if recording.can_replay else None
         return output
