@@ -109,6 +109,9 @@ pruned:
 traced:
   tests: [tests/matrix/test_traced_build.py]
   quick: whole
+cpp-decoder:
+  tests: [tests/matrix/test_cpp_decoder.py]
+  quick: whole
 new-operator:
   tests: [tests/matrix/test_new_operator.py]
   quick: whole
