@@ -1,51 +1,9 @@
-"""The scheduler and the page pool, with a list in the place of a model's cache."""
+"""What the scheduler and the page pool do in particular cases."""
 
-import random
-
-import pytest
-
-from opyard._engine.pages import PAGE_SIZE, PagePool, pages_for
+from opyard._engine.pages import PAGE_SIZE
 from opyard._engine.scheduler import MAX_SEQUENCES, Scheduler, Sequence
 
-
-class Simulation:
-    """A slot of its cache holds a hash of a token's whole prefix, on which real keys depend."""
-
-    def __init__(self, pages, retained=None):
-        self.pool = PagePool(pages, retained)
-        self.cache = [None] * (pages * PAGE_SIZE)
-        self.computed_tokens = 0
-
-    def step(self, scheduler, final_lengths):
-        chunks = scheduler.schedule()
-        assert chunks, "no sequence can make progress"
-        for sequence, start, stop in chunks:
-            prefix = 0
-            for position, token in enumerate(sequence.token_ids[:stop]):
-                prefix = hash((prefix, token))
-                slot = sequence.pages[position // PAGE_SIZE] * PAGE_SIZE + position % PAGE_SIZE
-                if position >= start:
-                    self.cache[slot] = prefix
-                assert self.cache[slot] == prefix
-            self.computed_tokens += stop - start
-        scheduler.commit(chunks)
-        for sequence in [chunk.sequence for chunk in chunks if chunk.is_last]:
-            sequence.token_ids.append(hash(tuple(sequence.token_ids)) % 3)
-            if len(sequence.token_ids) == final_lengths[sequence]:
-                scheduler.finish(sequence)
-        held = {page for sequence in scheduler.running for page in sequence.pages}
-        assert self.pool.free == self.pool.size - len(held)
-        return chunks
-
-    def run(self, prompts, new_tokens=1, step_tokens=64):
-        sequences = [Sequence(list(prompt)) for prompt in prompts]
-        final_lengths = {s: len(s.token_ids) + new_tokens for s in sequences}
-        scheduler = Scheduler(self.pool, sequences, step_tokens)
-        self.steps = []
-        while not scheduler.is_done:
-            self.steps.append(self.step(scheduler, final_lengths))
-        assert self.pool.free == self.pool.size
-        return sequences
+from .simulation import Simulation
 
 
 def test_a_long_prompt_is_cut_into_chunks_that_share_steps_with_decoding():
@@ -122,24 +80,3 @@ def test_sequences_are_recomputed_when_pages_run_out():
     expected = [sequence.token_ids for sequence in roomy.run(prompts, new_tokens=50)]
     assert [sequence.token_ids for sequence in tight.run(prompts, new_tokens=50)] == expected
     assert tight.computed_tokens > roomy.computed_tokens
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_random_calls_that_share_prefixes_and_take_turns_at_a_small_pool(seed):
-    draw = random.Random(seed)
-    simulation = Simulation(pages_for(100) + draw.randrange(8), retained=draw.randrange(10))
-    stems = [draw.choices(range(3), k=60) for _ in range(3)]
-    final_lengths, schedulers = {}, []
-    for _ in range(3):
-        sequences = [Sequence(draw.choice(stems)[: draw.randint(1, 60)]) for _ in range(8)]
-        final_lengths |= {s: len(s.token_ids) + draw.randint(1, 40) for s in sequences}
-        schedulers.append(Scheduler(simulation.pool, sequences, draw.choice([3, 17, 200])))
-    while schedulers := [scheduler for scheduler in schedulers if not scheduler.is_done]:
-        scheduler = draw.choice(schedulers)
-        simulation.pool.release_all()
-        scheduler.restart()
-        for _ in range(draw.randint(30, 60)):
-            if not scheduler.is_done:
-                simulation.step(scheduler, final_lengths)
-    assert all(len(s.token_ids) == length for s, length in final_lengths.items())
-    assert simulation.pool.free == simulation.pool.size
