@@ -132,12 +132,12 @@ def dequantize_gpt_oss(blocks, scales):
 
 
 @torch.no_grad()
-def save_gpt_oss(folder, dtype=torch.float16):
+def save_gpt_oss(folder, dtype=torch.float16, **sizes):
     """Saves random MXFP4 experts, and returns the same model in float32.
 
     Like the real model's, they are square, and their width is an odd multiple of 64.
     """
-    sizes = dict(hidden_size=192, intermediate_size=192, initializer_range=0.05)
+    sizes |= dict(hidden_size=192, intermediate_size=192, initializer_range=0.05)
     model = tiny_models.save(folder, "gpt_oss", dtype, **sizes).float()
 
     def pack(tensors):

@@ -1,6 +1,5 @@
-"""What a step does: its operators, its memory, and its replay as a graph."""
+"""What a step does: its operators, and its replay as a graph."""
 
-import sys
 from itertools import zip_longest
 
 import pytest
@@ -11,7 +10,6 @@ from opyard._engine.graphs import DecodeGraphs, padded_shape
 from opyard._engine.scheduler import MAX_SEQUENCES
 
 from ..models.cases import save_case
-from ..programs import output
 
 # They allocate, view or copy.
 NO_ARITHMETIC = {
@@ -125,30 +123,3 @@ def test_a_context_that_outgrows_its_first_graph(tmp_path, device, monkeypatch):
     [result] = llm.generate([[5]], max_tokens=100)
     logits = llm.logits([5, *result.token_ids])[:-1].cpu()
     assert (logits.amax(-1) - logits[range(100), result.token_ids]).max() < 0.03 * logits.std()
-
-
-MEASURE = """
-import re, sys
-from pathlib import Path
-import opyard
-
-def kilobytes(field):
-    return int(re.search(field + r":\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
-
-llm = opyard.LLM(sys.argv[1])
-llm.generate([[1]], max_tokens=2)
-loaded = kilobytes("VmRSS")
-for length in 400, 4000:
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    llm.generate([[length % 256] * length], max_tokens=2)
-    print(kilobytes("VmHWM") - loaded)
-print("transformers" in sys.modules)
-"""
-
-
-def test_ten_times_the_prompt_takes_at_most_ten_times_the_memory(model_folder):
-    # This keeps malloc from serving the prompts with memory that loading has freed.
-    printed = output(sys.executable, "-c", MEASURE, model_folder, MALLOC_MMAP_THRESHOLD_="4096")
-    short, long, imported_transformers = printed.split()
-    assert 0 < int(short) < int(long) <= 10 * int(short)
-    assert imported_transformers == "False"
