@@ -3,6 +3,7 @@
 import math
 
 import pytest
+import torch
 
 import opyard
 from opyard._engine.engine import Engine
@@ -59,12 +60,25 @@ def test_a_misspelt_keyword(llm):
         ([[1.0]], r"got 1\.0"),
         ([[True]], "got True"),
         (["a", "a" * 63], r"prompts\[1\]: has 64 tokens, but the context holds 64, the answer"),
+        ([range(10**12)], r"prompts\[0\]: has 1000000000000 tokens, but the context holds 64"),
+        ([torch.tensor(3)], "expected a list of token ids, got Tensor"),
+        ([torch.ones(2, 2, dtype=torch.int64)], r"token 0: must be an integer .*, got \[1, 1\]"),
         (["\udce9"], r"prompts\[0\]: the text is not valid Unicode"),
     ],
 )
 def test_prompts(llm, prompts, cause):
     with pytest.raises(opyard.ArgumentError, match=cause):
         llm.generate(prompts)
+
+
+def test_the_limits_on_a_call(llm):
+    with pytest.raises(opyard.ArgumentError, match="prompts: has 1048577 items, but the limit"):
+        llm.generate([[1]] * (2**20 + 1))
+    text = "a" * (2**24 + 1)
+    with pytest.raises(opyard.ArgumentError, match="characters, but the limit is 16777216"):
+        llm.generate([text])
+    with pytest.raises(opyard.ArgumentError, match="characters, but the limit is 16777216"):
+        llm.chat([{"role": "user", "content": text}])
 
 
 @pytest.mark.parametrize("token_ids", [[], [1] * 65, [259], "text", [[1, 2]]])

@@ -81,6 +81,7 @@ def test_what_is_not_implemented_is_refused_by_name(tmp_path, config, named):
     [
         ({"model_type": None}, "model_type"),
         ({"intermediate_size": "96"}, "intermediate_size"),
+        ({"vocab_size": 2**24 + 1}, "vocab_size"),
         ({"num_hidden_layers": 0}, "num_hidden_layers"),
         ({"num_key_value_heads": 5}, "num_key_value_heads"),
         ({"max_position_embeddings": -1}, "max_position_embeddings"),

@@ -28,11 +28,17 @@ def check_flag(name: str, value: object) -> None:
         raise ArgumentError(f"{name}: must be True or False, got {value!r}")
 
 
-def checked_token_ids(name: str, given: Any, vocab_size: int) -> list[int]:
-    """A new list, from a list, a tuple, a range, or an array with one axis."""
-    values = given.tolist() if hasattr(given, "tolist") else given
-    if not isinstance(values, list | tuple | range):
+def count_token_ids(name: str, given: Any) -> int:
+    """`given` must be a list, a tuple, a range, or an array with one axis. No item is read."""
+    is_array = hasattr(given, "tolist") and getattr(given, "ndim", 1) > 0
+    if not is_array and not isinstance(given, list | tuple | range):
         raise ArgumentError(f"{name}: expected a list of token ids, got {type(given).__name__}")
+    return len(given)
+
+
+def checked_token_ids(name: str, given: Any, vocab_size: int) -> list[int]:
+    """A new list, from what `count_token_ids` has accepted."""
+    values = given.tolist() if hasattr(given, "tolist") else given
     # A long prompt would otherwise keep a GPU waiting for a millisecond.
     if set(map(type, values)) == {int} and min(values) >= 0 and max(values) < vocab_size:
         return list(values)

@@ -22,7 +22,7 @@ from .._runtime.defaults import Default, plain, was_passed
 from .._runtime.errors import ArgumentError, UnsupportedError, speaking_as
 from .activations import choose_rounding
 from .calls import Generation, Stream, logits_in_chunks
-from .checks import check_flag, check_integer, checked_token_ids
+from .checks import check_flag, check_integer, checked_token_ids, count_token_ids
 from .completion import Completion, Request
 from .engine import Engine
 from .memory import LONGEST_CONTEXT, plan_cache
@@ -32,6 +32,7 @@ from .tokenizer import Message, Tokenizer, tokenizer_of
 Prompt = str | Sequence[int]
 DEFAULT_BIT = Default(4)
 INVARIANT_PLATFORMS = "cpu", "nvidia"
+MOST_PROMPTS = 2**20  # in one call
 
 
 class LLM:
@@ -146,8 +147,7 @@ class LLM:
                 frequency_penalty=frequency_penalty,
                 presence_penalty=presence_penalty,
             )
-            if not isinstance(prompts, list | tuple):
-                raise ArgumentError(f"prompts: expected a list, got {type(prompts).__name__}")
+            _check_prompts(prompts)
             requests = [
                 self._request(f"prompts[{number}]", prompt, sampling)
                 for number, prompt in enumerate(prompts)
@@ -204,21 +204,27 @@ class LLM:
 
     def _token_ids(self, name: str, given: object, room: int) -> list[int]:
         """`room` is how many more tokens the context must hold."""
-        token_ids = checked_token_ids(name, given, self.vocab_size)
-        if not token_ids:
+        count = count_token_ids(name, given)
+        if count == 0:
             raise ArgumentError(f"{name}: has no tokens")
-        if len(token_ids) + room > self.max_context:
+        if count + room > self.max_context:
             purpose = ", the answer included" if room else ""
             raise ArgumentError(
-                f"{name}: has {len(token_ids)} tokens, but the context holds "
-                f"{self.max_context}{purpose}"
+                f"{name}: has {count} tokens, but the context holds {self.max_context}{purpose}"
             )
-        return token_ids
+        return checked_token_ids(name, given, self.vocab_size)
 
 
 def _check_source(name_or_path: object) -> None:
     if not isinstance(name_or_path, str | os.PathLike):
         raise ArgumentError(f"name_or_path: expected a name or a path, got {name_or_path!r}")
+
+
+def _check_prompts(prompts: object) -> None:
+    if not isinstance(prompts, list | tuple):
+        raise ArgumentError(f"prompts: expected a list, got {type(prompts).__name__}")
+    if len(prompts) > MOST_PROMPTS:
+        raise ArgumentError(f"prompts: has {len(prompts)} items, but the limit is {MOST_PROMPTS}")
 
 
 def _describe(checkpoint: Checkpoint) -> Architecture:

@@ -21,6 +21,7 @@ SETTINGS_FILES = "special_tokens_map.json", "tokenizer_config.json"  # the later
 TEMPLATE_FILE = "chat_template.jinja"
 # Older models have these in place of tokenizer.json.
 OLD_VOCABULARIES = "vocab.json", "tokenizer.model"
+MOST_CHARACTERS = 2**24  # about four million tokens, which take gigabytes to find
 
 
 class Tokenizer:
@@ -37,6 +38,10 @@ class Tokenizer:
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         """By default this includes the tokens that the model expects before any text."""
+        if len(text) > MOST_CHARACTERS:
+            raise ArgumentError(
+                f"the text has {len(text)} characters, but the limit is {MOST_CHARACTERS}"
+            )
         try:
             text.encode()
         except UnicodeEncodeError as error:

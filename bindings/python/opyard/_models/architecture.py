@@ -7,6 +7,7 @@ from typing import Any, Literal
 from .rotary import Rotary, read_rotary
 from .settings import Settings, unsupported
 
+LARGEST_VOCABULARY = 2**24  # the most that `sample` takes
 # Our name for each of transformers'. A dense MLP's operator is that name and `_and_mul`.
 ACTIVATIONS = {
     "silu": "silu",
@@ -147,7 +148,7 @@ class Architecture:
         settings.choice("is_causal", [True])
         settings.choice("per_layer_config", [None, {}])
         return cls(
-            vocab_size=settings.integer("vocab_size"),
+            vocab_size=settings.integer("vocab_size", highest=LARGEST_VOCABULARY),
             hidden_size=settings.integer("hidden_size"),
             intermediate_size=settings.integer("intermediate_size"),
             layers=settings.integer("num_hidden_layers"),

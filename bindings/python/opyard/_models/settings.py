@@ -39,10 +39,12 @@ class Settings:
     def _value(self, key: str, default: object) -> Any:
         return self.get(key) if self.has(key) else default
 
-    def integer(self, key: str, default: int | None = None, lowest: int = 1) -> int:
+    def integer(
+        self, key: str, default: int | None = None, lowest: int = 1, highest: int = 2**31 - 1
+    ) -> int:
         value = self._value(key, default)
-        if type(value) is not int or not lowest <= value < 2**31:
-            raise self.invalid(key, f"an integer from {lowest} to {2**31 - 1}")
+        if type(value) is not int or not lowest <= value <= highest:
+            raise self.invalid(key, f"an integer from {lowest} to {highest}")
         return value
 
     def number(self, key: str, default: float | None = None, may_be_zero: bool = False) -> float:
