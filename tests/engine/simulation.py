@@ -4,10 +4,6 @@ from opyard._engine.pages import PAGE_SIZE, PagePool
 from opyard._engine.scheduler import Scheduler, Sequence
 
 
-def next_token(sequence):
-    return hash(tuple(sequence.token_ids)) % 3
-
-
 class Simulation:
     """A slot of its cache holds a hash of a token's whole prefix, on which real keys depend."""
 
@@ -31,15 +27,18 @@ class Simulation:
     def step(self, scheduler, final_lengths):
         chunks = scheduler.schedule()
         assert chunks, "no sequence can make progress"
+        self.finish_step(scheduler, chunks, final_lengths)
+        return chunks
+
+    def finish_step(self, scheduler, chunks, final_lengths):
         self.compute(chunks)
         scheduler.commit(chunks)
         for sequence in [chunk.sequence for chunk in chunks if chunk.is_last]:
-            sequence.token_ids.append(next_token(sequence))
+            sequence.token_ids.append(hash(tuple(sequence.token_ids)) % 3)
             if len(sequence.token_ids) == final_lengths[sequence]:
                 scheduler.finish(sequence)
         held = {page for sequence in scheduler.running for page in sequence.pages}
         assert self.pool.free == self.pool.size - len(held)
-        return chunks
 
     def run(self, prompts, new_tokens=1, step_tokens=64):
         sequences = [Sequence(list(prompt)) for prompt in prompts]

@@ -16,7 +16,7 @@ from hypothesis.stateful import (
 from opyard._engine.pages import PAGE_SIZE, pages_for
 from opyard._engine.scheduler import Scheduler, Sequence
 
-from .simulation import Simulation, next_token
+from .simulation import Simulation
 
 LONGEST_PROMPT, LONGEST_ANSWER = 4 * PAGE_SIZE, 2 * PAGE_SIZE
 LONGEST = LONGEST_PROMPT + LONGEST_ANSWER
@@ -56,6 +56,17 @@ class Calls(RuleBasedStateMachine):
         is_finished = len(oldest.token_ids) == self.final_lengths[oldest]
         assert is_finished or call.running[0] is oldest
 
+    def step_ahead(self, call):
+        """As on a GPU, it is scheduled before the last tokens are known. False if it cannot be."""
+        if any(sequence.computed != len(sequence.token_ids) - 1 for sequence in call.running):
+            return False
+        drawn = [sequence.token_ids.pop() for sequence in call.running]
+        chunks = call.schedule_ahead()
+        for sequence, token_id in zip(call.running, drawn, strict=True):
+            sequence.token_ids.append(token_id)
+        self.simulation.finish_step(call, chunks, self.final_lengths)
+        return bool(chunks)
+
     @rule(
         requests=st.lists(REQUESTS, min_size=1, max_size=5),
         step_tokens=st.sampled_from([3, 17, 200]),
@@ -69,38 +80,21 @@ class Calls(RuleBasedStateMachine):
         self.calls.append(Scheduler(self.pool, sequences, step_tokens))
 
     @precondition(unfinished)
-    @rule(data=st.data(), steps=st.integers(1, 20))
-    def a_call_runs(self, data, steps):
+    @rule(data=st.data(), steps=st.integers(1, 40), runs_ahead=st.booleans())
+    def a_call_runs(self, data, steps, runs_ahead):
         call = data.draw(st.sampled_from(self.unfinished()))
         self.take_turn(call)
         for _ in range(steps):
-            if not call.is_done:
+            if call.is_done:
+                return
+            if not (runs_ahead and self.step_ahead(call)):
                 self.step(call)
-                self.pages_are_held_and_shared_rightly()
+            self.pages_are_held_and_shared_rightly()
 
     @precondition(lambda self: self.holder and self.holder.running)
     @rule(data=st.data())
     def a_sequence_stops_early(self, data):
         self.holder.finish(data.draw(st.sampled_from(self.holder.running)))
-
-    @precondition(lambda self: self.holder and self.holder.running)
-    @rule()
-    def a_step_is_queued_before_its_tokens_are_known(self):
-        call = self.holder
-        decoding = [s for s in call.running if s.computed == len(s.token_ids) - 1]
-        if decoding != call.running:
-            return
-        # A step has drawn the last tokens, which the host has not seen yet.
-        drawn = [sequence.token_ids.pop() for sequence in decoding]
-        chunks = call.schedule_ahead()
-        for sequence, token_id in zip(decoding, drawn, strict=True):
-            sequence.token_ids.append(token_id)
-        self.simulation.compute(chunks)
-        call.commit(chunks)
-        for sequence, _, _ in chunks:
-            sequence.token_ids.append(next_token(sequence))
-            if len(sequence.token_ids) == self.final_lengths[sequence]:
-                call.finish(sequence)
 
     @precondition(unfinished)
     @rule(data=st.data(), is_in_a_step=st.booleans())
