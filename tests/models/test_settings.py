@@ -115,7 +115,7 @@ ATTENTION, EXPERT = "model.layers.1.self_attn", "model.layers.1.mlp.experts.2"
         (edit_tensor(f"{ATTENTION}.v_proj.weight", lambda w: w / 0), "v_proj.* not finite"),
         (edit_tensor(f"{EXPERT}.up_proj.bias", lambda _: torch.ones(32)), "no place for the bias"),
         (edit_config(moe_intermediate_size=10**9), "settings imply"),
-        (edit_config(vocab_size=10**9), "settings imply"),
+        (edit_config(vocab_size=10**7), "settings imply"),
     ],
 )
 def test_weights_that_do_not_match_are_named(tmp_path, edit, cause):
