@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from opyard import LLM
 from opyard._bench.models import generate
 from opyard._bench.peers.llama_cpp import Task
 from opyard._cli import bench, main
@@ -62,6 +63,17 @@ def test_wrong_tokens_are_refused(command, monkeypatch):
         "opyard._engine.sampler.Draw.token_ids", lambda draw: [1] * len(draw.tokens)
     )
     with pytest.raises(SystemExit, match="tokens do not follow from its logits"):
+        main([*command, "--tasks", "decode"])
+
+
+def test_logits_that_are_off_are_refused(command, monkeypatch):
+    logits = LLM.logits
+
+    def with_an_error(llm, token_ids):
+        return logits(llm, token_ids) * (1 if llm.activations else 2)
+
+    monkeypatch.setattr(LLM, "logits", with_an_error)
+    with pytest.raises(SystemExit, match="logits are off by a divergence"):
         main([*command, "--tasks", "decode"])
 
 

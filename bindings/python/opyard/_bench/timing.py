@@ -3,12 +3,13 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 
 Step = Callable[[], object]
 Timer = Callable[[], float]
+Name = TypeVar("Name")
 
 
 def timer(steps: Sequence[Step], device: torch.device) -> Timer:
@@ -45,10 +46,10 @@ def timer(steps: Sequence[Step], device: torch.device) -> Timer:
 
 
 def interleaved_medians(
-    timers: Mapping[str, Timer], rounds: int, before_round: Step = lambda: None
-) -> dict[str, float]:
+    timers: Mapping[Name, Timer], rounds: int, before_round: Step = lambda: None
+) -> dict[Name, float]:
     """Contenders take turns, so a busy moment slows them alike. A first round only warms up."""
-    times: dict[str, list[float]] = {name: [] for name in timers}
+    times: dict[Name, list[float]] = {name: [] for name in timers}
     for _ in range(rounds + 1):
         before_round()
         for name, clock in timers.items():
