@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from .documents import ConfigureError, fields, identifier, load, within
+from .documents import ConfigureError, fields, identifier, load, read, within
 
 
 @dataclass(frozen=True)
@@ -15,12 +15,14 @@ class Sdk:
     variable: str
     prefix: str
     on_path: bool
+    older_prefix: str  # where earlier releases of the SDK were installed, if that differs
 
     def _folders(self) -> list[Path]:
         if self.variable in os.environ:
             return [Path(os.environ[self.variable]).absolute()]
         found = shutil.which(Path(self.file).name) if self.on_path else None
-        return [*([Path(found).parents[1]] if found else []), Path(self.prefix)]
+        prefixes = [Path(prefix) for prefix in (self.prefix, self.older_prefix) if prefix]
+        return [*([Path(found).parents[1]] if found else []), *prefixes]
 
     def find(self) -> Path | None:
         return next((folder for folder in self._folders() if (folder / self.file).exists()), None)
@@ -102,6 +104,15 @@ def _shared_limits(path: Path) -> dict[str, Limits]:
         return {op: _limits(op, each) for op, each in load(path, limits=dict)["limits"].items()}
 
 
+def _runs_as(root: Path, operator: str) -> str:
+    """The operator whose kernel serves this one."""
+    path = root / "ops" / operator / "op.yaml"
+    document = read(path) if path.exists() else None
+    if isinstance(document, dict) and "runs_as" in document:
+        return str(document["runs_as"]["operator"])
+    return operator
+
+
 def load_platforms(root: Path) -> list[Platform]:
     platforms = []
     for path in sorted(root.glob("platforms/*/platform.yaml")):
@@ -120,12 +131,13 @@ def load_platforms(root: Path) -> list[Platform]:
                 provider_only={},
             )
             keys = {"file": str, "variable": str, "prefix": str, "on_path": False}
+            keys["older_prefix"] = ""
             found["sdk"] = Sdk(**fields(found["sdk"], **keys)) if found["sdk"] else None
             limits = found.pop("limits")
             found["own_limits"] = {op: _limits(op, each) for op, each in limits.items()}
             platform = Platform(identifier(path.parent.name), path.parent, **found)
             for operator in platform.own_limits:
-                if not platform.kernel(identifier(operator)):
+                if not platform.kernel(_runs_as(root, identifier(operator))):
                     raise ConfigureError(f"limits: there is no kernel for {operator}")
             platforms.append(platform)
     return platforms

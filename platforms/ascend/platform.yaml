@@ -5,7 +5,8 @@ devices: [/dev/davinci_manager]
 sdk:
   file: include/aclnn/acl_meta.h
   variable: ASCEND_HOME_PATH
-  prefix: /usr/local/Ascend/ascend-toolkit/latest
+  prefix: /usr/local/Ascend/cann
+  older_prefix: /usr/local/Ascend/ascend-toolkit/latest
 kernels: [kernels]
 limits:
   rms_norm: {tolerance: 2}

@@ -56,6 +56,11 @@ cambricon:
   defines: []
 ascend:
   headers: {aclnn/acl_meta.h: aclnn.h}
-  libraries: [lib64/libopapi.so, lib64/libascendcl.so, lib64/libnnopbase.so]
+  libraries:
+    - lib64/libopapi_math.so
+    - lib64/libopapi_nn.so
+    - lib64/libopapi_transformer.so
+    - lib64/libascendcl.so
+    - lib64/libnnopbase.so
   source: aclnn.cpp
   defines: []
