@@ -24,13 +24,14 @@ inline cnrtDim3_t tasks_for(int64_t rows, int device) {
   return {uint32_t(lesser(rows, clusters * cores)), 1, 1};
 }
 
-template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), int64_t rows, const Context& context,
-            const Arguments&... arguments) {
-  if (rows == 0) return;
-  const cnrtDim3_t tasks = tasks_for(rows, context.device.index);
-  kernel<<<tasks, cnrtFuncTypeBlock, static_cast<cnrtQueue_t>(context.stream)>>>(arguments...);
-  require(cnrtGetLastError());
-}
-
 }  // namespace opyard::cambricon
+
+// A macro, since no public BANG C launches a kernel through a pointer.
+#define OPYARD_LAUNCH(kernel, rows, context, ...)                       \
+  do {                                                                  \
+    if ((rows) == 0) break;                                             \
+    const cnrtDim3_t tasks = tasks_for((rows), (context).device.index); \
+    const auto queue = static_cast<cnrtQueue_t>((context).stream);      \
+    kernel<<<tasks, cnrtFuncTypeBlock, queue>>>(__VA_ARGS__);           \
+    require(cnrtGetLastError());                                        \
+  } while (false)

@@ -37,6 +37,8 @@ namespace stand_in {
 inline namespace bang {
 
 struct Launch : Launcher<Launch> {
+  static constexpr bool kTakesPointers = false;  // no public BANG C shows that cncc does
+
   Launch(cnrtDim3_t tasks, cnrtFunctionType_t, cnrtQueue_t queue) : tasks(tasks), queue(queue) {}
   void run(Body) const;
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 namespace stand_in {
 
@@ -14,12 +15,14 @@ struct Body {
   void operator()() const { call(closure); }
 };
 
-template <class Start>
+template <class Launch, class Start>
 struct Bound {
   Start start;
 
-  template <class... Parameters>
-  friend void operator*(void (*kernel)(Parameters...), const Bound& bound) {
+  template <class Kernel>
+  friend void operator*(const Kernel& kernel, const Bound& bound) {
+    static_assert(Launch::kTakesPointers || std::is_function_v<Kernel>,
+                  "a launch must name its kernel");
     bound.start(kernel);
   }
 };
@@ -27,6 +30,8 @@ struct Bound {
 // Each stand-in's Launch derives from this, and has `run(Body)`.
 template <class Launch>
 struct Launcher {
+  static constexpr bool kTakesPointers = true;
+
   template <class... Arguments>
   auto operator()(const Arguments&... arguments) const {
     const auto start = [&](auto kernel) {
@@ -34,7 +39,7 @@ struct Launcher {
       static_cast<const Launch*>(this)->run(
           {[](const void* closure) { (*static_cast<decltype(&body)>(closure))(); }, &body});
     };
-    return Bound<decltype(start)>{start};
+    return Bound<Launch, decltype(start)>{start};
   }
 };
 
