@@ -10,11 +10,13 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import opyard
 from opyard._cli import DEFAULT_MODEL
 from opyard._integrations.transformers.layers import RMSNorm
+from opyard._nn.packed import Packed
 
 from .. import tiny_models
 from ..edits import edit_config
-from ..logits import logit_error
+from ..logits import largest_error, logit_error
 from ..packers import CompressedTensors, convert
+from ..released.files import STORED, load
 
 NEEDS = "fused_experts", "wna16_gemm", "rms_norm", "topk_softmax", "grouped_topk"
 pytestmark = pytest.mark.needs(*NEEDS)
@@ -51,6 +53,15 @@ MORE = {
 
 def count(model, kind):
     return sum(isinstance(module, kind) for module in model.modules())
+
+
+def test_the_quantised_layers_take_the_slot(device):
+    folder = STORED / "folders/moe_all_layers_int8"
+    model = opyard.load_model(folder, device=device, slot=31)
+    assert count(model, opyard.Experts) and count(model, opyard.Linear)
+    assert {module.slot for module in model.modules() if isinstance(module, Packed)} == {31}
+    stored = load("folders/moe_all_layers_int8.result.pt")
+    assert largest_error(model(stored["tokens"].to(device)).logits, stored["logits"]) < 0.03
 
 
 @pytest.mark.parametrize("family", tiny_models.SIZES | MORE)

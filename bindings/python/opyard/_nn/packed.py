@@ -9,13 +9,17 @@ from torch.utils.dlpack import from_dlpack
 
 from .._operators import pack_weights, pack_weights_shape, unpack_weights
 from .._runtime import rules
-from .._runtime.errors import ArgumentError
+from .._runtime.errors import ArgumentError, UnsupportedError
 from . import plain
 from .huge_pages import bytes_for_weights
 from .plain import State, Weights
 from .quantize import cast_scales, check_dtype, choose_format
 
 ALIGNMENT = 16  # in bytes, as the kernels' vector loads need
+HOW_TO_USE_SLOT_31 = (
+    "Give slot=31 to the module or to load_model. Give LLM a slot of 31 for each quantised "
+    "operator of the model, as in slots={'quantized_linear': 31, 'quantized_experts': 31}"
+)
 
 
 def aligned(tensor: Tensor) -> Tensor:
@@ -111,6 +115,11 @@ class Packed(torch.nn.Module):
         except ArgumentError as error:
             cause = str(error).removeprefix("pack_weights: ")
             raise ArgumentError(f"{self.label}: {cause}") from None
+        except UnsupportedError as error:
+            if not str(error).endswith("slot 31 can)"):
+                raise
+            cause = str(error).removeprefix("pack_weights: ")
+            raise UnsupportedError(f"{self.label}: {cause}. {HOW_TO_USE_SLOT_31}") from None
         for name, tensor in ("packed_bytes", packed), ("order", stacks["order"]), ("bias", bias):
             self.register_buffer(name, tensor, persistent=False)
         self.experts, self.out_features, self.groups = experts, rows, groups

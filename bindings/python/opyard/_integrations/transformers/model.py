@@ -54,8 +54,11 @@ def is_only_called(model: Any, name: str) -> bool:
 
 
 class _Loader:
-    def __init__(self, checkpoint: Checkpoint, model: Any, sources: Sources) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, model: Any, sources: Sources, slot: int | None
+    ) -> None:
         self._checkpoint, self._model, self._sources = checkpoint, model, sources
+        self._slot = slot
 
     def experts(
         self, name: str, bit: int | None, group_size: int | None, group: ProcessGroup | None
@@ -68,7 +71,7 @@ class _Loader:
             block, bit=bit, group_size=group_size, local_experts=local
         )
         check_expert_biases(self._checkpoint, block, keywords, wanted=is_gpt_oss(module))
-        keywords |= activation_of(module)
+        keywords |= activation_of(module) | {"slot": self._slot}
         if group is None:
             self._model.set_submodule(name, ExpertsLayer(**keywords))
         else:
@@ -82,7 +85,7 @@ class _Loader:
         # AutoGPTQ saves a bias of zeros for layers that have none.
         elif (bias := keywords.pop("bias")) is not None and bias.any():
             raise ArgumentError(f"the model has no place for {matrix}.bias")
-        self._model.set_submodule(name, Linear(**keywords))
+        self._model.set_submodule(name, Linear(**keywords, slot=self._slot))
 
     def quantized_linears(self) -> dict[str, str]:
         """The layers that stay quantised, each with the checkpoint's name for its matrix."""
@@ -131,7 +134,9 @@ def _require_experts(model: Any) -> None:
     )
 
 
-def _load(checkpoint: Checkpoint, bit: int, group_size: int | None, group: Any) -> Any:
+def _load(
+    checkpoint: Checkpoint, bit: int, group_size: int | None, group: Any, slot: int | None
+) -> Any:
     model = empty_model(checkpoint)
     experts = find_experts(model)
     if checkpoint.quant_method is None:
@@ -142,7 +147,7 @@ def _load(checkpoint: Checkpoint, bit: int, group_size: int | None, group: Any) 
     sources = Sources(checkpoint, model, experts)
     compute_buffers(model, checkpoint.device)
 
-    loader = _Loader(checkpoint, model, sources)
+    loader = _Loader(checkpoint, model, sources, slot)
     if checkpoint.quant_method is None:
         doing = f"Quantising experts to {bit} bits"
         steps = [partial(loader.experts, name, bit, group_size, group) for name in experts]
@@ -166,6 +171,7 @@ def load_model(
     device: str | torch.device = "cpu",
     *,
     process_group: ProcessGroup | None = None,
+    slot: int | None = None,
 ) -> Any:
     """A transformers causal language model that runs on Opyard, for inference.
 
@@ -174,6 +180,7 @@ def load_model(
     is float16 if its config says so, and bfloat16 otherwise.
 
     With a `process_group`, each rank reads and holds only its own part of the quantised experts.
+    `slot` is that of the quantised layers, as `Experts` and `Linear` take it.
     """
     device = resolve("load_model", device)
     with speaking_as("load_model"):
@@ -189,4 +196,4 @@ def load_model(
                 "already",
                 stacklevel=2,
             )
-        return _load(checkpoint, plain(bit), plain(group_size), process_group)
+        return _load(checkpoint, plain(bit), plain(group_size), process_group, slot)
