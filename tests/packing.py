@@ -89,8 +89,19 @@ def layout_names(operator):
     }
 
 
+def skip_without_decoder(target, weights):
+    """A slot that lacks the format must refuse to pack it."""
+    if weights.format in target.formats:
+        return
+    arguments, cause = weights.packing(), f"no decoder for format {weights.format}"
+    with pytest.raises(opyard.UnsupportedError, match=cause):
+        opyard.pack_weights(**on(target.device, arguments), slot=target.slot)
+    pytest.skip(f"{target.platform} has {cause}")
+
+
 def pack(target, weights, released=False):
     """The packed bytes, on the CPU, and the layout's token, which pack_experts does not give."""
+    skip_without_decoder(target, weights)
     packer = opyard.pack_experts if released else opyard.pack_weights
     arguments = weights.released_packing() if released else weights.packing()
     packed = Guarded(arguments.pop("packed"), target.device, is_read=False, is_written=True)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 import torch
 
+import opyard
 from generate.contracts import load_contracts
 from generate.operators import load_operators
 from generate.platforms import load_platforms
@@ -69,8 +70,30 @@ class Target(NamedTuple):
             return user_kernels.registered(self.operator, self.platform)[self.slot].capturable
         return self.slot != 31
 
+    @property
+    def formats(self):
+        """Those that the slot reads. Slot 0 needs the platform's decoder for each."""
+        decoders = PLATFORMS[self.platform].decoders if self.slot == 0 else None
+        return [f for f in opyard.formats() if not decoders or (decoders / f"{f}.h").exists()]
+
+    @property
+    def format_rules(self):
+        """Limits that keep a drawn call to those formats."""
+        if len(self.formats) == len(opyard.formats()):
+            return ()
+        fields = {"format": "", "layout": ".format"}
+        return tuple(
+            (attribute.name, f"{attribute.name}{fields[attribute.type]} in {tuple(self.formats)}")
+            for attribute in SPECS[self.operator].attributes
+            if attribute.type in fields
+        )
+
     def as_declared(self):
         """Adds the platform's limits, or the contract's for the schema that is installed."""
+        declared = self._with_limits()
+        return declared._replace(limits=declared.limits + self.format_rules)
+
+    def _with_limits(self):
         if self.is_users:
             return self._declaring(0, (), {})
         if self.slot == 0 and (limits := PLATFORMS[self.platform].limits.get(self.operator)):

@@ -10,6 +10,7 @@ from .test_pack_experts import each_layout
 OPERATOR = "fused_experts"
 FREE_SIZES = successor.FREE_SIZES
 ROUNDS_INSIDE = True
+EMULATED_LIMITS = successor.EMULATED_LIMITS
 
 
 def example():

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from ..harness import HALVES, check, error_over_rounding, reference, run, short, strided
+from ..harness import HALVES, check, error_over_rounding, reference, run, run_once, short, strided
 from ..weights import random_routes, random_weights, unit_weights
 from .test_moe_align_block_size import alignment
 
@@ -91,6 +91,12 @@ def test_long_rows_that_blocks_share(target, k, group, bit):
     arguments = example(3, 72, k, group, 4, bit)
     arguments["num_tokens_post_pad"][0] = 4
     assert not check(target, OPERATOR, arguments, SLACK)["output"].any(-1).all()
+
+
+def test_the_workspace_is_not_many_times_the_weights(target):
+    arguments = example(1, 256, 1024, 128, block=1, zeros=False)
+    tensors, _ = run_once(target, OPERATOR, arguments)
+    assert tensors["workspace"].view.nbytes < 1.5 * arguments["b_qweight"].nbytes
 
 
 def test_strided_input(target):

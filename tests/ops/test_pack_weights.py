@@ -7,7 +7,7 @@ from ops.common.wna16 import unpack
 from opyard._runtime.frameworks import decode_layout
 
 from ..harness import run, short
-from ..packing import pack, random_unpacked
+from ..packing import pack, random_unpacked, skip_without_decoder
 from ..targets import on
 from .test_unpack_weights import unpacking
 
@@ -38,10 +38,12 @@ def test_packed_weights_hold_all_and_are_hardly_larger(target):
 @pytest.mark.parametrize(("rows", "gated"), [(71, False), (128, True)])
 def test_every_byte_is_written_and_the_query_gives_the_shape(target, format, rows, gated):
     weights = random_unpacked(2, rows, 96, INT4._replace(format=format, gated=gated))
+    skip_without_decoder(target, weights)
+    packed = run(target, OPERATOR, weights.packing())["packed"]
     given = on(target.device, weights._asdict())
     zeros = torch.zeros(opyard.pack_weights_shape(**given), dtype=torch.uint8, device=target.device)
     opyard.pack_weights(**given, packed=zeros, slot=target.slot)
-    assert torch.equal(run(target, OPERATOR, weights.packing())["packed"], zeros.cpu())
+    assert torch.equal(packed, zeros.cpu())
 
 
 @pytest.mark.parametrize(

@@ -157,6 +157,8 @@ def test_the_largest_workspace_is_that_of_some_batch(operator, device, seeds):
     target, batch = default_target(operator, device), SPECS[operator].batch
     if target.may_refuse:
         pytest.skip("the slot has limits of its own")
+    if (target.platform, target.slot) == ("ascend", 0):
+        pytest.skip("aclnn's own workspace follows strides")
 
     def ask(query, draw, size):
         change = {"...": [size]} if batch == "rows" else {batch: size}

@@ -45,6 +45,7 @@ def test_every_row(target, format, dtype):
 def test_it_reads_the_weights_of_quantized_linear(target):
     if target.slot not in opyard.slots("quantized_linear", target.platform):
         pytest.skip("this build has no such slot of quantized_linear")
+    target._replace(operator="quantized_linear").as_declared().skip_if_it("rounds_twice")
     arguments = lookup(torch.arange(70))
     identity = torch.eye(64, dtype=torch.bfloat16)
     head = dict(input=identity, packed=arguments["packed"], out=identity.new_empty(64, 70))

@@ -22,6 +22,7 @@ from ..weights import INTEGER_FORMATS, random_order, random_routes, unit_weights
 OPERATOR = "quantized_experts"
 FREE_SIZES = {"expert_map"}
 ROUNDS_INSIDE = True
+EMULATED_LIMITS = ("topk_weights", "routes <= 200"), ("gate_up", "E <= 16")
 # test_formats.py has fewer cases, for every format.
 each_format = pytest.mark.parametrize("format", INTEGER_FORMATS)
 
@@ -81,16 +82,19 @@ def compute(target, arguments):
     return run(target, OPERATOR, arguments)["out"]
 
 
-def assert_right(found, exact, on_the_host):
+def assert_right(found, exact, on_the_host, rounds_twice=False):
     # The activation between the projections is rounded too, and a GPU may round more.
     slack, roundings = (4, 2.5) if on_the_host else (8, 3)
+    if rounds_twice:
+        slack, roundings = 16, 5
     assert_rounded(found, exact, slack=slack * torch.finfo(found.dtype).eps)
     assert_error_within(roundings, found, exact)
 
 
 def check(target, arguments):
     found = compute(target, arguments)
-    assert_right(found, reference(OPERATOR, arguments)["out"], target.device.type == "cpu")
+    exact, rounds_twice = reference(OPERATOR, arguments)["out"], "rounds_twice" in target.deviations
+    assert_right(found, exact, target.device.type == "cpu", rounds_twice)
     return found
 
 

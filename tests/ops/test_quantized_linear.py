@@ -44,15 +44,20 @@ def compute(target, arguments):
     return run(target, OPERATOR, arguments)["out"]
 
 
-def assert_right(found, exact, on_the_host):
+def assert_right(found, exact, on_the_host, rounds_twice=False):
     # A GPU may round each weight to the input's dtype before it multiplies.
-    assert_rounded(found, exact, slack=1e-5 if on_the_host else 2 * torch.finfo(found.dtype).eps)
-    assert_error_within(1.01 if on_the_host else 2, found, exact)
+    eps = torch.finfo(found.dtype).eps
+    slack, roundings = (1e-5, 1.01) if on_the_host else (2 * eps, 2)
+    if rounds_twice:  # a small result may be the difference of two large, rounded ones
+        slack, roundings = 6 * eps, 2
+    assert_rounded(found, exact, slack)
+    assert_error_within(roundings, found, exact)
 
 
 def check(target, arguments):
     found = compute(target, arguments)
-    assert_right(found, reference(OPERATOR, arguments)["out"], target.device.type == "cpu")
+    exact, rounds_twice = reference(OPERATOR, arguments)["out"], "rounds_twice" in target.deviations
+    assert_right(found, exact, target.device.type == "cpu", rounds_twice)
     return found
 
 
@@ -120,6 +125,7 @@ def test_more_tiles_than_a_gpu_has_multiprocessors(target):
 def test_an_order_out_of_range_harms_no_other_channel(target):
     if target.slot == 31:
         pytest.skip("only native kernels promise it")
+    target.skip_if_it("rounds_twice")  # a weight of 0 is then the difference of two products
     arguments = layer(order=True, zeros=False, format="int8")
     order = arguments["order"].clone()
     arguments["packed"].qweight[..., order[0, :3].long()] = 128  # these channels' weights are 0

@@ -104,7 +104,8 @@ def test_the_token_of_another_format_or_group_size(operator, name, device):
     layout = call.weights.layout
     columns = call.weights.scales.shape[2] * layout.group_size
     assert columns > layout.group_size, "the example needs several groups"
-    sizes = {format: rules.record_bytes(format, layout.group_size) for format in opyard.formats()}
+    formats = call.target.formats
+    sizes = {format: rules.record_bytes(format, layout.group_size) for format in formats}
     others = [{"format": format} for format in sizes if sizes[format] != sizes[layout.format]]
     for changes in [*others, {"group_size": columns}]:
         token = call.packed_with(**changes)[call.layout_name]
