@@ -1,6 +1,7 @@
 # There is no architecture to choose: aclnn holds its kernels for every chip.
 add_library(opyard_ascend MODULE
-  aclnn.cpp runtime.cpp ${OPYARD_ascend_KERNELS} "${OPYARD_GENERATED}/ascend_kernels.cpp")
+  aclnn.cpp array.cpp cache.cpp runtime.cpp weights.cpp
+  ${OPYARD_ascend_KERNELS} "${OPYARD_GENERATED}/ascend_kernels.cpp")
 target_compile_definitions(opyard_ascend PRIVATE OPYARD_TARGET=ascend)
 target_include_directories(opyard_ascend SYSTEM PRIVATE "${OPYARD_ascend_SDK}/include")
 target_link_libraries(opyard_ascend PRIVATE opyard_internal)

@@ -4,6 +4,7 @@
 #include <aclnn/acl_meta.h>
 
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "platforms/ascend/runtime.h"
@@ -13,50 +14,84 @@
 
 namespace opyard::ascend {
 
-constexpr DType kInt4 = DType(0x1'04'00);
+using Shape = std::vector<int64_t>;
+
+constexpr DType kInt4 = DType(0x1'04'00), kInt16 = DType(0x1'10'00);
 
 aclDataType acl_type(DType);
 
-// The same memory, contiguous, in another shape.
-Tensor reshaped(Tensor, const std::vector<int64_t>& shape);
+bool is_contiguous(const Tensor&);
 
-// With its last two axes exchanged.
-Tensor transposed(Tensor);
+// An integer or a float, for the operators that take either.
+struct Number {
+  template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
+  Number(T value) {
+    if constexpr (std::is_integral_v<T>) {
+      integer = value;
+    } else {
+      real = value;
+      is_real = true;
+    }
+  }
+
+  int64_t integer = 0;
+  float real = 0;
+  bool is_real = false;
+};
 
 class Sequence {
  public:
+  // Scratch that is taken while one of these lives is used again after it. That is safe, since the
+  // stream runs the calls in order.
+  class Scope {
+   public:
+    explicit Scope(Sequence& sequence) : sequence_(sequence), before_(sequence.workspace_) {}
+    ~Scope() { sequence_.workspace_ = before_; }
+
+   private:
+    Sequence& sequence_;
+    Workspace before_;
+  };
+
   // Without a context it only measures.
   explicit Sequence(const Context* context)
       : context_(context), workspace_(context ? context->workspace : nullptr) {}
 
-  size_t workspace_size() const { return workspace_.size(); }
+  size_t workspace_size() const { return most_taken_; }
 
-  Tensor scratch(DType, const std::vector<int64_t>& shape);
-  Tensor zeroed(const Tensor& contiguous) const;
-  void convert(const Tensor& from, const Tensor& to);
+  void* take(size_t bytes);
+  void clear(const Tensor& contiguous) const;
 
   // These last as long as the sequence.
-  aclScalar* scalar(int64_t);
+  aclScalar* scalar(Number);
+  aclIntArray* integers(const Shape&);
   aclTensorList* list_of(const Tensor&);
 
-  // Takes our tensors where the operator takes its own.
+  // Takes our tensors where the operator takes its own. One that is absent becomes null.
   template <class Prepare, class Run, class... Arguments>
   void call(Prepare prepare, Run run, const Arguments&... arguments) {
     uint64_t size = 0;
     aclOpExecutor* executor = nullptr;
     require(prepare(pass(arguments)..., &size, &executor));
-    void* const memory = workspace_.take<char>(size);
+    const Scope scope(*this);
+    void* const memory = take(size);
     if (context_) return require(run(memory, size, executor, context_->stream));
-    // Running frees an executor. One that will not run can be freed only once it is repeatable.
-    if (aclSetAclOpExecutorRepeatable(executor) == ACL_SUCCESS) aclDestroyAclOpExecutor(executor);
+    // Running frees an executor. CANN documents these two calls for one that will not run. The
+    // first refuses an executor that came from CANN's cache, which must be freed all the same.
+    (void)aclSetAclOpExecutorRepeatable(executor);
+    require(aclDestroyAclOpExecutor(executor));
   }
 
  private:
   template <class T>
-  const T& pass(const T& argument) {
-    return argument;
+  auto pass(const T& argument) {
+    if constexpr (std::is_base_of_v<Tensor, T>) {
+      return tensor_of(argument);
+    } else {
+      return argument;
+    }
   }
-  aclTensor* pass(const Tensor&);
+  aclTensor* tensor_of(const Tensor&);
 
   template <class T, class Destroy>
   T* keep(T* object, Destroy destroy) {
@@ -67,6 +102,7 @@ class Sequence {
 
   const Context* context_;
   Workspace workspace_;
+  size_t most_taken_ = 0;
   std::vector<std::shared_ptr<void>> kept_;
 };
 
@@ -83,13 +119,6 @@ constexpr Kernel kernel_of_steps() {
             steps(*static_cast<const Op*>(op), sequence);
             return sequence.workspace_size();
           }};
-}
-
-// Room for the reciprocal root mean square of each row, which the norms insist on writing.
-inline Tensor scratch_for_rows(const Tensor& input, Sequence& sequence) {
-  std::vector<int64_t> shape(input.shape, input.shape + input.rank);
-  shape.back() = 1;
-  return sequence.scratch(DType::float32, shape);
 }
 
 }  // namespace opyard::ascend

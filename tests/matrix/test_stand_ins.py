@@ -129,7 +129,7 @@ FAULTS = {
     ),
     "width": ("simt/device.h", "distance = kWarpSize / 2", "distance = 16", "AssertionError"),
     "bang": ("cambricon/normalize.h", "x, x, padded(count)", "x, x, count", "no multiple of 64"),
-    "aclnn": ("ascend/aclnn.h", "  shape.back() = 1;\n", "", "aclnn needs rstd->type"),
+    "aclnn": ("ascend/normalize.h", "  shape.back() = 1;\n", "", "aclnn needs rstd->type"),
 }
 
 

@@ -6,6 +6,7 @@
 using aclnnStatus = int32_t;
 struct aclTensor;
 struct aclScalar;
+struct aclIntArray;
 struct aclTensorList;
 struct aclOpExecutor;
 
@@ -14,9 +15,11 @@ aclTensor* aclCreateTensor(const int64_t* shape, uint64_t rank, aclDataType, con
                            int64_t offset, aclFormat, const int64_t* storage_shape,
                            uint64_t storage_rank, void* data);
 aclScalar* aclCreateScalar(void* value, aclDataType);
+aclIntArray* aclCreateIntArray(const int64_t* values, uint64_t count);
 aclTensorList* aclCreateTensorList(const aclTensor* const*, uint64_t count);
 aclnnStatus aclDestroyTensor(const aclTensor*);
 aclnnStatus aclDestroyScalar(const aclScalar*);
+aclnnStatus aclDestroyIntArray(const aclIntArray*);
 aclnnStatus aclDestroyTensorList(const aclTensorList*);
 aclnnStatus aclSetAclOpExecutorRepeatable(aclOpExecutor*);
 aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor*);

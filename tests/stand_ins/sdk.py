@@ -21,10 +21,10 @@ def _write(path, text):
 
 
 def _aclnn_headers(include):
-    """ACL's are the vendor's own, from its wheel. aclnn's declare what aclnn.cpp defines."""
+    """ACL's are the vendor's own, from its wheel. aclnn's declare what aclnn_*.h define."""
     (include / "acl").unlink(missing_ok=True)
     (include / "acl").symlink_to(Path(os.environ["STAND_IN_WHEELS"], "torch_npu/include/acl"))
-    source = (HERE / "aclnn.cpp").read_text()
+    source = "".join(path.read_text() for path in sorted(HERE.glob("aclnn_*.h")))
     for header, signature in re.findall(r"^OPERATOR\((\w+),\s(.*?)\) \{$", source, re.M | re.S):
         yield f"aclnnop/aclnn_{header}.h", f"DECLARE_OPERATOR({signature});\n"
 
@@ -52,6 +52,7 @@ def install(platform, folder, sanitize=False, clang=None):
 
     # The scheduler's own stack switches are more than the sanitizers can follow.
     flags = "-std=c++17", "-O2", "-march=native", "-fcf-protection=none", "-shared", "-fPIC"
+    flags += "-fno-strict-aliasing", "-fno-semantic-interposition"
     flags += f'-DPLATFORM="{platform}"', f"-I{include}", *sdk["defines"]
     for number, library in enumerate(folder / name for name in sdk["libraries"]):
         library.parent.mkdir(parents=True, exist_ok=True)

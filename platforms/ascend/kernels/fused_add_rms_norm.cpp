@@ -2,19 +2,27 @@
 
 #include <aclnnop/aclnn_add_rms_norm.h>
 
-#include "platforms/ascend/aclnn.h"
+#include "platforms/ascend/normalize.h"
 
 namespace opyard::ascend {
 namespace {
 
 void steps(const FusedAddRmsNorm& op, Sequence& sequence) {
   if (op.out.count() == 0) return;
-  sequence.call(OPYARD_ACLNN(AddRmsNorm), op.input, op.residual, op.weight, op.eps, op.out,
-                scratch_for_rows(op.input, sequence), op.residual_out);
+  const Array input(sequence, op.input), residual_out(sequence, op.residual_out);
+  if (op.residual_scale == 1) {
+    return sequence.call(OPYARD_ACLNN(AddRmsNorm), input, op.residual, op.weight, op.eps, op.out,
+                         scratch_for_rows(input), residual_out);
+  }
+  const Array sums = input.to_float();
+  sums *= op.residual_scale;
+  sums += Array(sequence, op.residual).to_float();
+  residual_out.assign(sums);
+  normalize(residual_out, op.weight, op.eps, op.out);
 }
 
 }  // namespace
 
-const Kernel fused_add_rms_norm = kernel_of_steps<FusedAddRmsNorm, steps>();
+const Kernel fused_add_rms_norm = knows_revision(2, kernel_of_steps<FusedAddRmsNorm, steps>());
 
 }  // namespace opyard::ascend

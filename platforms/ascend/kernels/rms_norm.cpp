@@ -1,16 +1,13 @@
 #include "generated/ops/rms_norm.h"
 
-#include <aclnnop/aclnn_rms_norm.h>
-
-#include "platforms/ascend/aclnn.h"
+#include "platforms/ascend/normalize.h"
 
 namespace opyard::ascend {
 namespace {
 
 void steps(const RmsNorm& op, Sequence& sequence) {
   if (op.out.count() == 0) return;
-  sequence.call(OPYARD_ACLNN(RmsNorm), op.input, op.weight, op.eps, op.out,
-                scratch_for_rows(op.input, sequence));
+  normalize(Array(sequence, op.input), op.weight, op.eps, op.out);
 }
 
 }  // namespace

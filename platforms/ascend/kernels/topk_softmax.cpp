@@ -1,10 +1,9 @@
 #include "generated/ops/topk_softmax.h"
 
-#include <aclnnop/aclnn_arange.h>
 #include <aclnnop/aclnn_moe_gating_top_k_softmax_v2.h>
 
 #include "ops/common/dtypes.h"
-#include "platforms/ascend/aclnn.h"
+#include "platforms/ascend/array.h"
 
 namespace opyard::ascend {
 namespace {
@@ -13,19 +12,17 @@ void steps(const TopkSoftmax& op, Sequence& sequence) {
   require_index_type(op.topk_indices.dtype);
   if (op.M == 0) return;
   // The operator gives its weights the type of its logits, and its indices int32.
-  const Tensor logits = sequence.scratch(DType::float32, {op.M, op.E});
-  sequence.convert(op.gating_output, logits);
-  const bool wide = op.topk_indices.dtype == DType::int64;
-  Tensor experts = wide ? sequence.scratch(DType::int32, {op.M, op.top_k}) : op.topk_indices;
+  const Array logits = Array(sequence, op.gating_output).to_float();
+  const Array indices(sequence, op.topk_indices);
+  const bool wide = indices.dtype == DType::int64;
+  Array experts = wide ? scratch(sequence, DType::int32, indices.sizes()) : indices;
   experts.dtype = DType::int32;
   sequence.call(OPYARD_ACLNN(MoeGatingTopKSoftmaxV2), logits, nullptr, op.top_k, op.renormalize,
                 false, op.topk_weights, experts, nullptr);
-  if (wide) sequence.convert(experts, op.topk_indices);
+  if (wide) indices.assign(experts);
 
-  const Tensor numbers = sequence.scratch(DType::int32, {op.top_k * op.M});
-  sequence.call(OPYARD_ACLNN(Arange), sequence.scalar(0), sequence.scalar(numbers.count()),
-                sequence.scalar(1), numbers);
-  sequence.convert(transposed(reshaped(numbers, {op.top_k, op.M})), op.token_expert_indices);
+  const Array numbers = arange(sequence, op.top_k * op.M).view({op.top_k, op.M});
+  Array(sequence, op.token_expert_indices).assign(numbers.transpose());
 }
 
 }  // namespace
