@@ -20,34 +20,55 @@ __mlu_func__ int padded(int count) { return (count + 63) / 64 * 64; }
 
 __mlu_func__ int tile_size(int64_t left) { return left < kTile ? left : kTile; }
 
-// Loads `count` elements from `first` on. The padding becomes 0. For this and `store`, the host
-// must have called require_float_type.
-__mlu_func__ void load(float* tile, const void* array, DType dtype, int64_t first, int count) {
-  if (dtype == DType::float32) {
-    __bang_write_value(tile + padded(count) - 64, 64, 0.f);
-    __memcpy(tile, (float*)array + first, count * sizeof(float), GDRAM2NRAM);
-    return;
-  }
-  __bang_write_value((float*)(narrow + padded(count) - 64), 32, 0.f);
-  __memcpy(narrow, (uint16_t*)array + first, count * sizeof(uint16_t), GDRAM2NRAM);
-  if (dtype == DType::float16) {
-    __bang_half2float(tile, (half*)narrow, padded(count));
+// Copies `runs` runs of `size` bytes, which lie the given numbers of bytes apart.
+__mlu_func__ void copy_runs(void* to, int64_t to_stride, void* from, int64_t from_stride, int size,
+                            int runs, mluMemcpyDirection_t direction) {
+  if (runs == 1 || (to_stride == size && from_stride == size)) {
+    __memcpy(to, from, size * runs, direction);
+  } else if (greater(to_stride, from_stride) <= INT32_MAX) {
+    __memcpy(to, from, size, direction, to_stride, from_stride, runs - 1);
   } else {
-    __bang_bfloat162float(tile, (bfloat16_t*)narrow, padded(count));
+    for (int i = 0; i < runs; ++i) {
+      __memcpy((char*)to + i * to_stride, (char*)from + i * from_stride, size, direction);
+    }
   }
 }
 
+// Part of an array of floats: `rows` rows of `count` elements, which start `stride` elements apart.
+// The host must have called require_float_type.
+struct Block {
+  void* array;
+  DType dtype;
+  int64_t first, stride;
+  int rows, count;
+};
+
+// In the tile, the rows start `width` apart. What lies between them, and the padding, becomes 0.
+__mlu_func__ void load(float* tile, int width, const Block& from) {
+  const int size = padded(from.rows * width), item_size = from.dtype == DType::float32 ? 4 : 2;
+  void* const raw = from.dtype == DType::float32 ? (void*)tile : narrow;
+  __bang_write_value((float*)raw, size * item_size / 4, 0.f);
+  copy_runs(raw, width * item_size, (char*)from.array + from.first * item_size,
+            from.stride * item_size, from.count * item_size, from.rows, GDRAM2NRAM);
+  if (from.dtype == DType::float16) __bang_half2float(tile, (half*)narrow, size);
+  if (from.dtype == DType::bfloat16) __bang_bfloat162float(tile, (bfloat16_t*)narrow, size);
+}
+
+__mlu_func__ void store(const Block& to, float* tile, int width) {
+  const int size = padded(to.rows * width), item_size = to.dtype == DType::float32 ? 4 : 2;
+  if (to.dtype == DType::float16) __bang_float2half_rn((half*)narrow, tile, size);
+  if (to.dtype == DType::bfloat16) __bang_float2bfloat16_rn((bfloat16_t*)narrow, tile, size);
+  void* const raw = to.dtype == DType::float32 ? (void*)tile : narrow;
+  copy_runs((char*)to.array + to.first * item_size, to.stride * item_size, raw, width * item_size,
+            to.count * item_size, to.rows, NRAM2GDRAM);
+}
+
+// The same for `count` neighbouring elements, from `first` on.
+__mlu_func__ void load(float* tile, const void* array, DType dtype, int64_t first, int count) {
+  load(tile, count, {(void*)array, dtype, first, count, 1, count});
+}
 __mlu_func__ void store(void* array, DType dtype, int64_t first, float* tile, int count) {
-  if (dtype == DType::float32) {
-    __memcpy((float*)array + first, tile, count * sizeof(float), NRAM2GDRAM);
-    return;
-  }
-  if (dtype == DType::float16) {
-    __bang_float2half_rn((half*)narrow, tile, padded(count));
-  } else {
-    __bang_float2bfloat16_rn((bfloat16_t*)narrow, tile, padded(count));
-  }
-  __memcpy((uint16_t*)array + first, narrow, count * sizeof(uint16_t), NRAM2GDRAM);
+  store({array, dtype, first, count, 1, count}, tile, count);
 }
 
 // The same, from `column` on in a tensor's row.
@@ -58,10 +79,25 @@ __mlu_func__ void store(const Tensor& tensor, int64_t row, int64_t column, float
   store(tensor.data, tensor.dtype, tensor.row_offset(row) + column, tile, count);
 }
 
-// e to the power of `sign` times each element.
-__mlu_func__ void exponentiate(float* to, float* from, float sign, int count) {
-  __bang_mul_scalar(to, from, sign * kLog2E, padded(count));
+// Sets the padding after `count` elements.
+__mlu_func__ void pad(float* tile, int count, float value) {
+  for (int i = count; i < padded(count); ++i) tile[i] = value;
+}
+
+// e to the power of `factor` times each element.
+__mlu_func__ void exponentiate(float* to, float* from, float factor, int count) {
+  __bang_mul_scalar(to, from, factor * kLog2E, padded(count));
   __bang_pow2(to, to, padded(count));
+}
+
+// These keep a NaN, and overwrite `spare`.
+__mlu_func__ void raise_to(float least, float* tile, float* spare, int count) {
+  __bang_write_value(spare, padded(count), least);
+  __bang_nan_maximum(tile, tile, spare, padded(count));
+}
+__mlu_func__ void lower_to(float most, float* tile, float* spare, int count) {
+  __bang_write_value(spare, padded(count), most);
+  __bang_nan_minimum(tile, tile, spare, padded(count));
 }
 
 }  // namespace opyard::cambricon

@@ -27,11 +27,11 @@ inline cnrtDim3_t tasks_for(int64_t rows, int device) {
 }  // namespace opyard::cambricon
 
 // A macro, since no public BANG C launches a kernel through a pointer.
-#define OPYARD_LAUNCH(kernel, rows, context, ...)                       \
-  do {                                                                  \
-    if ((rows) == 0) break;                                             \
-    const cnrtDim3_t tasks = tasks_for((rows), (context).device.index); \
-    const auto queue = static_cast<cnrtQueue_t>((context).stream);      \
-    kernel<<<tasks, cnrtFuncTypeBlock, queue>>>(__VA_ARGS__);           \
-    require(cnrtGetLastError());                                        \
+#define OPYARD_LAUNCH(kernel, rows, context, ...)                              \
+  do {                                                                         \
+    if ((rows) == 0) break;                                                    \
+    const cnrtDim3_t launch_tasks = tasks_for((rows), (context).device.index); \
+    const auto launch_queue = static_cast<cnrtQueue_t>((context).stream);      \
+    kernel<<<launch_tasks, cnrtFuncTypeBlock, launch_queue>>>(__VA_ARGS__);    \
+    require(cnrtGetLastError());                                               \
   } while (false)

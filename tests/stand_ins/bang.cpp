@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "bang_intrinsics.h"
 #include "devices.h"
 
 int taskId, taskDim;

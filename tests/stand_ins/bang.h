@@ -17,7 +17,7 @@ extern "C" __attribute__((weak, visibility("hidden"))) char __start_nram[], __st
 enum cnrtRet_t { cnrtSuccess, cnrtErrorUnknown = 999991 };
 enum cnrtDeviceAttr_t { cnrtAttrClusterCount, cnrtAttrMcorePerCluster };
 enum cnrtFunctionType_t { cnrtFuncTypeBlock = 1 };
-enum mluMemcpyDirection_t { GDRAM2NRAM, NRAM2GDRAM };
+enum mluMemcpyDirection_t { GDRAM2NRAM, NRAM2GDRAM, NRAM2NRAM, GDRAM2GDRAM };
 using cnrtQueue_t = struct cnrtQueue*;
 
 struct cnrtDim3_t {
@@ -50,77 +50,43 @@ struct Launch : Launcher<Launch> {
 bool in_nram(const void*, size_t bytes);
 bool require(bool holds, const char* limit);
 
-template <class T>
-bool is_vector(const T* vector, int count) {
-  return require(count > 0 && count % 64 == 0, "a vector's length is no multiple of 64") &&
-         require(reinterpret_cast<uintptr_t>(vector) % 128 == 0, "a vector is misaligned") &&
-         require(in_nram(vector, count * sizeof(T)), "a vector is outside NRAM");
-}
-
-template <class Function, class To, class... From>
-void map(int count, Function function, To* to, const From*... from) {
-  if (!is_vector(to, count) || !(is_vector(from, count) && ...)) return;
-  for (int i = 0; i < count; ++i) to[i] = To(function(float(from[i])...));
-}
-
-inline float same(float x) { return x; }
-
 }  // namespace bang
 }  // namespace stand_in
 
 using half = _Float16;
 using bfloat16_t = stand_in::BFloat16;
 
-inline void __memcpy(void* to, const void* from, int bytes, mluMemcpyDirection_t direction) {
-  using namespace stand_in;
-  const bool inward = direction == GDRAM2NRAM;
-  if (require(bytes > 0, "a copy is empty") &&
-      require(in_nram(to, bytes) == inward && in_nram(from, bytes) != inward,
-              "a copy goes against its direction")) {
-    memcpy(to, from, bytes);
-  }
-}
+void __memcpy(void* to, const void* from, int bytes, mluMemcpyDirection_t);
+void __memcpy(void* to, const void* from, int bytes, mluMemcpyDirection_t, int to_stride,
+              int from_stride, int further_runs);
+void __bang_write_value(float* to, int count, float value);
+void __bang_transpose(float* to, float* from, int height, int width);
 
-// A fill needs 128 bytes at a time.
-inline void __bang_write_value(float* to, int count, float value) {
-  using namespace stand_in;
-  if (!require(count % 32 == 0 && in_nram(to, 4 * count), "a fill is not of whole lines")) return;
-  for (int i = 0; i < count; ++i) to[i] = value;
-}
+float __bang_sum(float*, int count);
+void __bang_argmax(float* value_and_index, float*, int count);
+void __bang_sumpool(float* to, float* from, int channels, int height, int width, int window_height,
+                    int window_width, int stride_x, int stride_y);
 
-inline float __bang_sum(float* vector, int count) {
-  double sum = 0;
-  for (int i = 0, sound = stand_in::is_vector(vector, count); sound && i < count; ++i)
-    sum += vector[i];
-  return sum;
-}
+void __bang_add(float* to, float*, float*, int count);
+void __bang_mul(float* to, float*, float*, int count);
+void __bang_nan_maximum(float* to, float*, float*, int count);
+void __bang_nan_minimum(float* to, float*, float*, int count);
+void __bang_cycle_add(float* to, float*, float* repeated, int count, int period);
+void __bang_cycle_sub(float* to, float*, float* repeated, int count, int period);
+void __bang_cycle_mul(float* to, float*, float* repeated, int count, int period);
+void __bang_add_scalar(float* to, float*, float, int count);
+void __bang_mul_scalar(float* to, float*, float, int count);
+void __bang_ge_scalar(float* to, float*, float, int count);
+void __bang_abs(float* to, float*, int count);
+void __bang_recip(float* to, float*, int count);
+void __bang_pow2(float* to, float*, int count);
+void __bang_log2(float* to, float*, int count);
+void __bang_srl(uint32_t* to, uint32_t*, int bits, int count);
+void __bang_band_scalar(uint32_t* to, uint32_t*, uint32_t, int count);
 
-inline void __bang_add(float* to, float* a, float* b, int n) {
-  stand_in::map(n, [](float x, float y) { return x + y; }, to, a, b);
-}
-inline void __bang_mul(float* to, float* a, float* b, int n) {
-  stand_in::map(n, [](float x, float y) { return x * y; }, to, a, b);
-}
-inline void __bang_add_scalar(float* to, float* a, float b, int n) {
-  stand_in::map(n, [&](float x) { return x + b; }, to, a);
-}
-inline void __bang_mul_scalar(float* to, float* a, float b, int n) {
-  stand_in::map(n, [&](float x) { return x * b; }, to, a);
-}
-inline void __bang_recip(float* to, float* a, int n) {
-  stand_in::map(n, [](float x) { return 1 / x; }, to, a);
-}
-inline void __bang_pow2(float* to, float* a, int n) { stand_in::map(n, exp2f, to, a); }
-
-inline void __bang_half2float(float* to, half* a, int n) {
-  stand_in::map(n, stand_in::same, to, a);
-}
-inline void __bang_float2half_rn(half* to, float* a, int n) {
-  stand_in::map(n, stand_in::same, to, a);
-}
-inline void __bang_bfloat162float(float* to, bfloat16_t* a, int n) {
-  stand_in::map(n, stand_in::same, to, a);
-}
-inline void __bang_float2bfloat16_rn(bfloat16_t* to, float* a, int n) {
-  stand_in::map(n, stand_in::same, to, a);
-}
+void __bang_half2float(float* to, half*, int count);
+void __bang_float2half_rn(half* to, float*, int count);
+void __bang_bfloat162float(float* to, bfloat16_t*, int count);
+void __bang_float2bfloat16_rn(bfloat16_t* to, float*, int count);
+void __bang_int82float(float* to, int8_t*, int count, int binary_point);
+void __bang_int322float(float* to, int32_t*, int count, int binary_point);

@@ -1,0 +1,12 @@
+// What a file in formats/ gives the kernels.
+#pragma once
+
+#include "generated/formats.h"
+
+namespace opyard::cambricon {
+
+// For a format whose weight is (code - zero) * scale. It has the codes' `kBits`.
+template <class Format>
+struct IntegerCodes;
+
+}  // namespace opyard::cambricon
