@@ -10,10 +10,8 @@ namespace opyard::iluvatar {
 
 constexpr int kWarpSize = 64;
 
-// The mask has 64 bits here, and 32 where a compiler for NVIDIA checks this code.
-__device__ inline int shuffle_word(int value, int lanes) {
-  return __shfl_xor_sync(-1, value, lanes, kWarpSize);
-}
+// Iluvatar's own vLLM sums all 64 lanes with this form. The one with a mask may reach only 32.
+__device__ inline int shuffle_word(int value, int lanes) { return __shfl_xor(value, lanes); }
 
 }  // namespace opyard::iluvatar
 

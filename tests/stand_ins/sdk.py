@@ -13,6 +13,11 @@ import yaml
 HERE = Path(__file__).parent
 SDKS = yaml.safe_load((HERE / "sdks.yaml").read_bytes())
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1"]
+# CoreX keeps the shuffle without a mask, which NVIDIA's GPUs have dropped.
+COREX_SHUFFLE = """\
+#include <cuda_fp16.h>
+#define __shfl_xor(value, lanes) __shfl_xor_sync(~0u, value, lanes)
+"""
 
 
 def _write(path, text):
@@ -40,6 +45,7 @@ def install(platform, folder, sanitize=False, clang=None):
     if clang:
         # clang's own headers ask for two that CUDA 13 dropped.
         headers = dict.fromkeys(["texture_fetch_functions.h", "curand_mtgp32_kernel.h"], "")
+        headers["corex.h"] = COREX_SHUFFLE
     for name, text in headers.items():
         _write(include / name, text)
 

@@ -14,7 +14,7 @@ iluvatar:
   headers: {cuda_runtime.h: simt.h, cuda_fp16.h: simt.h}
   libraries: [lib64/libcudart.so]
   source: simt.cpp
-  defines: [-DPREFIX=cuda, -DMASK=uint64_t]
+  defines: [-DPREFIX=cuda]
 metax:
   compiler: mxgpu_llvm/bin/mxcc
   flags: [-x maca, "--maca-path={sdk}"]

@@ -68,8 +68,8 @@ inline int __shfl_xor_sync(MASK mask, int value, int lanes, int width) {
 inline int __musa_shfl_xor_sync_i32(int value, int lanes, int last_lane) {
   return stand_in::shuffle(value, lanes, last_lane + 1, true);
 }
-#else
-inline int __shfl_xor(int value, int lanes, int width) {
+#elif defined(WARP_SIZE)
+inline int __shfl_xor(int value, int lanes, int width = WARP_SIZE) {
   return stand_in::shuffle(value, lanes, width, true);
 }
 #endif
