@@ -195,6 +195,26 @@ def test_a_wrong_gptq_version_is_noticed(true, claimed, copy_of, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("word", "writer", "warns"),
+    [
+        (0xFFFFF777, {}, True),
+        (0xF7777777, {}, False),  # the last zero point has no neighbour to overwrite
+        (0xFFFFF777, {"meta": {"quantizer": ["gptqmodel:1.0.0"]}}, False),
+    ],
+)
+def test_zero_points_that_autogptq_overwrote_are_noticed(word, writer, warns, tmp_path, recwarn):
+    tensors = {
+        "w.qweight": torch.full([4, 8], 0x99999999).int(),
+        "w.qzeros": torch.full([1, 1], word).int(),
+        "w.scales": torch.ones(1, 8),
+    }
+    settings = {"format": "gptq", "bits": 4, "group_size": 32, "sym": False}
+    save(tmp_path, tensors, quantization_config=settings | writer)
+    opyard.Checkpoint(tmp_path).weight("w")
+    assert any("zero points seem to be lost" in str(w.message) for w in recwarn) == warns
+
+
+@pytest.mark.parametrize(
     ("version", "sym", "word", "first_zero"),
     [
         ("gptq", False, 0x77777777, 8),

@@ -37,6 +37,17 @@ def _scheme_of(settings: Settings) -> Scheme:
     return checked_scheme(bit, settings["group_size"], symmetric, reordered)
 
 
+def _check_for_overwritten_zeros(words: Tensor, bit: int) -> None:
+    """AutoGPTQ stores a zero point of 0 as -1, which sets every higher bit of its word."""
+    two_highest_fields = words >> (WORD_BITS - 2 * bit)
+    if (two_highest_fields == -1).any():
+        warnings.warn(
+            "some zero points seem to be lost: AutoGPTQ overwrites those beside a zero point of 0. "
+            "Quantise the model again with GPTQModel, or with sym=True",
+            stacklevel=1,
+        )
+
+
 class Gptq(IntegerMethod):
     marker = "qweight"
 
@@ -48,6 +59,7 @@ class Gptq(IntegerMethod):
         require_unset(settings, "is_marlin_format")
         self._version = versions.pop() if versions else "gptq"
         self._version_is_checked = False
+        self._is_gptqmodels = "gptqmodel:" in str(settings.get("meta"))
         self._default = _scheme_of(settings)
         self._overrides = {
             pattern.removeprefix("+:"): _scheme_of(settings | changes)
@@ -77,6 +89,8 @@ class Gptq(IntegerMethod):
                 return Quantized(codes, scales, None)
             warn_of_zero_points("sym")
         if self._version == "gptq":
+            if not self._is_gptqmodels:
+                _check_for_overwritten_zeros(words, scheme.bit)
             # Version 1 took 1 from each zero point by subtracting from whole words, with borrows.
             words = words + ONE_IN_EACH_FIELD[scheme.bit]
         zeros = unpack_zeros(words, scheme.bit, rows)
