@@ -36,6 +36,7 @@ iluvatar:
   platform: iluvatar
   tests: &operators
     - tests/ops
+    - tests/engine/test_platforms.py
     - tests/nn/test_experts.py
     - tests/runtime/test_layouts.py
     - tests/runtime/test_runtime.py
@@ -65,12 +66,12 @@ hygon-hipcc:
 cambricon:
   platform: cambricon
   tests: *operators
-  quick: slot-0
+  quick: smoke
 ascend:
   platform: ascend
   wheels: *acl_headers
   tests: *operators
-  quick: slot-0
+  quick: smoke
 
 nvidia:
   platform: nvidia
