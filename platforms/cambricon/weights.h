@@ -6,6 +6,7 @@
 #pragma once
 
 #include "generated/decoders/cambricon.h"
+#include "ops/common/dtypes.h"
 #include "ops/common/panels.h"
 #include "vendor.h"
 
@@ -25,6 +26,8 @@ struct Weights {
     with_format(CambriconFormats{}, layout.format,
                 [&](auto format) { bits = IntegerCodes<decltype(format)>::kBits; });
     row_bytes = channels * bits / 8;
+    const bool has_halves = dtype == DType::float16 || dtype == DType::bfloat16;
+    if (!has_halves) refuse_dtype(dtype, "float16 or bfloat16");
   }
 
   // Where an output lies. A gated panel has 32 outputs of the gate and the matching 32 of up.
