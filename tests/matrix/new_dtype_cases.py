@@ -19,7 +19,6 @@ UNKNOWN_DTYPES = {
     "topk_softmax": {"gating_output": FLOATS, "topk_indices": INDICES},
     "moe_align_block_size": {"topk_ids": INDICES},
     "moe_wna16_gemm": {"input": FLOATS},
-    "pack_weights": {"scales": FLOATS},
     "quantized_experts": {"topk_weights": FLOATS, "topk_ids": INDICES},
 }
 

@@ -30,7 +30,8 @@ def source(tmp_path_factory):
         sdk.install(name, folder / name)
         environment[PLATFORMS[name].sdk.variable] = str(folder / name)
         options[PLATFORMS[name].option] = "ON"
-    build(source / "build", source, environment, OPYARD_OPS=";".join(UNKNOWN_DTYPES), **options)
+    operators = ";".join([*UNKNOWN_DTYPES, "pack_weights"])
+    build(source / "build", source, environment, OPYARD_OPS=operators, **options)
     return source
 
 
