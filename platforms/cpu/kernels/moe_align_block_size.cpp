@@ -13,6 +13,7 @@ struct Scratch {
 };
 
 void run(const MoeAlignBlockSize& op, const Scratch& scratch, const Context&) {
+  require_index_type(op.topk_ids.dtype);  // before anything is written
   int32_t* sorted = op.sorted_token_ids.as<int32_t>();
   int32_t* expert_ids = op.expert_ids.as<int32_t>();
   std::fill_n(sorted, op.L, op.routes);

@@ -47,7 +47,7 @@ class FloatExperts:
     def __init__(self, gate_up: Tensor, down: Tensor, slots: Slots, **keywords: Any) -> None:
         """The `keywords` are the biases and the activation, as `Experts` takes them."""
         self._gate_up, self._down = gate_up, down
-        self._keywords = keywords | {"slot": slots.of("unquantized_experts")}
+        self._keywords: dict[str, Any] = keywords | {"slot": slots.of("unquantized_experts")}
 
     def forward(self, x: Tensor, weights: Tensor, ids: Tensor, *, out: Tensor) -> None:
         ops.unquantized_experts(x, self._gate_up, self._down, weights, ids, out, **self._keywords)
