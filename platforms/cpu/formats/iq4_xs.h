@@ -8,7 +8,7 @@ namespace opyard::OPYARD_TARGET {
 template <>
 class VectorDecoder<Iq4_xs> : public PlainDecoder<Iq4_xs> {
  public:
-  static constexpr int kLargestByte = 255;
+  static constexpr int kLargestByte = 255, kZero = 128;
 
   using PlainDecoder::PlainDecoder;
 
@@ -20,7 +20,6 @@ class VectorDecoder<Iq4_xs> : public PlainDecoder<Iq4_xs> {
     return look_up_bytes<iq4_levels(0), iq4_levels(1), iq4_levels(2), iq4_levels(3)>(places) ^
            kSignsOfBytes;
   }
-  Floats zero() const { return splat(128); }
 
   template <class T>
   static Floats scale(Headers<Iq4_xs> headers, int column) {

@@ -7,10 +7,11 @@ namespace opyard::OPYARD_TARGET {
 template <>
 class VectorDecoder<Q5_k> : public WideDecoder<Q5_k> {
  public:
+  static constexpr int kZero = 0;
+
   using WideDecoder::WideDecoder;
 
   Floats value(Codes codes) const { return to_floats(whole_codes(codes)); }
-  Floats zero() const { return splat(0); }
 
   template <class T>
   static Floats scale(Headers<Q5_k> headers, int column) {

@@ -7,10 +7,11 @@ namespace opyard::OPYARD_TARGET {
 template <>
 class VectorDecoder<Q6_k> : public WideDecoder<Q6_k> {
  public:
+  static constexpr int kZero = 32;
+
   using WideDecoder::WideDecoder;
 
-  Floats value(Codes codes) const { return to_floats(whole_codes(codes) - 32); }
-  Floats zero() const { return splat(32); }
+  Floats value(Codes codes) const { return to_floats(whole_codes(codes) - kZero); }
 
   template <class T>
   static Floats scale(Headers<Q6_k> headers, int column) {

@@ -4,6 +4,7 @@
 // of weights with a quad of activations that all lanes share. Each class has:
 //
 //   kIsSigned               whether it takes weights as signed bytes
+//   kIsNarrow               whether a sum is a pair of 16-bit integers until it is finished
 //   kRun                    how many quads one sum can take
 //   add(sum, weights, x)    one quad
 //   finish(sum)             a sum as 32-bit integers
@@ -24,7 +25,7 @@ constexpr bool kHasByteDots = false;
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 
 struct VnniDot {
-  static constexpr bool kIsSigned = false;
+  static constexpr bool kIsSigned = false, kIsNarrow = false;
   static constexpr int kRun = kBlockQuads;
 
   static Ints add(Ints sum, Words weights, Words x) {
@@ -64,7 +65,7 @@ inline Ints add_pairs(Pairs16 pairs) {
 // Small weights can be summed in 16 bits for several quads.
 template <int kLargestByte>
 struct NarrowDot {
-  static constexpr bool kIsSigned = false;
+  static constexpr bool kIsSigned = false, kIsNarrow = true;
   static constexpr int kRun = INT16_MAX / (2 * kLargestByte * INT8_MAX);
 
   static Ints add(Ints sum, Words weights, Words x) {
@@ -75,7 +76,7 @@ struct NarrowDot {
 
 // A pair of unsigned bytes would saturate. So weights are signed, and give their signs to x.
 struct WideDot {
-  static constexpr bool kIsSigned = true;
+  static constexpr bool kIsSigned = true, kIsNarrow = false;
   static constexpr int kRun = kBlockQuads;
 
   static Ints add(Ints sum, Words weights, Words x) {
@@ -100,7 +101,7 @@ using ByteDot = std::conditional_t<(kLargestByte > INT8_MAX), WideDot, NarrowDot
 
 template <bool kSigned>
 struct ArmDot {
-  static constexpr bool kIsSigned = kSigned;
+  static constexpr bool kIsSigned = kSigned, kIsNarrow = false;
   static constexpr int kRun = kBlockQuads;
 
   static Ints add(Ints sum, Words weights, Words x) {
@@ -126,7 +127,7 @@ using ByteDot = ArmDot<(kLargestByte > INT8_MAX)>;
 
 // A product of two bytes fits in 16 bits, where every processor has a multiplication.
 struct PortableDot {
-  static constexpr bool kIsSigned = false;
+  static constexpr bool kIsSigned = false, kIsNarrow = false;
   static constexpr int kRun = kBlockQuads;
 
   static Ints add(Ints sum, Words weights, Words x) {

@@ -20,7 +20,8 @@ namespace opyard::OPYARD_TARGET {
 // For int8 activations, every format but fp8 also gives its values as `byte - zero`:
 //
 //   bytes(codes)                        unsigned bytes for `field`, 0 or 1, of each byte of a word
-//   zero()                              the byte whose value is 0
+//   kZero                               the byte whose value is 0
+//   zero()                              in its place, if the format has zero points
 //   kLargestByte                        the smaller it is, the faster AVX2 multiplies
 template <class Format>
 class VectorDecoder;
@@ -142,7 +143,7 @@ Floats look_up(Codes codes) {
 // 0, 1, 2, 3, 4, 6, 8, 12, and their negatives.
 template <class Format>
 struct TwiceE2m1Decoder : PlainDecoder<Format> {
-  static constexpr int kLargestByte = 24;
+  static constexpr int kLargestByte = 24, kZero = 12;
 
   using PlainDecoder<Format>::PlainDecoder;
 
@@ -152,31 +153,28 @@ struct TwiceE2m1Decoder : PlainDecoder<Format> {
   Words bytes(Codes codes) const {
     return look_up_bytes<0x0F0E0D0C, 0x18141210, 0x090A0B0C, 0x00040608>(codes.nibbles());
   }
-  Floats zero() const { return splat(12); }
 };
 
 // The base of a decoder whose codes are signed bytes.
 template <class Format>
 struct SignedByteDecoder : PlainDecoder<Format> {
-  static constexpr int kLargestByte = 255;
+  static constexpr int kLargestByte = 255, kZero = 128;
 
   using PlainDecoder<Format>::PlainDecoder;
 
   Floats value(Codes codes) const { return to_floats(Ints(codes.at_top<8>()) >> 24); }
   Words bytes(Codes codes) const { return codes.words ^ kSignsOfBytes; }
-  Floats zero() const { return splat(128); }
 };
 
-// The base of a decoder whose values are its codes of 4 bits, less kZero.
-template <class Format, uint32_t kZero>
+// The base of a decoder whose values are its codes of 4 bits, less kZeroCode.
+template <class Format, int kZeroCode>
 struct NibbleDecoder : PlainDecoder<Format> {
-  static constexpr int kLargestByte = 15;
+  static constexpr int kLargestByte = 15, kZero = kZeroCode;
 
   using PlainDecoder<Format>::PlainDecoder;
 
   Floats value(Codes codes) const { return code_minus_zero<4>(codes, Words{} + kZero); }
   Words bytes(Codes codes) const { return codes.nibbles(); }
-  Floats zero() const { return splat(kZero); }
 };
 
 // The E4M3 floats in the top byte of each word. It avoids float32's subnormals, which are slow.

@@ -1,9 +1,12 @@
 // The main loop for int8 activations.
 //
 // A weight is `byte * scale + offset`, where the byte comes from the format's decoder. So a step of
-// channels adds `dot(bytes, codes) * scale * block.scale + offset * block.sum` to a sum. A few rows
-// decode the weights as they go. More rows share a buffer of decoded weights. The arithmetic is the
-// same both ways.
+// channels adds `dot(bytes, codes) * scale * block.scale + offset * block.sum` to a sum. For
+// symmetric weights the second term is `-zero * sum(codes)` times the same scales, so the dot
+// product starts from that integer, which saves a multiplication.
+//
+// A few rows decode the weights as they go. More rows share a buffer of decoded weights. The
+// arithmetic is the same both ways.
 
 #include <algorithm>
 
@@ -47,13 +50,16 @@ struct RowStep {
   }
 
   const int8_t* codes;
-  const float *scale, *sum;
+  const float* scale;
+  const ActivationSum* sum;
 };
 
-// Adds `count` steps from `first` on to the sums of some rows, for some vectors of columns.
+// Adds `count` steps from `first` on to the sums of some rows, for some vectors of columns. Step 0
+// starts the sums.
 // `next_weights()` gives each step's, with `bytes(quad, v)`, `scale(v)` and `offset(v)`. Memory
 // that is fetched in a burst stalls the core, so `prefetch(quad)` is called before each quad.
-template <class Dot, int kQuads, int kRows, int kVectors, class NextWeights, class Prefetch>
+template <class Dot, int kQuads, bool kIsSymmetric, int kRows, int kVectors, class NextWeights,
+          class Prefetch>
 __attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights, Prefetch prefetch,
                                                        const void* const* rows, int64_t first,
                                                        int64_t count, Sums* sums, int column) {
@@ -62,10 +68,16 @@ __attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights,
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) tile[r][v] = load(sums[r] + column + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) {
+      tile[r][v] = first == 0 ? Floats{} : load(sums[r] + column + v * kLanes);
+    }
   }
   for (int64_t step = first; step < first + count; ++step) {
     const auto& weights = next_weights();
+    // A narrow sum has no room for its start, which is added at the end.
+    const auto start = [&](int r, bool is_due) __attribute__((always_inline)) {
+      return Ints{} + (kIsSymmetric && is_due ? RowStep<kQuads>(rows[r], step).sum->dot_start : 0);
+    };
     Ints dots[kRows][kVectors], run[kRows][kVectors];
 #pragma GCC unroll 8
     for (int quad = 0; quad < kQuads; ++quad) {
@@ -79,7 +91,8 @@ __attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights,
         const Words x = Words{} + read<uint32_t>(codes);
 #pragma GCC unroll 8
         for (int v = 0; v < kVectors; ++v) {
-          run[r][v] = in_register(Dot::add(quad % kRun == 0 ? Ints{} : run[r][v], bytes[v], x));
+          if (quad % kRun == 0) run[r][v] = start(r, quad == 0 && !Dot::kIsNarrow);
+          run[r][v] = in_register(Dot::add(run[r][v], bytes[v], x));
           if ((quad + 1) % kRun != 0 && quad + 1 < kQuads) continue;
           dots[r][v] = (quad < kRun ? Ints{} : dots[r][v]) + Dot::finish(run[r][v]);
         }
@@ -87,12 +100,15 @@ __attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights,
     }
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) {
-      const Floats scale = weights.scale(v), offset = weights.offset(v);
+      const Floats scale = weights.scale(v), offset = kIsSymmetric ? Floats{} : weights.offset(v);
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) {
         const RowStep<kQuads> row(rows[r], step);
-        const Floats with_offset = multiply_add(offset, splat(*row.sum), tile[r][v]);
-        tile[r][v] = multiply_add(to_floats(dots[r][v]), scale * *row.scale, with_offset);
+        if constexpr (!kIsSymmetric) {
+          tile[r][v] = multiply_add(offset, splat(row.sum->of_values), tile[r][v]);
+        }
+        const Floats dot = to_floats(dots[r][v] + start(r, Dot::kIsNarrow));
+        tile[r][v] = multiply_add(dot, scale * *row.scale, tile[r][v]);
       }
     }
   }
@@ -138,6 +154,13 @@ class PackedStep {
   using Decoder = VectorDecoder<Format>;
   using Dot = ByteDot<Decoder::kLargestByte>;
   static constexpr int kQuads = kStepChannels<Format> / kQuadChannels;
+  static constexpr bool kIsSymmetric = !Format::kHasZero && !Format::kHasMinimum;
+  static constexpr int kByteShift = Dot::kIsSigned ? 128 : 0;  // what `bytes` takes from each
+
+  static constexpr RowForm row_form() {
+    if constexpr (kIsSymmetric) return {Format::kBits == 4, true, Decoder::kZero - kByteShift};
+    return {Format::kBits == 4, false, 0};
+  }
 
   PackedStep(const Steps<Format>& steps, int column)
       : headers_(steps.headers()), pieces_(steps.pieces() + column), column_(column) {}
@@ -154,7 +177,12 @@ class PackedStep {
 
   Floats offset(int v) const {
     const int column = column_ + v * kLanes;
-    const Floats zero = Decoder(headers_, column).zero() - (Dot::kIsSigned ? 128.f : 0.f);
+    Floats zero;
+    if constexpr (Format::kHasZero) {
+      zero = Decoder(headers_, column).zero() - float{kByteShift};
+    } else {
+      zero = splat(Decoder::kZero - kByteShift);
+    }
     if constexpr (Format::kHasMinimum) {
       return multiply_add(-zero, scale(v), Decoder::template minimum<T>(headers_, column));
     } else {
@@ -193,7 +221,7 @@ void multiply_directly(Steps<Format> steps, int64_t count, const void* const* ro
         }
         if (quad == Step::kQuads - 1) ahead += kTileBytes;
       };
-      add_to_tile<typename Step::Dot, Step::kQuads, kRows, kVectors>(
+      add_to_tile<typename Step::Dot, Step::kQuads, Step::kIsSymmetric, kRows, kVectors>(
           next_weights, prefetch, rows, first, lesser(kChunkSteps, count - first), sums, column);
     }
   }
@@ -222,7 +250,7 @@ struct Buffer {
 };
 
 // It knows no format, so several share each copy of it.
-template <class Dot, int kQuads>
+template <class Dot, int kQuads, bool kIsSymmetric>
 __attribute__((noinline)) void multiply_buffer(const Buffer<kQuads>& buffer,
                                                const void* const* rows, int count, Sums* sums) {
   // Each step of each tile prefetches a share of the next weights.
@@ -240,7 +268,7 @@ __attribute__((noinline)) void multiply_buffer(const Buffer<kQuads>& buffer,
           for (int at = 0; at < share; at += kLineBytes) __builtin_prefetch(ahead + at);
           ahead += share;
         };
-        add_to_tile<Dot, kQuads, tile_rows(), kBufferedVectors>(
+        add_to_tile<Dot, kQuads, kIsSymmetric, tile_rows(), kBufferedVectors>(
             next_weights, prefetch, rows + first, buffer.first_step, buffer.count, sums + first,
             tile * kBufferedVectors * kLanes);
       }
@@ -269,20 +297,20 @@ void multiply_through_buffer(Steps<Format> steps, int64_t step_count, const void
             decoded.quads[quad][v] = packed.bytes(quad, v);
           }
           decoded.scales[v] = packed.scale(v);
-          decoded.offsets[v] = packed.offset(v);
+          if constexpr (!Step::kIsSymmetric) decoded.offsets[v] = packed.offset(v);
         }
       }
     }
     buffer.next = steps.pieces()->bytes;
     buffer.next_end = buffer.next + (buffer.next - start);
-    multiply_buffer<typename Step::Dot>(buffer, rows, count, sums);
+    multiply_buffer<typename Step::Dot, Step::kQuads, Step::kIsSymmetric>(buffer, rows, count,
+                                                                          sums);
   }
 }
 
 template <class Format, class T>
 void multiply_panel(const Panels& weights, int64_t expert, int64_t panel, int64_t group_size,
                     const void* const* rows, int count, Sums* sums) {
-  memset(sums, 0, count * sizeof(Sums));
   const Steps<Format> steps(weights.address(expert, panel), group_size);
   const int64_t step_count = weights.groups * (group_size / kStepChannels<Format>);
   if (count > kMostDirectRows) {
@@ -297,16 +325,16 @@ template <class Format, class T>
 void multiply_quarter(const Panels& weights, int64_t panel, int column, int64_t group_size,
                       const void* row, Sums* sums) {
   using Step = PackedStep<Format, T>;
-  std::fill_n(*sums + column, kQuarterWidth, 0.f);
   Steps<Format> steps(weights.address(0, panel), group_size);
   const int64_t step_count = weights.groups * (group_size / kStepChannels<Format>);
-  add_to_tile<typename Step::Dot, Step::kQuads, 1, kQuarterWidth / kLanes>(
+  add_to_tile<typename Step::Dot, Step::kQuads, Step::kIsSymmetric, 1, kQuarterWidth / kLanes>(
       [&] { return Step(steps.take(), column); }, /*prefetch=*/[](int) {}, &row, 0, step_count,
       sums, column);
 }
 
 template <class Format, class T>
-constexpr Int8Multipliers kMultipliers{multiply_panel<Format, T>, multiply_quarter<Format, T>};
+constexpr Int8Multipliers kMultipliers{PackedStep<Format, T>::row_form(), multiply_panel<Format, T>,
+                                       multiply_quarter<Format, T>};
 
 }  // namespace
 

@@ -11,6 +11,13 @@ constexpr int kMaxRows = 96;  // tokens that are multiplied in one pass over a p
 
 using Sums = float[kPanelWidth];
 
+// What the main loop needs of the sum of some activations. Weights are *symmetric* if their format
+// has no zero points and no minimums, so that one byte stands for 0 in all of them.
+union ActivationSum {
+  int32_t dot_start;  // for symmetric weights: the sum of the codes, times minus that byte
+  float of_values;    // for the others: the sum of the values that the codes stand for
+};
+
 // Some channels of a row, rounded to int8. They are in the order of the weights' codes in a word:
 // under codes of 4 bits, each eight have their even channels first.
 struct Int8Block {
@@ -18,7 +25,7 @@ struct Int8Block {
 
   int8_t codes[kChannels];
   float scale;
-  float sum, half_sums[2];  // of the values that the codes stand for
+  ActivationSum sum, half_sums[2];
 };
 
 // sums[r] = rows[r] times a whole panel. A row is 16-bit floats, or else an array of Int8Block.
@@ -33,7 +40,15 @@ constexpr int kQuarterWidth = kPanelWidth / cpu_schedule::kQuarters;
 using QuarterMultiplier = void (*)(const Panels& weights, int64_t panel, int column,
                                    int64_t group_size, const void* row, Sums* sums);
 
+// How the main loops of one format and level want their rows.
+struct RowForm {
+  bool for_nibbles;  // the weights' codes have 4 bits
+  bool for_symmetric;
+  int zero_byte;  // of symmetric weights
+};
+
 struct Int8Multipliers {
+  RowForm row_form;
   PanelMultiplier panel;
   QuarterMultiplier quarter;
 };

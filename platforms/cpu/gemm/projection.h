@@ -27,10 +27,7 @@ class Projection {
         row_bytes_(prepared_row_bytes(channels_, order, rounds)),
         rounds_(rounds),
         int8_(rounds ? int8_multipliers(layout.format, dtype) : Int8Multipliers{}),
-        multiplier_(rounds ? int8_.panel : half_multipliers(layout.format, dtype).panel) {
-    with_format(CpuFormats{}, layout.format,
-                [&](auto format) { has_nibbles_ = decltype(format)::kBits == 4; });
-  }
+        multiplier_(rounds ? int8_.panel : half_multipliers(layout.format, dtype).panel) {}
 
   int64_t row_bytes() const { return row_bytes_; }
 
@@ -41,12 +38,12 @@ class Projection {
     for (int64_t first = 0; first < channels_; first += Int8Block::kChannels, ++block) {
       const int count = lesser(Int8Block::kChannels, channels_ - first);
       if (count == Int8Block::kChannels && !order_.present) {
-        round_block(row + first, has_nibbles_, *block);
+        round_block(row + first, int8_.row_form, *block);
         continue;
       }
       T gathered[Int8Block::kChannels] = {};
       reorder(row, expert, first, count, gathered);
-      round_block(gathered, has_nibbles_, *block);
+      round_block(gathered, int8_.row_form, *block);
     }
   }
 
@@ -77,7 +74,6 @@ class Projection {
   const bool rounds_;
   const Int8Multipliers int8_;
   const PanelMultiplier multiplier_;
-  bool has_nibbles_ = false;
 };
 
 }  // namespace opyard::OPYARD_TARGET

@@ -8,32 +8,33 @@
 
 namespace opyard::OPYARD_TARGET {
 
-// Takes Int8Block::kChannels values. `for_nibbles` says that the weights' codes have 4 bits.
+// Takes Int8Block::kChannels values.
 template <class T>
-void round_block(const T* from, bool for_nibbles, Int8Block& block) {
+void round_block(const T* from, RowForm form, Int8Block& block) {
   constexpr int kChannels = Int8Block::kChannels, kVectors = kChannels / kLanes;
+  // The bits of sizes are ordered as the sizes are, and those of a NaN come last.
+  const auto larger_bits = [](Floats a, Floats b) {
+    return Floats(Ints(a) > Ints(b) ? Ints(a) : Ints(b));
+  };
   Floats values[kVectors], peaks{};
-  Ints not_finite{};
   for (int v = 0; v < kVectors; ++v) {
     values[v] = load(from + v * kLanes);
-    const Floats sizes = Floats(Words(values[v]) & 0x7FFFFFFF);
-    peaks = raise_to(peaks, sizes);
-    not_finite |= ~(sizes < INFINITY);
+    peaks = larger_bits(peaks, Floats(Words(values[v]) & 0x7FFFFFFF));
   }
-  const float peak = max_lanes(peaks), divisor = peak == 0 ? 1 : peak;
-  block.scale = any_lane(not_finite) ? NAN : peak / Int8Block::kLargestCode;
+  const float peak = reduce_lanes(peaks, larger_bits), divisor = peak == 0 ? 1 : peak;
+  block.scale = peak < INFINITY ? peak / Int8Block::kLargestCode : NAN;
 
   // Adding 1.5 * 2^23 rounds to the nearest even integer, and leaves that in the low bits.
   constexpr float kRounder = 0x1.8p23f;
   int32_t codes[kChannels];
-  Floats halves[2] = {};
+  Words halves[2] = {};
   for (int v = 0; v < kVectors; ++v) {
     const Floats shifted = values[v] / divisor * float{Int8Block::kLargestCode} + kRounder;
     memcpy(codes + v * kLanes, &shifted, sizeof shifted);
-    halves[2 * v / kVectors] += shifted - kRounder;
+    halves[2 * v / kVectors] += Words(shifted) - Words(splat(kRounder));
   }
   for (int i = 0; i < kChannels; ++i) block.codes[i] = int8_t(codes[i]);
-  if (for_nibbles) {
+  if (form.for_nibbles) {
     for (int8_t* at = block.codes; at < block.codes + kChannels; at += 16) {
       using Codes = int8_t __attribute__((vector_size(16)));
       const Codes c = read<Codes>(at);
@@ -43,10 +44,22 @@ void round_block(const T* from, bool for_nibbles, Int8Block& block) {
     }
   }
 
-  const float first_half = sum_lanes(halves[0]), second_half = sum_lanes(halves[1]);
-  block.half_sums[0] = first_half * block.scale;
-  block.half_sums[1] = second_half * block.scale;
-  block.sum = (first_half + second_half) * block.scale;
+  // A half's sum fits in 16 bits, so one pass over the lanes adds up both.
+  const Words packed = halves[0] + (halves[1] << 16);
+  const auto add_words = [](Floats a, Floats b) { return Floats(Words(a) + Words(b)); };
+  const float both = reduce_lanes(Floats(packed), add_words);
+  const int32_t first_half = int16_t(read<uint32_t>(&both));
+  const int32_t second_half = int16_t((read<uint32_t>(&both) - first_half) >> 16);
+  const auto write_sum = [&](int32_t sum, ActivationSum& to) {
+    if (form.for_symmetric) {
+      to.dot_start = -form.zero_byte * sum;
+    } else {
+      to.of_values = sum * block.scale;
+    }
+  };
+  write_sum(first_half, block.half_sums[0]);
+  write_sum(second_half, block.half_sums[1]);
+  write_sum(first_half + second_half, block.sum);
 }
 
 }  // namespace opyard::OPYARD_TARGET
