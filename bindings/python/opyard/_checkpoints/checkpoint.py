@@ -22,6 +22,8 @@ from .methods.base import Matrix, Method
 from .tensors import FLOATS, SafetensorsFiles, Shape, TensorFiles, cast_checked
 from .weights import Rounded, WeightReader
 
+CONFIG_FILES = "config.json", "generation_config.json", *SETTINGS_FILES
+
 
 class Checkpoint:
     """Reads a model from a folder, a GGUF file or the hub, one weight at a time, onto `device`.
@@ -51,7 +53,7 @@ class Checkpoint:
             self.dtype = dtype_of(self.config)
 
     def _read_settings(self) -> None:
-        self.folder = fetch(self._source, "config.json", "generation_config.json", *SETTINGS_FILES)
+        self.folder = fetch(self._source, *CONFIG_FILES)
         if not (self.folder / "config.json").exists():
             raise ArgumentError(
                 f"cannot read {self.folder / 'config.json'}: there is no such file; a GGUF model "
@@ -218,6 +220,16 @@ class Checkpoint:
         if shape is not None:
             block.require_shape(name, shape)
         return block
+
+
+def download(name_or_folder: str, revision: str | None, cache_dir: str | None) -> Path:
+    """The folder with all that `Checkpoint` reads of one revision of a model."""
+    weight_files(name_or_folder, revision=revision, cache_dir=cache_dir)
+    return fetch(name_or_folder, *CONFIG_FILES, revision=revision, cache_dir=cache_dir)
+
+
+def files_of(checkpoint: Checkpoint) -> TensorFiles:
+    return checkpoint._files
 
 
 def gguf_of(checkpoint: Checkpoint) -> GgufModel | None:

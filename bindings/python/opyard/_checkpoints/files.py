@@ -28,8 +28,11 @@ def reading(what: object) -> Iterator[None]:
         raise ArgumentError(f"cannot read {what}: {cause}") from error
 
 
-def fetch(name_or_folder: str | os.PathLike[str], *patterns: str) -> Path:
-    """The folder that holds these files, downloaded first if the model is on the hub."""
+def fetch(name_or_folder: str | os.PathLike[str], *patterns: str, **hub: Any) -> Path:
+    """The folder that holds these files, downloaded first if the model is on the hub.
+
+    `hub` holds more keywords of `snapshot_download`.
+    """
     if os.path.isdir(name_or_folder):
         return Path(name_or_folder)
     from huggingface_hub import snapshot_download  # slow to import
@@ -37,7 +40,7 @@ def fetch(name_or_folder: str | os.PathLike[str], *patterns: str) -> Path:
     with reading(f"{str(name_or_folder)!r}, which is not a folder here, from the hub"):
         bar = None if bars_are_wanted() else HiddenBar
         folder = snapshot_download(
-            str(name_or_folder), allow_patterns=list(patterns), tqdm_class=bar
+            str(name_or_folder), allow_patterns=list(patterns), tqdm_class=bar, **hub
         )
         return Path(folder)
 
@@ -66,14 +69,14 @@ def _shard_names(index: Path) -> list[str]:
     return names
 
 
-def weight_files(name_or_folder: str | os.PathLike[str]) -> list[Path]:
+def weight_files(name_or_folder: str | os.PathLike[str], **hub: Any) -> list[Path]:
     """The model's safetensors files, downloaded first if it is on the hub."""
-    folder = fetch(name_or_folder, *WEIGHTS)
+    folder = fetch(name_or_folder, *WEIGHTS, **hub)
     for pattern in WEIGHTS:
         found = sorted(folder.glob(pattern))
         if found and pattern.endswith(".json"):
             names = _shard_names(found[0])
-            folder = fetch(name_or_folder, *map(glob.escape, names))
+            folder = fetch(name_or_folder, *map(glob.escape, names), **hub)
             return [folder / name for name in names]
         if found:
             return found
