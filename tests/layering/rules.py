@@ -42,7 +42,7 @@ MAY_IMPORT = {
     "models": BASE | {"nn", "checkpoints"},
     "engine": BASE | {"nn", "checkpoints", "models"},
     "transformers": BASE | {"nn", "checkpoints"},
-    "vllm": BASE | {"nn"},
+    "vllm": BASE | {"nn", "checkpoints"},
     "old pickles": {"nn", "transformers"},
     "public": LIBRARY,
     "bench": LIBRARY | {"public"},

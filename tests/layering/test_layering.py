@@ -45,7 +45,7 @@ PLANTED = [
     ("_checkpoints/x.py", "__import__('transformers.utils')", "checkpoints may not use it"),
     ("_checkpoints/x.py", "from .._nn.linear import Linear", "checkpoints may not import nn"),
     ("_models/x.py", "if TYPE_CHECKING:\n    import transformers", "models may not use it"),
-    ("_integrations/vllm/x.py", "from ... import _checkpoints", "vllm may not import checkpoints"),
+    ("_integrations/vllm/x.py", "from ... import _engine", "vllm may not import engine"),
     ("_integrations/transformers/x.py", "from ..._engine import llm", "may not import engine"),
     ("_bench/x.py", "from .._cli import main", "bench may not import cli"),
     ("_engine/x.py", "from .._linear import Linear", "engine may not import old pickles"),

@@ -1,0 +1,78 @@
+"""Empty parameters, to which vLLM's loader gives the tensors that we read from the files ourselves.
+
+They take no memory, so only the packed weights do.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._checkpoints.tensors import TensorFiles
+from ..._runtime.errors import UnsupportedError
+from . import CALLER
+from .source import Source
+
+# vLLM warns if a parameter's dtype is not that of its tensor. These are safetensors' names.
+DTYPES = {
+    **{"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32},
+    **{"F8_E4M3": torch.float8_e4m3fn, "F8_E8M0": torch.float8_e8m0fnu},
+    **{"U8": torch.uint8, "I8": torch.int8, "I32": torch.int32, "I64": torch.int64},
+}
+# What vLLM calls the tensors of experts that are stored as stacks, as gpt-oss's are.
+STACK_PARTS = "weight", "weight_scale", "bias"
+SAMPLE_STEP = 1021  # a prime, so that a sample does not keep to a few columns
+
+
+def _sample(tensor: Tensor) -> list[float]:
+    return tensor.flatten()[::SAMPLE_STEP].double().tolist()
+
+
+def _discard(*arguments: Any, **keywords: Any) -> bool:
+    return True  # which vLLM takes to mean that the tensor was loaded
+
+
+def _require_as_stored(
+    files: TensorFiles, names: Sequence[str], parameter: Tensor, given: Tensor, *shard: object
+) -> None:
+    """Some of vLLM's models rearrange a matrix as they load it, which we would not see."""
+    sample = _sample(given)
+    for name in names:
+        if _sample(files.borrow(name, files.shapes[name], [files.dtypes[name]])) == sample:
+            return
+    raise UnsupportedError(f"{CALLER}: {names[0]}: vLLM's model rearranges it, which we cannot do")
+
+
+class Placeholders:
+    def __init__(self, layer: torch.nn.Module, source: Source) -> None:
+        self._layer, self._source = layer, source
+        self._names: list[str] = []
+
+    def add_for_linear(self, matrices: Sequence[str]) -> None:
+        files = self._source.files
+        for part, tensors in self._source.parts_of(matrices).items():
+            if part != "bias":  # vLLM holds that itself
+                loader = partial(_require_as_stored, files, tensors)
+                self._add(part, DTYPES.get(files.dtypes[tensors[0]]), loader)
+
+    def add_for_experts(self, name: str) -> None:
+        block = self._source.checkpoint.blocks[name]
+        matrices = block.matrix_names(name, range(block.experts))
+        for part in {*self._source.parts_of(matrices), *(STACK_PARTS if block.is_stacked else ())}:
+            for projection in "w13", "w2":
+                self._add(f"{projection}_{part}", None, _discard)
+
+    def remove(self) -> None:
+        if not self._names:
+            raise UnsupportedError("loading weights into a running model is not supported")
+        while self._names:
+            delattr(self._layer, self._names.pop())
+
+    def _add(self, name: str, dtype: torch.dtype | None, loader: Callable[..., object]) -> None:
+        parameter = torch.nn.Parameter(torch.empty(0, dtype=dtype), requires_grad=False)
+        # A model that rearranges rows does so only for a parameter with an `output_dim`.
+        vars(parameter).update(weight_loader=loader, output_dim=0)
+        self._layer.register_parameter(name, parameter)
+        self._names.append(name)
