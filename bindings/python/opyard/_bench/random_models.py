@@ -192,7 +192,7 @@ class RandomFiles(TensorFiles):
         return tensor.normal_(0, deviation, generator=generator)
 
 
-class _RandomCheckpoint(Checkpoint):
+class RandomCheckpoint(Checkpoint):
     @cached_property
     def _files(self) -> TensorFiles:
         return RandomFiles(self.config, self.device)
@@ -202,4 +202,4 @@ class RandomLLM(LLM):
     """Its folder needs only what `write_config` writes."""
 
     def _open(self, name_or_path: str | os.PathLike[str]) -> Checkpoint:
-        return _RandomCheckpoint(name_or_path, self.device)
+        return RandomCheckpoint(name_or_path, self.device)

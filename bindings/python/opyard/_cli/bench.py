@@ -59,6 +59,9 @@ BENCHMARKS = {
     "engine": Benchmark(
         "models.engine.run", ("models",), "random models of real sizes on the runner, against vLLM"
     ),
+    "vllm": Benchmark(
+        "models.vllm.run", ("models",), "the same models in vLLM, with our plug-in and without"
+    ),
     "load": Benchmark("models.load.run", _MODEL, "the time and memory that load_model takes"),
 }
 DEFAULTS = {
@@ -112,7 +115,7 @@ def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
         nargs="+",
         choices=MODELS,
         metavar="NAME",
-        help=f"engine: of {', '.join(MODELS)}",
+        help=f"engine and vllm: of {', '.join(MODELS)}",
     )
     add("--gguf", metavar="FILE", help="generate: the peers' file, if it is not --model")
     add("--llama-cpp", metavar="FOLDER", help="generate: where llama.cpp's programs are")

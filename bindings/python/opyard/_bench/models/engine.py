@@ -5,7 +5,7 @@ import math
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from importlib.util import find_spec
@@ -24,6 +24,7 @@ from ..report import Figures, Report
 from ..timing import interleaved_medians
 
 Engine = Callable[[Prompts, int], tuple[float, Prompts]]  # gives the seconds, and the new tokens
+Run = tuple[Prompts, Prompts]  # the prompts, and their answers
 
 
 class Task(NamedTuple):
@@ -55,7 +56,7 @@ def _generate(llm: LLM, prompts: Prompts, new_tokens: int) -> tuple[float, Promp
     return time.perf_counter() - start, [result.token_ids for result in results]
 
 
-def _check(name: str, llm: LLM, prompts: Prompts, answers: Prompts) -> None:
+def check_tokens(name: str, llm: LLM, prompts: Prompts, answers: Prompts) -> None:
     """The tokens are about the best by Opyard's logits for the whole text."""
     prompt, answer = prompts[-1], answers[-1]
     last_chunks = deque(llm.logits_in_chunks(prompt + answer[:-1]), maxlen=2)
@@ -68,11 +69,14 @@ def _check(name: str, llm: LLM, prompts: Prompts, answers: Prompts) -> None:
         raise DeviceError(f"bench: {name}'s sequences have fallen into the same tokens")
 
 
-def _speeds(task: Task, engines: Mapping[str, Engine], llm: LLM) -> dict[str, float]:
-    last_runs: dict[str, tuple[Prompts, Prompts]] = {}
+def time_task(
+    task: Task, engines: Mapping[str, Engine], vocab_size: int
+) -> tuple[dict[str, float], dict[str, Run]]:
+    """Each engine's tokens a second, and its last run, which is still to be checked."""
+    last_runs: dict[str, Run] = {}
 
     def seconds(name: str, new_tokens: int) -> float:
-        prompts = torch.randint(llm.vocab_size, (task.sequences, task.prompt_tokens)).tolist()
+        prompts = torch.randint(vocab_size, (task.sequences, task.prompt_tokens)).tolist()
         taken, answers = engines[name](prompts, new_tokens)
         last_runs[name] = prompts, answers
         return taken
@@ -87,16 +91,31 @@ def _speeds(task: Task, engines: Mapping[str, Engine], llm: LLM) -> dict[str, fl
     speeds = interleaved_medians(
         {name: partial(tokens_per_second, name) for name in engines}, ROUNDS
     )
+    return speeds, last_runs
+
+
+def _speeds(task: Task, engines: Mapping[str, Engine], llm: LLM) -> dict[str, float]:
+    speeds, last_runs = time_task(task, engines, llm.vocab_size)
     for name, last_run in last_runs.items():
-        _check(name, llm, *last_run)
+        check_tokens(name, llm, *last_run)
     return speeds
 
 
-def _start_peers(
-    config: Config, folder: Path, device: torch.device, stack: ExitStack
+def free_memory(device: torch.device) -> None:
+    """Gives back what is no longer used, so that other processes can have it."""
+    gc.collect()
+    if device.type != "cpu":
+        torch.accelerator.empty_cache()
+
+
+def is_awq(config: Config) -> bool:
+    return bool(config["quantization_config"]["quant_method"] == "awq")
+
+
+def start_vllm(
+    settings: Iterable[str], config: Config, folder: Path, device: torch.device, stack: ExitStack
 ) -> dict[str, Engine]:
-    if config["quantization_config"]["quant_method"] != "awq" or not find_spec("vllm"):
-        return {}
+    """One engine for each setting. They start side by side, and this waits for them all."""
     sizes = "num_hidden_layers", "num_key_value_heads", "head_dim"
     token_bytes = 2 * torch.bfloat16.itemsize * math.prod(config[size] for size in sizes)
     limits = Limits(
@@ -104,10 +123,13 @@ def _start_peers(
         prompt_tokens=max(task.prompt_tokens for task in TASKS),
         cache_bytes=CACHE_TOKENS * token_bytes,
     )
-    return {
+    engines: dict[str, Engine] = {
         name: stack.enter_context(closing(VllmEngine(name, folder, device, limits)))
-        for name in SETTINGS
+        for name in settings
     }
+    for engine in engines.values():
+        engine([[0]], 1)
+    return engines
 
 
 def _measure(name: str, device: torch.device, folder: Path, stack: ExitStack) -> list[Figures]:
@@ -122,13 +144,10 @@ def _measure(name: str, device: torch.device, folder: Path, stack: ExitStack) ->
     both = ours | {INVARIANT: partial(_generate, load(batch_invariant=True))}
     alone = [_speeds(task, both, llm) for task in TASKS]
     del both
-    gc.collect()
-    if device.type != "cpu":
-        torch.accelerator.empty_cache()
+    free_memory(device)
 
-    peers = _start_peers(CONFIGS[name], folder, device, stack)
-    for peer in peers.values():
-        peer([[0]], 1)
+    settings = SETTINGS if is_awq(CONFIGS[name]) and find_spec("vllm") else ()
+    peers = start_vllm(settings, CONFIGS[name], folder, device, stack)
     rows = []
     for task, own in zip(TASKS, alone, strict=True):
         speeds = _speeds(task, ours | peers, llm) if peers else own

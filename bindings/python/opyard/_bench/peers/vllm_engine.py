@@ -17,6 +17,7 @@ from ..random_models import RandomFiles
 Prompts = list[list[int]]
 # vLLM takes Machete for linear layers on Hopper, and Marlin if that is turned off.
 SETTINGS = {"vllm_machete": "", "vllm_marlin": "MacheteLinearKernel"}
+PLUG_IN = "opyard_in_vllm"  # one more setting, in which our plug-in serves the layers
 ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
@@ -36,7 +37,12 @@ class Limits(NamedTuple):
     cache_bytes: int
 
 
-def _start(folder: Path, device: torch.device, limits: Limits) -> Any:
+def _start(setting: str, folder: Path, device: torch.device, limits: Limits) -> Any:
+    quantization = None
+    if setting == PLUG_IN:
+        from .vllm_plug_in import register_on_random_weights  # it imports vLLM
+
+        quantization = register_on_random_weights()
     loaders = import_module("vllm.model_executor.model_loader")
     files = RandomFiles(json.loads((folder / "config.json").read_text()), device)
 
@@ -47,6 +53,7 @@ def _start(folder: Path, device: torch.device, limits: Limits) -> Any:
     loaders.register_model_loader("dummy")(loader)
     return import_module("vllm").LLM(
         str(folder),
+        quantization=quantization,
         load_format="dummy",
         skip_tokenizer_init=True,
         enable_prefix_caching=False,
@@ -61,8 +68,8 @@ def _start(folder: Path, device: torch.device, limits: Limits) -> Any:
 def _serve(
     pipe: Connection, setting: str, folder: Path, device: torch.device, limits: Limits
 ) -> None:
-    os.environ.update(ENVIRONMENT, VLLM_DISABLED_KERNELS=SETTINGS[setting])
-    llm = _start(folder, device, limits)
+    os.environ.update(ENVIRONMENT, VLLM_DISABLED_KERNELS=SETTINGS.get(setting, ""))
+    llm = _start(setting, folder, device, limits)
     while True:
         prompts, new_tokens = pipe.recv()
         requests = [{"prompt_token_ids": prompt} for prompt in prompts]
