@@ -5,8 +5,12 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
+
+# vLLM asks for these, but they do not load beside torch's CPU build, and text needs none of them.
+UNWANTED_BY_VLLM = "torchvision", "torchaudio", "torchcodec"
 
 
 def run(*command: object) -> None:
@@ -57,6 +61,25 @@ def wheels(packages: list[str], folder: Path) -> None:
 def venv(packages: list[str], folder: Path) -> Path:
     run(sys.executable, "-m", "venv", folder)
     run(folder / "bin/python", "-m", "pip", "install", "-q", *packages)
+    return folder / "bin/python"
+
+
+def vllm(pinned: str, folder: Path) -> Path:
+    """The Python of an environment with that wheel, and with links to the installed Opyard."""
+    run(sys.executable, "-m", "venv", folder)
+    install = folder / "bin/python", "-m", "pip", "install", "-q"
+    (folder / "pinned.txt").write_text(pinned)
+    run(*install, "--no-deps", "--require-hashes", "-r", folder / "pinned.txt")
+    (site,) = folder.glob("lib/*/site-packages")
+    (wheel,) = metadata.distributions(name=pinned.partition("==")[0], path=[str(site)])
+    needed = (line for line in wheel.requires or [] if not line.startswith(UNWANTED_BY_VLLM))
+    # The label of torch's CPU build is known to torch's own index alone.
+    (folder / "needed.txt").write_text("\n".join(needed).replace("+cpu", ""))
+    run(*install, "--no-warn-conflicts", "-r", folder / "needed.txt")
+    for link in site.glob("opyard*"):
+        link.unlink()
+    for path in Path(str(metadata.distribution("opyard").locate_file(""))).glob("opyard*"):
+        (site / path.name).symlink_to(path)
     return folder / "bin/python"
 
 

@@ -44,6 +44,7 @@ class Row:
     tools: list[str] = field(default_factory=list)
     wheels: list[str] = field(default_factory=list)
     venv: list[str] = field(default_factory=list)
+    vllm: str = ""
     driver: str = ""
 
     @property
@@ -107,6 +108,8 @@ def run_row(row: Row, folder: Path, part: str) -> str:
         build(row, folder, python, bool(where))
     elif not find_spec("opyard"):
         sys.exit("this row needs opyard installed: run `pip install .`")
+    if row.vllm:
+        os.environ["PYTHON_WITH_VLLM"] = str(needs.vllm(row.vllm, row.folder / "vllm"))
     if not where:
         return "built, not run"
     if row.sanitize:
