@@ -10,6 +10,7 @@ from huggingface_hub.utils import filter_repo_objects
 from safetensors.torch import load_file, save_file
 
 import opyard
+from opyard._checkpoints.checkpoint import download
 
 from ..edits import edit_config
 from .folders import BLOCK, Q, read_everything, save, write
@@ -55,6 +56,18 @@ def test_the_index_says_what_to_download(hub):
     assert torch.equal(checkpoint.weight(Q), real[Q])
     read_everything(checkpoint)
     assert not (downloads / "consolidated.safetensors").exists()
+
+
+def test_a_download_keeps_to_its_revision_and_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    commit = "1" * 40
+    snapshot = tmp_path / "models--someone--model/snapshots" / commit
+    snapshot.mkdir(parents=True)
+    write(snapshot)
+    shard(snapshot, "a.safetensors", "b.safetensors")
+    assert download("someone/model", commit, str(tmp_path)) == snapshot
+    with pytest.raises(opyard.ArgumentError, match="cannot read 'someone/model'"):
+        download("someone/model", "2" * 40, str(tmp_path))
 
 
 def test_a_file_as_auto_gptq_named_it(tmp_path):

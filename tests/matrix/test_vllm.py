@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from .. import tiny_models
-from ..integrations.vllm.cases import CASES, SIZES, packed
+from ..integrations.vllm.cases import CASES, FLOATS, SIZES, packed
 from ..integrations.vllm.runs import job, logprob_error, row_python, run_jobs
-from ..packers import Awq
 
 PROMPTS = [[(7 * place + 3) % 31 for place in range(20)], [5, 1, 30]]
+NEW_TOKENS = [4, 2]
 TOLERANCE = 0.005  # float16's rounding gives up to half of it
 # The bytes that a rank holds for the quantised layers, over those of the checkpoint.
 LARGEST_SHARE = {1: 1.15, 2: 0.7}
@@ -22,7 +22,7 @@ REFUSALS = {
 
 
 def eager(folder, **options):
-    return job(folder, PROMPTS, **{"enforce_eager": True, "dtype": "float16"} | options)
+    return job(folder, PROMPTS, NEW_TOKENS, **{"enforce_eager": True, "dtype": "float16"} | options)
 
 
 @pytest.fixture(scope="module")
@@ -35,11 +35,12 @@ def models(tmp_path_factory):
 def one_rank(models, tmp_path_factory):
     folder = tmp_path_factory.mktemp("one-rank")
     tiny_models.save(folder / "floats", "llama", torch.float16, **SIZES)
-    neox, _ = packed("gpt_neox", Awq(), layers=r".*query_key_value")(folder / "neox")
+    falcon = packed("falcon", FLOATS["mxfp4"], ".*key_value", head_dim=None, multi_query=False)
+    rearranged, _ = falcon(folder / "falcon")
     jobs = {name: eager(model) for name, (model, _) in models.items()}
     jobs["compiled"] = eager(models[COMPILED][0], enforce_eager=False)
     jobs["lora"] = eager(models["compressed-int8"][0], enable_lora=True)
-    jobs |= {"floats": eager(folder / "floats"), "rearranged": eager(neox)}
+    jobs |= {"floats": eager(folder / "floats"), "rearranged": eager(rearranged)}
     return run_jobs(row_python(), jobs, folder)
 
 

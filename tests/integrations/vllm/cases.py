@@ -1,15 +1,11 @@
 """Tiny checkpoints of each format, with sizes at which two ranks must split their groups."""
 
-import shutil
-
 import torch
 from transformers import AutoModelForCausalLM
 
 from ... import tiny_models
-from ...checkpoints.test_floats import MODELOPT
 from ...checkpoints.test_floats import PACKERS as FLOATS
-from ...float_packers import save_gpt_oss
-from ...models.test_floats import dequantised_modelopt
+from ...float_packers import CompressedFloats, save_gpt_oss
 from ...packers import Awq, CompressedTensors, Gptq, convert
 
 # Every token takes all the experts, each with a weight of its own, so that rounding changes no route.
@@ -23,7 +19,8 @@ LATENT = dict(
 
 def packed(family, packer, layers=None, **sizes):
     def save(folder):
-        tiny_models.save(folder / "source", family, torch.float16, **SIZES | sizes)
+        given = {key: size for key, size in (SIZES | sizes).items() if size is not None}
+        tiny_models.save(folder / "source", family, torch.float16, **given)
         options = {"layers": layers} if layers else {}
         quantised, real = convert(folder / "source", folder, packer, **options)
         return quantised, AutoModelForCausalLM.from_pretrained(real, dtype=torch.float32)
@@ -35,10 +32,27 @@ def gpt_oss(folder):
     return folder, save_gpt_oss(folder, head_dim=64, num_experts_per_tok=4)
 
 
-def modelopt(folder):
-    """vLLM would read every safetensors file in the folder. Its CPU build has no FP8 KV cache."""
-    shutil.copytree(MODELOPT, folder / "model", ignore=shutil.ignore_patterns("dequantised*"))
-    return folder / "model", dequantised_modelopt()
+class ModelOptNvfp4(CompressedFloats):
+    """NVFP4 under ModelOpt's names. The model that it exported has heads too small for vLLM."""
+
+    def __init__(self):
+        super().__init__("NVFP4A16")
+
+    def settings(self):
+        return {"quant_method": "modelopt", "quant_algo": "NVFP4", "group_size": 16}
+
+    def pack(self, name, weight):
+        packed, real = super().pack(name, weight)
+        tensors = {
+            "weight": packed["weight_packed"],
+            "weight_scale": packed["weight_scale"],
+            "weight_scale_2": 1 / packed["weight_global_scale"].squeeze(),
+            "input_scale": torch.tensor(0.01),
+        }
+        for part in "kv":
+            if name.endswith(f".{part}_proj"):
+                tensors[f"{part}_scale"] = torch.tensor(0.5)
+        return tensors, real
 
 
 # Each is the function that saves it and gives the same model in float32, and then how many packed
@@ -67,13 +81,14 @@ CASES = {
     "mxfp4-stored-joined": (packed("phi3", FLOATS["mxfp4"], intermediate_size=96), {"mxfp4": 8}),
     "mxfp4-gpt-oss": (gpt_oss, {"mxfp4": 4}),
     "nvfp4-beside-fp8": (packed("qwen3_moe", FLOATS["mixed"]), {"nvfp4": 8, "fp8": 4}),
-    "modelopt": (modelopt, {"fp8": 4, "nvfp4": 1, "mxfp4": 1}),
+    "nvfp4-modelopt": (packed("qwen3_moe", ModelOptNvfp4()), {"nvfp4": 8}),
     "latent-attention": (
         packed(
             "deepseek_v3",
             FLOATS["compressed-partial-blocks"],
             **LATENT,
             **dict(num_key_value_heads=6, n_routed_experts=4, n_group=1, topk_group=1),
+            **dict(topk_method="noaux_tc", scoring_func="sigmoid"),  # which vLLM must be told
         ),
         {"fp8": 14},
     ),

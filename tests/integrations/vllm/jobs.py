@@ -1,7 +1,7 @@
 """A program for vLLM's Python: `jobs.py JOBS RESULTS`. It starts one engine after another.
 
-A job has the `options` of `vllm.LLM`, `prompts` of token ids, and a number of `new_tokens`. Its
-result has either an `error`, or `token_ids` and `logprobs` for each prompt and what followed it.
+A job has the `options` of `vllm.LLM`, `prompts` of token ids, and how many `new_tokens` each gets.
+Its result has either an `error`, or `token_ids` and `logprobs` for each prompt and what followed it.
 Nothing here imports Opyard, so vLLM must find the plug-in by itself.
 """
 
@@ -13,11 +13,12 @@ from collections import Counter
 from pathlib import Path
 
 import vllm
+from vllm.compilation.counter import compilation_counter
 from vllm.distributed import destroy_model_parallel
 
 
 def describe(model):
-    """Our modules' slots and formats, and the bytes of the layers that hold them."""
+    """Our modules' slots and formats, the bytes of their layers, and the CUDA graphs so far."""
     found, held = Counter(), 0
     for layer in model.modules():
         if hasattr(layer, "opyard"):
@@ -25,19 +26,14 @@ def describe(model):
             found.update(f"{module.format} at slot {module.slot}" for module in packed)
             own = [*layer.parameters(recurse=False), *layer.opyard.buffers()]
             held += sum(tensor.untyped_storage().nbytes() for tensor in own)
-    return {"modules": found, "bytes": held}
+    return {"modules": found, "bytes": held, "graphs": compilation_counter.num_cudagraph_captured}
 
 
 def answer(llm, prompts, new_tokens):
     size = llm.model_config.get_vocab_size()
-    sampling = vllm.SamplingParams(
-        temperature=0,
-        max_tokens=new_tokens,
-        ignore_eos=True,
-        detokenize=False,
-        logprobs=size,
-        prompt_logprobs=size,
-    )
+    greedy = dict(temperature=0, ignore_eos=True, detokenize=False)
+    greedy |= dict(logprobs=size, prompt_logprobs=size)
+    sampling = [vllm.SamplingParams(max_tokens=count, **greedy) for count in new_tokens]
     requests = [{"prompt_token_ids": prompt} for prompt in prompts]
     token_ids, logprobs = [], []
     for result in llm.generate(requests, sampling, use_tqdm=False):

@@ -40,7 +40,7 @@ def free_port():
         return server.getsockname()[1]
 
 
-def job(model, prompts, new_tokens=4, **options):
+def job(model, prompts, new_tokens, **options):
     options = OPTIONS | {"model": str(model), "quantization": "opyard"} | options
     return {"options": options, "prompts": prompts, "new_tokens": new_tokens}
 

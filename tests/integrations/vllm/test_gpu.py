@@ -23,9 +23,9 @@ SIZES = dict(num_hidden_layers=2, vocab_size=512, hidden_size=512, num_attention
 SIZES |= dict(
     num_key_value_heads=2, moe_intermediate_size=256, num_experts=8, num_experts_per_tok=8
 )
-# The three are read in one step that no graph holds, and decoded in a graph for four.
+# The three are read in one step that no graph holds, and decoded in graphs for four, two and one.
 PROMPTS = [[(7 * place + length) % 509 for place in range(length)] for length in (100, 17, 3)]
-NEW_TOKENS = 8
+NEW_TOKENS = [9, 6, 3]
 TOLERANCE = 0.03  # four times bfloat16's epsilon
 
 
@@ -56,10 +56,11 @@ def test_log_probabilities_are_those_of_vllms_own_kernels(save, tmp_path):
 
     # vLLM's kernels are given the same texts as prompts, since they might choose other tokens.
     texts = [token_ids[:-1] for token_ids in ours["token_ids"]]
-    jobs = {"own": job(model, texts, 1, quantization=None, enforce_eager=True)}
+    jobs = {"own": job(model, texts, [1] * len(texts), quantization=None, enforce_eager=True)}
     own = run_jobs(sys.executable, jobs, tmp_path)["own"]
     assert "error" not in own, own["error"]
     assert not own["modules"]
     errors = list(map(logprob_error, ours["logprobs"], own["logprobs"]))
     print("errors:", errors)
     assert max(errors) < TOLERANCE
+    assert ours["graphs"] > 0
