@@ -12,6 +12,12 @@ NEW_TOKENS = [4, 2]
 TOLERANCE = 0.005  # float16's rounding gives up to half of it
 # The bytes that a rank holds for the quantised layers, over those of the checkpoint.
 LARGEST_SHARE = {1: 1.15, 2: 0.7}
+EAGER = {
+    "enforce_eager": True,
+    "dtype": "float16",
+    # With the CPU build's rotary kernel, even unquantised latent attention is wrong.
+    "compilation_config": {"custom_ops": ["-rotary_embedding"]},
+}
 COMPILED = "awq-shared-experts"
 EXPERT_PARALLEL = "awq-shared-experts", "gptq-reordered-router-and-head", "mxfp4-gpt-oss"
 REFUSALS = {
@@ -22,7 +28,7 @@ REFUSALS = {
 
 
 def eager(folder, **options):
-    return job(folder, PROMPTS, NEW_TOKENS, **{"enforce_eager": True, "dtype": "float16"} | options)
+    return job(folder, PROMPTS, NEW_TOKENS, **EAGER | options)
 
 
 @pytest.fixture(scope="module")
