@@ -19,7 +19,6 @@ import sys
 from importlib.metadata import entry_points
 
 import vllm.engine.arg_utils
-from vllm.model_executor.layers import quantization
 
 before = set(sys.modules)
 (entry,) = entry_points(group="vllm.general_plugins", name="opyard")
@@ -27,11 +26,14 @@ entry.load()()
 added = set(sys.modules) - before
 print("heavy:", [name for name in added if name.startswith(("vllm", "torch", "opyard._nn"))])
 
+from vllm.model_executor.layers import quantization
+
 config = quantization.get_quantization_config("opyard")
 quantization.register_quantization_config = None  # a second call must not reach it
 entry.load()()
 settings = {"quant_method": "awq"}
-print("claims:", [config.override_quantization_method(settings, q) for q in (None, "awq", "opyard")])
+flags = None, "awq", "opyard"
+print("claims:", [config.override_quantization_method(settings, flag) for flag in flags])
 
 from vllm.model_executor.layers.linear import LinearMethodBase
 

@@ -8,7 +8,7 @@ from ...checkpoints.test_floats import PACKERS as FLOATS
 from ...float_packers import CompressedFloats, save_gpt_oss
 from ...packers import Awq, CompressedTensors, Gptq, convert
 
-# Every token takes all the experts, each with a weight of its own, so that rounding changes no route.
+# Every token takes all the experts, each with its own weight, so that rounding changes no route.
 SIZES = dict(hidden_size=192, head_dim=32, num_attention_heads=6, initializer_range=0.05)
 SIZES |= dict(intermediate_size=192, moe_intermediate_size=192, num_experts_per_tok=4)
 ASYMMETRIC_8 = dict(num_bits=8, group_size=64, symmetric=False)

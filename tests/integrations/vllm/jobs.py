@@ -1,7 +1,7 @@
 """A program for vLLM's Python: `jobs.py JOBS RESULTS`. It starts one engine after another.
 
 A job has the `options` of `vllm.LLM`, `prompts` of token ids, and how many `new_tokens` each gets.
-Its result has either an `error`, or `token_ids` and `logprobs` for each prompt and what followed it.
+Its result has either an `error`, or `token_ids` and `logprobs` for each prompt and its answer.
 Nothing here imports Opyard, so vLLM must find the plug-in by itself.
 """
 

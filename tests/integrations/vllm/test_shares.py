@@ -111,5 +111,5 @@ def test_the_shares_of_the_experts_add_up(stored, ranks, device, monkeypatch):
 
 def test_experts_too_narrow_to_share_are_refused(tmp_path):
     write(tmp_path, Awq())
-    with pytest.raises(opyard.UnsupportedError, match="width 96 .* add --enable-expert-parallel"):
+    with pytest.raises(opyard.UnsupportedError, match=r"width 96 .* add --enable-expert-parallel"):
         experts_share(opyard.Checkpoint(tmp_path).experts(BLOCK), 0, 4)

@@ -82,7 +82,7 @@ class Source:
         return [] if self._quantized.isdisjoint(names) else names
 
     def require_all_found(self) -> None:
-        """vLLM skips some tensors that no layer takes, which would leave that layer's weights unset.
+        """vLLM skips some tensors that no layer takes, which would leave some weights unset.
 
         Only the numbered layers that it has built here count. Other ranks may hold the rest.
         """
@@ -92,7 +92,7 @@ class Source:
                 raise UnsupportedError(f"{name} is quantised, but vLLM's model takes only floats")
 
     def _require_floats_around(self, layer: str) -> None:
-        """A layer under a name that we do not know is left to vLLM only if no codes could be its."""
+        """Refuses a layer of an unknown name, if a quantised matrix near it could be its own."""
         path = layer.split(".")
         for length in reversed(range(len(path))):
             start = "".join(f"{word}." for word in path[:length])
