@@ -20,8 +20,7 @@ main(["bench", "vllm", "--json"])
 
 def test_the_plug_in_gives_the_runners_tokens(tmp_path):
     program = PROGRAM.format(config=tiny("qwen3-30b-a3b"))
-    # This has torch.compile trace the model, and spares it the minute that Inductor takes.
-    printed = output(row_python(), "-c", program, **environment(tmp_path), VLLM_CPU_CI_ENV="1")
+    printed = output(row_python(), "-c", program, **environment(tmp_path))
     rows = json.loads(printed)["rows"]
     assert [row["task"] for row in rows] == ["decode", "prompt"]
     assert rows[1]["opyard_in_vllm_tokens_per_s"] > 0
