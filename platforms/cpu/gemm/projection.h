@@ -47,6 +47,13 @@ class Projection {
     }
   }
 
+  // Whether a row may be prepared one Int8Block at a time, with `prepare_block`.
+  bool takes_blocks() const { return rounds_ && !order_.present; }
+
+  void prepare_block(const T* channels, int64_t number, uint8_t* to) const {
+    round_block(channels, int8_.row_form, reinterpret_cast<Int8Block*>(to)[number]);
+  }
+
   void multiply(int64_t expert, int64_t panel, const void* const* rows, int count,
                 Sums* sums) const {
     multiplier_(weights_, expert, panel, group_size_, rows, count, sums);

@@ -57,7 +57,7 @@ class Layer {
     parallel_for(threads_, blocks_ * panels, [&](int64_t task) {
       project_gate_up(scratch_.blocks[task / panels], task % panels);
     });
-    if (down_.row_bytes() > 0) {
+    if (down_.row_bytes() > 0 && !down_.takes_blocks()) {
       for_routes(op_.I, [&](int32_t expert, int64_t at) {
         down_.prepare(gated_row(at), expert, prepared_gated(at));
       });
@@ -151,11 +151,20 @@ class Layer {
     gate_up_.multiply(block.expert, panel, rows, block.count, sums);
     add_bias(op_.gate_up_bias, block, panel * kGateWidth, kGateWidth, 0, sums);
     add_bias(op_.gate_up_bias, block, op_.I + panel * kGateWidth, kGateWidth, kGateWidth, sums);
+
+    // A panel gives each row one Int8Block, which is best rounded while it is still in L1.
+    static_assert(kGateWidth == Int8Block::kChannels);
+    T to_round[kMaxRows][kGateWidth];
+    const bool rounds_now = down_.takes_blocks();
     for (int r = 0; r < block.count; ++r) {
-      T* out = gated_row(block.first + r) + panel * kGateWidth;
+      T* out = rounds_now ? to_round[r] : gated_row(block.first + r) + panel * kGateWidth;
       for (int i = 0; i < kGateWidth; i += kLanes) {
         store(out + i, activate_expert(op_, load(sums[r] + i), load(sums[r] + kGateWidth + i)));
       }
+    }
+    if (!rounds_now) return;
+    for (int r = 0; r < block.count; ++r) {
+      down_.prepare_block(to_round[r], panel, prepared_gated(block.first + r));
     }
   }
 
