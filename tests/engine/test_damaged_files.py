@@ -145,6 +145,15 @@ def test_the_bytes_of_a_gguf_file(tmp_path, family, for_all):
     for_all(contents, lambda content: check_with(file, file, content), times=2)
 
 
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "chat_template.jinja"])
+def test_a_text_file_past_the_limit_is_not_read(model_folder, tmp_path, name):
+    model = shutil.copytree(model_folder, tmp_path / "model")
+    with (model / name).open("wb") as file:
+        file.truncate(2 * MOST_BYTES)
+    with pytest.raises(opyard.ArgumentError, match=f"{name} has .* bytes, but the limit is 268,"):
+        answer(model)
+
+
 def test_the_caps_are_felt(monkeypatch):
     with pytest.raises(MemoryError), capped():
         bytearray(2 * MOST_BYTES)

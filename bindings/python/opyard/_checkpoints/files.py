@@ -15,6 +15,7 @@ INDEX = "model.safetensors.index.json"
 # In order of preference. AutoGPTQ names its files after their settings.
 WEIGHTS = "model.safetensors", INDEX, "gptq_model*.index.json", "gptq_model*.safetensors"
 LFS_POINTER = b"version https://git-lfs"
+MOST_TEXT_BYTES = 2**28  # the largest tokenizers and indexes have tens of megabytes
 
 
 @contextmanager
@@ -51,9 +52,16 @@ def refuse_lfs_pointer(path: Path) -> None:
             raise ArgumentError(f"{path} is only a Git LFS pointer; run `git lfs pull` there")
 
 
+def check_text_file(path: Path) -> None:
+    """For a file that will be read whole."""
+    refuse_lfs_pointer(path)
+    if (size := path.stat().st_size) > MOST_TEXT_BYTES:
+        raise ArgumentError(f"{path} has {size:,} bytes, but the limit is {MOST_TEXT_BYTES:,}")
+
+
 def read_json(path: Path) -> dict[str, Any]:
     with reading(path):
-        refuse_lfs_pointer(path)
+        check_text_file(path)
         document = json.loads(path.read_bytes())
     if not isinstance(document, dict):
         raise ArgumentError(f"cannot read {path}: expected a JSON object")

@@ -10,7 +10,7 @@ import tokenizers
 from jinja2 import Template
 
 from .._checkpoints.checkpoint import Checkpoint, gguf_of
-from .._checkpoints.files import fetch, read_json, reading
+from .._checkpoints.files import check_text_file, fetch, read_json, reading
 from .._runtime.errors import ArgumentError, speaking_as
 from . import harmony
 from .chat_template import compile_template
@@ -109,6 +109,7 @@ def load_tokenizer(name_or_folder: str | os.PathLike[str]) -> Tokenizer:
     path = folder / "tokenizer.json"
     if path.exists():
         with reading(path):
+            check_text_file(path)
             backend = tokenizers.Tokenizer.from_str(path.read_text("utf-8-sig"))
         return _with_settings(folder, backend)
 
@@ -137,6 +138,7 @@ def _with_settings(folder: Path, backend: tokenizers.Tokenizer) -> Tokenizer:
 
 def _read_template(folder: Path, settings: dict[str, Any]) -> str | None:
     if (folder / TEMPLATE_FILE).exists():
+        check_text_file(folder / TEMPLATE_FILE)
         return (folder / TEMPLATE_FILE).read_text("utf-8-sig")
     template = settings.get("chat_template")
     if isinstance(template, list):
