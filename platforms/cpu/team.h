@@ -18,6 +18,10 @@ using RunTasks = void (*)(const void* loop, int64_t first, int64_t end);
 // Shares a loop among the team that this thread leads, or else among `threads` for this loop alone.
 void run_in_parallel(int threads, RunTasks, const void* loop, int64_t count);
 
+// Names memory that a later loop will probably read. It need not be valid. The workers of the team
+// that this thread leads, if any, prefetch its start whenever they have nothing else to do.
+void prefetch_while_idle(const void* start);
+
 class Team {
  public:
   // Calls `body`, which must not throw, on this thread. Other threads serve its loops meanwhile.
@@ -26,12 +30,14 @@ class Team {
   // Returns when tasks 0 to `count - 1` are done.
   void run(RunTasks, const void* loop, int64_t count);
 
+  void prefetch_while_idle(const void* start);
+
  private:
   // Lets threads wait for a condition: spinning at first, and then asleep.
   class Signal {
    public:
-    template <class Condition>
-    void wait(Condition);
+    template <class Condition, class Spin>
+    void wait(Condition, Spin);
     void notify();
 
    private:
@@ -41,17 +47,20 @@ class Team {
   };
 
   void serve();
-  void take_tasks();
+  template <class FirstOf>
+  void take_tasks(FirstOf);
+  void prefetch_or_relax();
 
   int threads_ = 1;
   // The loop cannot change while a thread holds tasks of it, and only such a thread reads it.
   RunTasks run_tasks_ = nullptr;
   const void* loop_ = nullptr;
-  int64_t count_ = 0;
 
-  alignas(64) std::atomic<int64_t> untaken_{0};
+  alignas(64) std::atomic<int64_t> untaken_{0}, taken_by_workers_{0};
   std::atomic<bool> is_dismissed_{false};
   alignas(64) std::atomic<int64_t> unfinished_{0};
+  alignas(64) std::atomic<uintptr_t> to_prefetch_{0};
+  std::atomic<int> prefetched_bytes_{0};
   alignas(64) Signal has_work_, is_finished_;
 };
 

@@ -40,6 +40,9 @@ void run_as(const QuantizedLinear& op, const Scratch& scratch, const Context& co
                  [&](int64_t row) { projection.prepare(input(row), 0, prepared(row)); });
   }
 
+  // The runner lays its weights out in the order in which a step reads them.
+  prefetch_while_idle(op.packed.as<uint8_t>() + op.packed.count() * op.packed.item_size());
+
   const int threads = threads_for(context, op.N * op.K);
   if (cpu_schedule::tasks_in_a_panel(op.rows, op.panels, scratch.rounds, threads) > 1) {
     return parallel_for(threads, ceil_div(op.N, kQuarterWidth), [&](int64_t task) {
