@@ -49,9 +49,14 @@ endfunction()
 
 # Defines opyard_<platform>, with its kernels and RUNTIME built by the vendor's compiler. CMake knows
 # none of these compilers, and their drivers choke on the flags that it gives the host's. Every
-# source sees the platform's vendor.h first.
+# source sees the platform's vendor.h first. MATRIX_ON lists the architectures whose matrix
+# instruction that file describes.
 function(opyard_add_device_library platform)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" RUNTIME "ENVIRONMENT;FLAGS;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" RUNTIME "ENVIRONMENT;FLAGS;LIBRARIES;MATRIX_ON")
+  string(TOUPPER "${platform}_ARCH" architecture)
+  if(OPYARD_MATRIX_INSTRUCTIONS AND "${${architecture}}" IN_LIST arg_MATRIX_ON)
+    list(APPEND arg_FLAGS -DOPYARD_MATRIX_INSTRUCTIONS)
+  endif()
   set(root "${PROJECT_SOURCE_DIR}")
   file(GLOB_RECURSE headers "${root}/core/*.h" "${root}/ops/*.h" "${root}/platforms/simt/*.h"
        "${OPYARD_GENERATED}/*.h" *.h)

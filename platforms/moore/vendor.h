@@ -22,3 +22,21 @@ __device__ inline int shuffle_word(int value, int lanes) {
 }  // namespace opyard::moore
 
 #include "platforms/simt/generic/support.h"
+
+#ifdef OPYARD_MATRIX_INSTRUCTIONS
+#include <mma.h>
+#include <musa_bf16.h>
+
+namespace opyard::moore {
+namespace wmma = mtmusa::wmma;
+}
+
+#include "platforms/simt/generic/wmma_matrix.h"
+
+namespace opyard::moore {
+
+template <class T>
+using Matrix = WmmaMatrix<T, __mt_bfloat16>;
+
+}  // namespace opyard::moore
+#endif

@@ -21,6 +21,9 @@ add_cuda_library(opyard_nvidia MODULE
 target_link_options(opyard_nvidia PRIVATE LINKER:--exclude-libs,ALL)
 
 if(OPYARD_PORTABLE)
+  if(OPYARD_MATRIX_INSTRUCTIONS)
+    target_compile_definitions(opyard_nvidia PRIVATE OPYARD_MATRIX_INSTRUCTIONS)
+  endif()
   return()
 endif()
 

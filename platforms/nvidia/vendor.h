@@ -149,3 +149,7 @@ void launch(void (*kernel)(Parameters...), int64_t blocks, Threads threads, cons
 }
 
 }  // namespace opyard::nvidia
+
+#ifdef OPYARD_MATRIX_INSTRUCTIONS  // only with OPYARD_PORTABLE
+#include "platforms/nvidia/matrix.h"
+#endif

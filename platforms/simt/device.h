@@ -5,7 +5,7 @@
 // A platform supplies the rest in its vendor.h: kWarpSize, shuffle_xor, warp_max, warp_matches,
 // quick_exp, quick_rsqrt, quick_divide, Float16, BFloat16, to_float, from_float, launch, and
 // begin_kernel, which a kernel calls before it touches memory. The hints prefetch_line_to_l2 and
-// compute_now may come first.
+// compute_now may come first. matrix_tiles.h says what it adds if it has matrix instructions.
 #pragma once
 
 #include <cmath>
@@ -17,6 +17,9 @@
 namespace opyard::OPYARD_TARGET {
 
 constexpr int kThreads = 256, kWarps = kThreads / kWarpSize;
+
+// A GEMM takes up to so many rows one at a time, which gives it more blocks than one tile would.
+constexpr int kFewRows = 4;
 
 // Calls `body` with a value of the C++ type for the dtype, and throws for any other dtype.
 template <class Body>

@@ -17,6 +17,7 @@ from ..harness import (
     strided,
 )
 from ..packing import Unpacked, random_unpacked
+from ..targets import EMULATED
 from ..weights import INTEGER_FORMATS, random_order, random_routes, unit_weights
 
 OPERATOR = "quantized_experts"
@@ -164,7 +165,7 @@ def test_a_lone_token(target, top_k, hidden, inner):
 
 
 def test_more_tasks_than_a_gpu_has_multiprocessors(target):
-    check(target, layer(900, 40, 4, 1152, 128, (128, 128)))
+    check(target, layer(900, 40, 4, 128 if EMULATED else 1152, 128, (128, 128)))
 
 
 @pytest.mark.parametrize("tokens", [4, 16, 100])

@@ -5,6 +5,7 @@ from ops.common.formats import Layout
 
 from ..harness import HALVES, assert_error_within, assert_rounded, reference, run, short
 from ..packing import Unpacked, random_unpacked
+from ..targets import EMULATED
 from ..weights import INTEGER_FORMATS, unit_weights
 
 OPERATOR = "quantized_linear"
@@ -79,6 +80,7 @@ def test_partial_sums_are_not_rounded(target):
     assert compute(target, arguments).unique().tolist() == [2]
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize("dtype", HALVES, ids=short)
 @each_format
 @pytest.mark.parametrize("extras", [False, True])
@@ -115,11 +117,11 @@ def test_every_size_of_block(target, rows, outputs, group_size):
 @pytest.mark.parametrize("rows", [3, 12, 20, 60, 130])
 @pytest.mark.parametrize("extras", [False, True])
 def test_long_rows_that_blocks_share(target, rows, extras):
-    check(target, layer(rows, 1024, 8192, 128, "int4", extras, extras))
+    check(target, layer(rows, 128 if EMULATED else 1024, 8192, 128, "int4", extras, extras))
 
 
 def test_more_tiles_than_a_gpu_has_multiprocessors(target):
-    check(target, layer(1100, 4160, 128, 128))
+    check(target, layer(1100, 192 if EMULATED else 4160, 128, 128))
 
 
 def test_an_order_out_of_range_harms_no_other_channel(target):

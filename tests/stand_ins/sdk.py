@@ -13,10 +13,16 @@ import yaml
 HERE = Path(__file__).parent
 SDKS = yaml.safe_load((HERE / "sdks.yaml").read_bytes())
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1"]
-# CoreX keeps the shuffle without a mask, which NVIDIA's GPUs have dropped.
-COREX_SHUFFLE = """\
+# CoreX keeps the shuffle without a mask, which NVIDIA's GPUs have dropped. Its matrix builtins are
+# here for their types alone.
+COREX_BUILTINS = """\
 #include <cuda_fp16.h>
 #define __shfl_xor(value, lanes) __shfl_xor_sync(~0u, value, lanes)
+typedef __fp16 v4f16 __attribute__((vector_size(8)));
+typedef __bf16 v4bf16 __attribute__((vector_size(8)));
+typedef float v4f32 __attribute__((vector_size(16)));
+__device__ inline v4f32 __ivcorex_matrix_mad_f32x4_f16x4(v4f16, v4f16, v4f32 c) { return c; }
+__device__ inline v4f32 __ivcorex_matrix_mad_f32x4_bf16x4(v4bf16, v4bf16, v4f32 c) { return c; }
 """
 
 
@@ -45,7 +51,7 @@ def install(platform, folder, sanitize=False, clang=None):
     if clang:
         # clang's own headers ask for two that CUDA 13 dropped.
         headers = dict.fromkeys(["texture_fetch_functions.h", "curand_mtgp32_kernel.h"], "")
-        headers["corex.h"] = COREX_SHUFFLE
+        headers["corex.h"] = COREX_BUILTINS
     for name, text in headers.items():
         _write(include / name, text)
 

@@ -9,9 +9,9 @@ iluvatar:
   compiler: bin/clang++
   flags: [-x ivcore, "--cuda-path={sdk}"]
   architectures:
-    --cuda-gpu-arch=ivcore11: [-DWARP_SIZE=64]
+    --cuda-gpu-arch=ivcore11: [-DWARP_SIZE=64, -DMATRIX_MAD]
     --cuda-gpu-arch=ivcore20: [-DWARP_SIZE=64]
-  headers: {cuda_runtime.h: simt.h, cuda_fp16.h: simt.h}
+  headers: {cuda_runtime.h: simt_matrix.h, cuda_fp16.h: simt.h}
   libraries: [lib64/libcudart.so]
   source: simt.cpp
   defines: [-DPREFIX=cuda]
@@ -19,8 +19,8 @@ metax:
   compiler: mxgpu_llvm/bin/mxcc
   flags: [-x maca, "--maca-path={sdk}"]
   architectures:
-    --offload-arch=xcore1000: [-DWARP_SIZE=64]
-  headers: {mcr/mc_runtime.h: simt.h, common/maca_fp16.h: simt.h}
+    --offload-arch=xcore1000: [-DWARP_SIZE=64, -DMXC_MMA]
+  headers: {mcr/mc_runtime.h: simt_matrix.h, common/maca_fp16.h: simt.h}
   libraries: [lib/libmcruntime.so]
   source: simt.cpp
   defines: [-DPREFIX=mc, -DMASK=uint64_t]
@@ -30,7 +30,7 @@ moore:
   architectures:
     --cuda-gpu-arch=mp_22: [-DWARP_SIZE=128, -D__MUSA_ARCH__=220]
     --cuda-gpu-arch=mp_31: [-DWARP_SIZE=32, -D__MUSA_ARCH__=310, -DMASK=uint32_t]
-  headers: {musa_runtime.h: simt.h, musa_fp16.h: simt.h}
+  headers: {musa_runtime.h: simt.h, musa_fp16.h: simt.h, musa_bf16.h: simt_wmma.h, mma.h: simt_wmma.h}
   libraries: [lib/libmusart.so]
   source: simt.cpp
   defines: [-DPREFIX=musa]
@@ -39,11 +39,13 @@ hygon:
   flags: [-x hip]
   architectures:
     --offload-arch=gfx906: [-DWARP_SIZE=64]
-    --offload-arch=gfx936: [-DWARP_SIZE=64]
-  headers: {hip/hip_runtime.h: simt.h, hip/hip_fp16.h: simt.h}
+    --offload-arch=gfx90a: [-DWARP_SIZE=64, -D__gfx90a__]
+    --offload-arch=gfx936: [-DWARP_SIZE=64, -D__gfx936__]
+    --offload-arch=gfx938: [-DWARP_SIZE=64, -D__gfx938__]
+  headers: {hip/hip_runtime.h: simt_matrix.h, hip/hip_fp16.h: simt.h}
   libraries: [hip/lib/libamdhip64.so]
   source: simt.cpp
-  defines: [-DPREFIX=hip]
+  defines: [-DPREFIX=hip, -D__HIP_DEVICE_COMPILE__]
 cambricon:
   compiler: bin/cncc
   flags: []

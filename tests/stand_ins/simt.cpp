@@ -1,6 +1,7 @@
-// The SIMT emulator. Each thread of a block is a fiber, which runs until it shuffles, meets a
-// barrier or ends. A warp runs as far ahead of the others as it may, so a missing barrier shows;
-// and every other launch takes blocks, warps and lanes backwards, so no one order can hide it.
+// The SIMT emulator. Each thread of a block is a fiber, which runs until it shuffles, multiplies
+// matrices, meets a barrier or ends. A warp runs as far ahead of the others as it may, so a missing
+// barrier shows; and every other launch takes blocks, warps and lanes backwards, so no one order
+// can hide it.
 
 #include "simt.h"
 
@@ -14,13 +15,14 @@ namespace stand_in {
 inline namespace STAND_IN_VENDOR {
 
 Index threadIdx, blockIdx, blockDim, gridDim;
+Matrices matrices;
 
 namespace {
 
 constexpr int kMostThreads = 256;  // Hygon's default launch bound
-constexpr size_t kStackBytes = 128 << 10;
+constexpr size_t kStackBytes = 128 << 10, kStaggerBytes = 5 * 64;
 
-enum class State { ready, shuffling, at_barrier, done };
+enum class State { ready, shuffling, multiplying, at_barrier, done };
 
 struct Fiber {
   void* registers[5];
@@ -48,7 +50,9 @@ void serve() {
 [[gnu::noipa]] void start() {
   ucontext_t context;
   getcontext(&context);
-  context.uc_stack = {malloc(kStackBytes), 0, kStackBytes};
+  // The tops of stacks of one size would compete for the same few lines of the cache.
+  const size_t bytes = kStackBytes + threadIdx.x * kStaggerBytes;
+  context.uc_stack = {malloc(bytes), 0, bytes};
   makecontext(&context, serve, 0);
   setcontext(&context);
 }
@@ -64,12 +68,40 @@ void serve() {
 bool backwards;
 unsigned turn(unsigned number, unsigned count) { return backwards ? count - 1 - number : number; }
 
+void multiply_matrices() {
+  using Row = float __attribute__((vector_size(64)));
+  float a[16 * 16];
+  Row b[16];
+  const auto widen = [](const uint16_t* from, float* to) {
+    if (matrices.are_bfloat16) {
+      for (int i = 0; i < 16 * 16; ++i) to[i] = __uint_as_float(uint32_t{from[i]} << 16);
+    } else {
+      for (int i = 0; i < 16 * 16; ++i) to[i] = __builtin_bit_cast(_Float16, from[i]);
+    }
+  };
+  widen(matrices.left, a), widen(matrices.right, reinterpret_cast<float*>(b));
+  for (int m = 0; m < 16; ++m) {
+    Row sum{};
+#pragma GCC unroll 16
+    for (int k = 0; k < 16; ++k) sum += a[m * 16 + k] * b[k];
+    memcpy(matrices.product + m * 16, &sum, sizeof sum);
+  }
+}
+
 // Runs to the next barrier or the end.
 void run_warp(unsigned first, unsigned lanes) {
   for (Fiber* warp = fibers + first; !fault;) {
-    unsigned shuffling = 0;
+    unsigned shuffling = 0, multiplying = 0;
     for (unsigned lane = 0; lane < lanes; ++lane) resume(first + turn(lane, lanes));
-    for (unsigned lane = 0; lane < lanes; ++lane) shuffling += warp[lane].state == State::shuffling;
+    for (unsigned lane = 0; lane < lanes; ++lane) {
+      shuffling += warp[lane].state == State::shuffling;
+      multiplying += warp[lane].state == State::multiplying;
+    }
+    if (multiplying > 0) {
+      if (multiplying < lanes) fault = "only part of a warp reached a matrix instruction";
+      multiply_matrices();
+      continue;
+    }
     if (shuffling == 0) return;
     if (shuffling < lanes) fault = "only part of a warp reached a shuffle";
     for (unsigned lane = 0; lane < lanes; ++lane) {
@@ -101,6 +133,10 @@ int shuffle(int value, int lanes, int width, bool whole_mask) {
   yield(State::shuffling);
   return self.received;
 }
+
+void report(const char* what) { fault = what; }
+
+void multiply_in_warp() { yield(State::multiplying); }
 
 void run_grid(unsigned blocks, unsigned threads, int warp_size, API(Stream_t) stream, Body kernel) {
   static std::mutex mutex;

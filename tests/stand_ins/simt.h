@@ -39,6 +39,17 @@ extern Index threadIdx, blockIdx, blockDim, gridDim;
 
 void synchronize_block();
 int shuffle(int value, int lanes, int width, bool whole_mask);
+void report(const char* fault);
+
+// The row-major matrices of a matrix instruction. One warp runs at a time, so all can use these.
+struct Matrices {
+  alignas(64) uint16_t left[16 * 16], right[16 * 16];
+  float product[16 * 16];
+  bool are_bfloat16;
+};
+extern Matrices matrices;
+void multiply_in_warp();  // waits for every lane to have given its numbers
+
 void run_grid(unsigned blocks, unsigned threads, int warp_size, API(Stream_t), Body);
 
 #ifdef WARP_SIZE

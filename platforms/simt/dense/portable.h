@@ -1,4 +1,4 @@
-// The portable GEMM for unquantised weights: a block computes a square of the output, in float32.
+// The scalar GEMM for unquantised weights: a block computes a square of the output, in float32.
 #pragma once
 
 #include "platforms/simt/chunk.h"

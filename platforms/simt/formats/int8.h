@@ -12,4 +12,7 @@ struct ScalarDecoder<Int8, T> {
   __device__ static float scale(const ColumnHeader& header) { return widen<T>(header.scale); }
 };
 
+template <>
+inline constexpr bool kIsCodeMinusZero<Int8> = true;
+
 }  // namespace opyard::OPYARD_TARGET

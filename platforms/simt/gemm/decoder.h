@@ -26,11 +26,15 @@ struct ColumnHeader {
 
 // Decodes one column, for activations of type T. A weight is value * scale + minimum. It has:
 //
-//   static value(header, code)
+//   static value(header, code)  which must be exact in T
 //   static scale(header)
-//   static minimum(header)  if the format has one
+//   static minimum(header)      if the format has one
 template <class Format, class T>
 struct ScalarDecoder;
+
+// A format whose value is its code minus its zero point may say so, and is then decoded faster.
+template <class Format>
+constexpr bool kIsCodeMinusZero = false;
 
 // A float with a sign, and with no infinity or NaN.
 template <int kExponentBits, int kMantissaBits>

@@ -1,4 +1,4 @@
-// The portable GEMM: a block multiplies a tile of rows by a panel of quantised weights, in float32.
+// The scalar GEMM: a block multiplies a tile of rows by a panel of quantised weights, in float32.
 // It works a step at a time. A group holds whole steps, so a column has one header for each.
 #pragma once
 
@@ -32,6 +32,7 @@ struct StepWeights {
 template <class Format, class T>
 struct PackedPanel {
   using Record = DeviceRecord<Format>;
+  static constexpr int kPieceStride = kPanelWidth;  // between a column's pieces
 
   const Panels& all;
   int64_t expert, panel;
@@ -39,6 +40,10 @@ struct PackedPanel {
   const int32_t* orders;  // may be null
 
   __device__ int channels() const { return all.groups * group_size; }
+  __device__ bool is_reordered() const { return orders; }
+
+  // Which of a piece's codes its channel `k` has.
+  __device__ static int place(int k) { return DevicePacking<Format>::place(k); }
 
   // The input's channel that the panel's channel `k` is multiplied by.
   __device__ uint32_t input_channel(int k) const {
@@ -57,9 +62,9 @@ struct PackedPanel {
   __device__ static int code(const StepWeights<Format, T>& step, int k) {
     using Packing = DevicePacking<Format>;
     constexpr int kChannels = Record::kPieceChannels, kHighMask = (1 << Format::kHighBits) - 1;
-    const int place = k / kChannels * kPanelWidth * kChannels + Packing::place(k % kChannels);
+    const int at = k / kChannels * kPieceStride * kChannels + place(k % kChannels);
     const int high = (step.header.high_bits >> Packing::high_place(k)) & kHighMask;
-    return high << Format::kBits | code_at<Format::kBits>(step.codes, place);
+    return high << Format::kBits | code_at<Format::kBits>(step.codes, at);
   }
 };
 

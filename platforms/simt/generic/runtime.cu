@@ -7,6 +7,12 @@ namespace opyard::OPYARD_TARGET {
 
 extern const Kernel* const kernels[];
 
+#ifdef OPYARD_MATRIX_INSTRUCTIONS
+constexpr char kProducts[] = ", matrix instructions";
+#else
+constexpr char kProducts[] = "";
+#endif
+
 struct Runtime {
   static int count() { return ask(OPYARD_RUNTIME(GetDeviceCount)); }
   static int current() { return ask(OPYARD_RUNTIME(GetDevice)); }
@@ -24,6 +30,6 @@ struct Runtime {
 
 const opyard::Backend* opyard_open_platform() {
   using namespace opyard::OPYARD_TARGET;
-  static const std::string variant = "warps of " + std::to_string(kWarpSize);
+  static const std::string variant = "warps of " + std::to_string(kWarpSize) + kProducts;
   return opyard::open_devices<Runtime>(variant.c_str(), kernels);
 }

@@ -1,12 +1,12 @@
 #include "generated/ops/batched_linear.h"
 
-#include "platforms/simt/dense/portable.h"
+#include "platforms/simt/dense/multiply.h"
 
 namespace opyard::OPYARD_TARGET {
 namespace {
 
 void run(const BatchedLinear& op, const Context& context) {
-  multiply_portably(DenseGemm::of_batched(op), context);
+  multiply(DenseGemm::of_batched(op), context);
 }
 
 }  // namespace

@@ -1,13 +1,11 @@
 #include "generated/ops/linear.h"
 
-#include "platforms/simt/dense/portable.h"
+#include "platforms/simt/dense/multiply.h"
 
 namespace opyard::OPYARD_TARGET {
 namespace {
 
-void run(const Linear& op, const Context& context) {
-  multiply_portably(DenseGemm::of_linear(op), context);
-}
+void run(const Linear& op, const Context& context) { multiply(DenseGemm::of_linear(op), context); }
 
 }  // namespace
 

@@ -1,6 +1,6 @@
 #include "generated/ops/moe_wna16_gemm.h"
 
-#include "platforms/simt/gemm/panel_gemm.h"
+#include "platforms/simt/gemm/loops.h"
 
 namespace opyard::OPYARD_TARGET {
 namespace {
@@ -9,11 +9,15 @@ namespace {
 // their sums are never written.
 template <class Format, class T>
 struct PlainPanel {
+  static constexpr int kPieceStride = 1;
+
   const PlainWeights<Format>& all;
   int64_t expert, first_output;
   int group_size;
 
   __device__ int channels() const { return all.groups * group_size; }
+  __device__ static bool is_reordered() { return false; }
+  __device__ static int place(int k) { return k; }
   __device__ static uint32_t input_channel(int k) { return k; }
   __device__ static int code(const StepWeights<Format, T>& step, int k) {
     return code_at<Format::kBits>(step.codes, k);
@@ -33,7 +37,8 @@ __global__ void clear(uint16_t* output, int64_t count) {
 }
 
 template <class Format, class T>
-__global__ void multiply(const MoeWna16Gemm op, const PlainWeights<Format> weights) {
+__global__ void __launch_bounds__(kThreads, TileLoop::kBlocks)
+    multiply(const MoeWna16Gemm op, const PlainWeights<Format> weights) {
   begin_kernel();
   const int32_t* routes = op.sorted_token_ids.as<int32_t>();
   const int64_t panels = ceil_div(op.N, kPanelWidth);
@@ -44,9 +49,9 @@ __global__ void multiply(const MoeWna16Gemm op, const PlainWeights<Format> weigh
     int64_t end = start;
     while (end < lesser(start + op.block_size_m, op.L) && routes[end] < op.routes) ++end;
 
-    for (int64_t first = start; first < end; first += kTileRows) {
-      multiply_panel<Format, T>(
-          PlainPanel<Format, T>{weights, expert, first_output, int(op.group_size)},
+    for (int64_t first = start; first < end; first += TileLoop::kRows) {
+      TileLoop::multiply<Format, T>(
+          PlainPanel<Format, T>{weights, expert, first_output, int(op.group_size)}, /*part=*/0,
           [&](int r) {
             const int32_t route = first + r < end ? routes[first + r] : -1;
             return route < 0 ? nullptr : op.input.row<T>(route / int32_t(op.top_k));

@@ -1,24 +1,27 @@
 #include "generated/ops/quantized_linear.h"
 
-#include "platforms/simt/gemm/panel_gemm.h"
+#include "platforms/simt/gemm/loops.h"
 
 namespace opyard::OPYARD_TARGET {
 namespace {
 
-template <class Format, class T>
-__global__ void multiply(const QuantizedLinear op, const Panels weights) {
+template <class Loop, class Format, class T>
+__global__ void __launch_bounds__(kThreads, Loop::kBlocks)
+    multiply(const QuantizedLinear op, const Panels weights) {
   begin_kernel();
-  const int64_t tasks = ceil_div(op.rows, kTileRows) * op.panels;
-  for (int64_t task = blockIdx.x; task < tasks; task += gridDim.x) {
-    const int64_t first = task / op.panels * kTileRows, panel = task % op.panels;
+  const int64_t tasks = PanelTask<Loop>::count(ceil_div(op.rows, Loop::kRows), weights);
+  for (int64_t number = blockIdx.x; number < tasks; number += gridDim.x) {
+    const PanelTask<Loop> task(number, weights);
+    const int64_t first = task.tile * Loop::kRows, panel = task.panel;
     const auto finish = [&](int64_t row, int64_t n, float sum) {
       if (n >= op.N) return;
       if (op.bias.present) sum += to_float(op.bias.as<T>()[n]);
       op.out.as<T>()[row * op.N + n] = from_float<T>(sum);
     };
-    multiply_panel<Format, T>(
+    Loop::template multiply<Format, T>(
         PackedPanel<Format, T>{weights, /*expert=*/0, panel, int(op.layout.group_size),
                                op.order.as<int32_t>()},
+        task.part,
         [&](int r) {
           return first + r < op.rows ? op.input.as<T>() + (first + r) * op.K : nullptr;
         },
@@ -29,14 +32,21 @@ __global__ void multiply(const QuantizedLinear op, const Panels weights) {
   }
 }
 
-void run(const QuantizedLinear& op, const Context& context) {
-  const int64_t blocks = blocks_for(ceil_div(op.rows, kTileRows) * op.panels);
+template <class Loop>
+void launch_loop(const QuantizedLinear& op, const Context& context) {
+  const Panels weights(op.packed);
+  const int64_t tasks = PanelTask<Loop>::count(ceil_div(op.rows, Loop::kRows), weights);
   with_format(SimtFormats{}, op.layout.format, [&](auto format) {
     with_half_type(op.input.dtype, [&](auto type) {
-      launch(multiply<decltype(format), decltype(type)>, blocks, kThreads, context, op,
-             Panels(op.packed));
+      launch(multiply<Loop, decltype(format), decltype(type)>, blocks_for(tasks), kThreads, context,
+             op, weights);
     });
   });
+}
+
+void run(const QuantizedLinear& op, const Context& context) {
+  if (op.rows <= kFewRows) return launch_loop<RowLoop>(op, context);
+  launch_loop<TileLoop>(op, context);
 }
 
 }  // namespace
