@@ -29,6 +29,8 @@ warp-128:
 stand-ins:
   wheels: &acl_headers [torch-npu==2.14.0]
   tests: [tests/matrix/test_stand_ins.py]
+lane-maps:
+  tests: [tests/matrix/test_matrix_instructions.py]
 aarch64:
   apt: [g++-aarch64-linux-gnu, qemu-user]
   tests: [tests/ops, -k, cpu-0-portable, -p, tests.matrix.aarch64]
@@ -63,7 +65,12 @@ hygon-hipcc:
   platform: hygon
   sdk: /usr
   options: {HYGON_ARCH: gfx906}
-  apt: [hipcc, libamdhip64-dev, rocm-device-libs]
+  apt: &hipcc [hipcc, libamdhip64-dev, rocm-device-libs]
+hygon-mfma:
+  platform: hygon
+  sdk: /usr
+  options: {HYGON_ARCH: gfx90a}
+  apt: *hipcc
 cambricon:
   platform: cambricon
   tests: *operators

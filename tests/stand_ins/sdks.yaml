@@ -30,7 +30,11 @@ moore:
   architectures:
     --cuda-gpu-arch=mp_22: [-DWARP_SIZE=128, -D__MUSA_ARCH__=220]
     --cuda-gpu-arch=mp_31: [-DWARP_SIZE=32, -D__MUSA_ARCH__=310, -DMASK=uint32_t]
-  headers: {musa_runtime.h: simt.h, musa_fp16.h: simt.h, musa_bf16.h: simt_wmma.h, mma.h: simt_wmma.h}
+  headers:
+    musa_runtime.h: simt.h
+    musa_fp16.h: simt.h
+    musa_bf16.h: simt_wmma.h
+    mma.h: simt_wmma.h
   libraries: [lib/libmusart.so]
   source: simt.cpp
   defines: [-DPREFIX=musa]
