@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <thread>
 
 namespace opyard {
 namespace {
@@ -82,6 +83,8 @@ void Team::serve() {
   while (!is_dismissed_) {
     has_work_.wait([&] { return untaken_ > 0 || is_dismissed_; }, [&] { prefetch_or_relax(); });
     take_tasks([&](int64_t taken) { return taken_by_workers_.fetch_add(taken); });
+    // If another process wants this core, it is best given up now, while no task is held.
+    std::this_thread::yield();
   }
 }
 
