@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import opyard
-from generate.expressions import names_in, parse
+from generate import emit_specs
 from generate.formats import PANEL_WIDTH
 from ops.common.formats import Layout
 from ops.pack_weights import reference
@@ -80,13 +80,7 @@ def layout_names(operator):
     """The name of each packed tensor's layout. A released operator's are those of its successor."""
     spec = SPECS[operator]
     spec = SPECS[spec.runs_as.operator] if spec.runs_as else spec
-    layouts = [attribute.name for attribute in spec.attributes if attribute.type == "layout"]
-    return {
-        tensor.name: name
-        for tensor in spec.inputs
-        for name in names_in(parse(f"[{tensor.shape}]"))
-        if name in layouts
-    }
+    return emit_specs.layout_names(spec)
 
 
 def skip_without_decoder(target, weights):

@@ -13,7 +13,7 @@ def _part(whole: object, *fields: str) -> SimpleNamespace:
     return SimpleNamespace(**{field: getattr(whole, field) for field in fields})
 
 
-def _layout_names(op: Operator) -> dict[str, str]:
+def layout_names(op: Operator) -> dict[str, str]:
     """By the packed tensor that each describes, which is the one whose shape names it."""
     layouts = [attribute.name for attribute in op.attributes if attribute.type == "layout"]
     return {
@@ -32,7 +32,7 @@ def _spec(plan: Plan, op: Operator) -> SimpleNamespace:
     spec.attributes = [_part(attribute, *attribute_fields) for attribute in op.attributes]
     spec.runs_as = op.runs_as and _part(op.runs_as, "fields")
     successor = plan.known_operators[op.runs_as.operator] if op.runs_as else op
-    spec.layout_names = _layout_names(successor)
+    spec.layout_names = layout_names(successor)
     # Of slot 0 on each platform: a rule, beside the argument that it is about.
     spec.limits = {
         platform.name: [(name, rule) for name, rules in limits.requires.items() for rule in rules]
