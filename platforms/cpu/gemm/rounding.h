@@ -12,7 +12,7 @@ namespace opyard::OPYARD_TARGET {
 template <class T>
 void round_block(const T* from, RowForm form, Int8Block& block) {
   constexpr int kChannels = Int8Block::kChannels, kVectors = kChannels / kLanes;
-  // The bits of sizes are ordered as the sizes are, and those of a NaN come last.
+  // Absolute values compare as integers just as they do as floats, and a NaN is then the largest.
   const auto larger_bits = [](Floats a, Floats b) {
     return Floats(Ints(a) > Ints(b) ? Ints(a) : Ints(b));
   };

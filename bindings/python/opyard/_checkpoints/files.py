@@ -53,7 +53,7 @@ def refuse_lfs_pointer(path: Path) -> None:
 
 
 def check_text_file(path: Path) -> None:
-    """For a file that will be read whole."""
+    """Refuses a file that is a Git LFS pointer, or that is too large to read whole."""
     refuse_lfs_pointer(path)
     if (size := path.stat().st_size) > MOST_TEXT_BYTES:
         raise ArgumentError(f"{path} has {size:,} bytes, but the limit is {MOST_TEXT_BYTES:,}")

@@ -21,7 +21,7 @@ SETTINGS_FILES = "special_tokens_map.json", "tokenizer_config.json"  # the later
 TEMPLATE_FILE = "chat_template.jinja"
 # Older models have these in place of tokenizer.json.
 OLD_VOCABULARIES = "vocab.json", "tokenizer.model"
-MOST_CHARACTERS = 2**24  # about four million tokens, which take gigabytes to find
+MOST_CHARACTERS = 2**24  # about four million tokens; tokenizing that many takes gigabytes
 
 
 class Tokenizer:

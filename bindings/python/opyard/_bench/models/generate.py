@@ -29,7 +29,7 @@ TASKS = {
 ROUNDS = 5
 # One trial can mislead on a shared machine, so the peers' best few settings are all timed again.
 FINALISTS = 3
-CLOSE_ENOUGH = 0.7  # a setting with less of the best one's speed is not, since that is slow
+CLOSE_ENOUGH = 0.7  # the least fraction of the best trial's speed that a finalist must have
 SEED = 0
 MOST_DIVERGENCE = 0.05  # int8 activations stay under it; a wrong weight or route does not
 CHECKED_TOKENS = 256

@@ -59,7 +59,7 @@ class Gptq(IntegerMethod):
         require_unset(settings, "is_marlin_format")
         self._version = versions.pop() if versions else "gptq"
         self._version_is_checked = False
-        self._is_gptqmodels = "gptqmodel:" in str(settings.get("meta"))
+        self._is_from_gptqmodel = "gptqmodel:" in str(settings.get("meta"))
         self._default = _scheme_of(settings)
         self._overrides = {
             pattern.removeprefix("+:"): _scheme_of(settings | changes)
@@ -89,7 +89,7 @@ class Gptq(IntegerMethod):
                 return Quantized(codes, scales, None)
             warn_of_zero_points("sym")
         if self._version == "gptq":
-            if not self._is_gptqmodels:
+            if not self._is_from_gptqmodel:
                 _check_for_overwritten_zeros(words, scheme.bit)
             # Version 1 took 1 from each zero point by subtracting from whole words, with borrows.
             words = words + ONE_IN_EACH_FIELD[scheme.bit]
