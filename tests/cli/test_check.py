@@ -41,7 +41,7 @@ def test_a_kernel_that_leaves_out_the_last_quarter_fails(operator):
         for tail, values in zip(tails, before, strict=True):
             tail.copy_(values)
 
-    assert " is wrong, with " in check(Target(operator, "cpu", 1, torch.device("cpu"))).fault
+    assert " is wrong, with " in check(Target(operator, "cpu", 1, torch.device("cpu"))).failure
 
 
 @pytest.mark.needs("rms_norm", "silu_and_mul", "moe_sum", "embedding")

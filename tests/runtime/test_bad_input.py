@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import opyard
-from opyard._check.solver import Expression
+from opyard._check.expressions import Expression
 
 from ..drawn_calls import with_odd_strides
 from ..guarded import same_bytes

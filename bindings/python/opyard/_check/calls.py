@@ -1,4 +1,4 @@
-"""Calls like a model's, drawn from an operator's op.yaml. They are the same on every run."""
+"""Random valid calls, drawn from an operator's op.yaml. They are the same on every run."""
 
 import math
 from collections.abc import Iterator
@@ -10,18 +10,19 @@ import torch
 from torch import Tensor
 
 from .._references.common.formats import Layout
-from .solver import Rules, Spec, Values
+from .expressions import Values
+from .solver import Rules, Spec
 from .weights import layout_fields, random_weights, rows_of
 
-# Some are past the widest warp, and some leave a vector or a tile part full.
+# Some are larger than the widest warp, and some fill only a part of a vector or a tile.
 SIZES = 1, 2, 3, 4, 8, 33, 64, 130, 1000
-MOST_DRAWS = 400
-MOST_ELEMENTS = 2**19  # of all a call's tensors together
+MAX_DRAWS = 400
+MAX_CALL_ELEMENTS = 2**19
 # A vendor's torch may not be able to move these to its device.
 RARE_DTYPES = torch.uint32, torch.float8_e4m3fn, torch.float8_e5m2
 
-# op.yaml says only in prose what an integer tensor holds. Its values stay below the first of these
-# products of sizes that the operator has. Any other integer tensor gets any values.
+# op.yaml says only in prose what an integer tensor holds, so its upper bound is listed here. The
+# first bound whose sizes the operator has applies, and "a b" is their product.
 BOUNDS = {
     "block_table": ["pages"],
     "expert_map": ["E", "num_experts"],
@@ -33,12 +34,13 @@ BOUNDS = {
     "top_k": ["V"],
     "topk_ids": ["global_experts", "num_experts", "E"],
 }
-ROWS_DIVIDED_BY = {"cu_seqlens_q": "T", "cu_seqlens_k": "S"}
+# These hold the offsets at which sequences start, in a batch of that many rows.
+OFFSETS_INTO = {"cu_seqlens_q": "T", "cu_seqlens_k": "S"}
 
 
 @dataclass(frozen=True)
 class Packing:
-    """What is to be packed in a packed tensor's place, by the slot that will read it."""
+    """The weights for a packed tensor. The slot that will read them must pack them itself."""
 
     arguments: dict[str, Any]  # of `pack_weights`, except its output
     layout: Layout
@@ -60,8 +62,8 @@ class Call:
         return ", ".join(text(*item) for item in self.arguments.items() if item[1] is not None)
 
 
-class _Contents:
-    """Fills the tensors of one solution."""
+class _CallBuilder:
+    """Makes random tensors for the sizes and dtypes that the solver has found."""
 
     def __init__(self, spec: Spec, values: Values, rng: Random) -> None:
         self._spec, self._values, self._rng = spec, values, rng
@@ -72,7 +74,7 @@ class _Contents:
         arguments = {t.name: self._tensor(t.name) if values[t.name] else None for t in spec.tensors}
         arguments |= {a.name: values[a.name] for a in spec.attributes if a.type != "layout"}
         if "block_size_m" in arguments:
-            arguments |= self._listed_routes()
+            arguments |= self._aligned_routes()
         packings = {
             name: self._packing(name, layout, arguments.get(layout.replace("layout", "order")))
             for name, layout in spec.layout_names.items()
@@ -98,8 +100,8 @@ class _Contents:
             capacity = values["pages"] * values["B"]
             slots = torch.randperm(max(capacity, shape[0]), generator=self._generator)[: shape[0]]
             return slots.where(slots < capacity, -1)
-        if name in ROWS_DIVIDED_BY:
-            rows = values[ROWS_DIVIDED_BY[name]]
+        if name in OFFSETS_INTO:
+            rows = values[OFFSETS_INTO[name]]
             starts = self._integers(0, rows + 1, shape).sort().values
             starts[0], starts[-1] = 0, rows
             return starts
@@ -108,7 +110,7 @@ class _Contents:
                 return self._integers(0, math.prod(values[size] for size in sizes), shape)
         return self._integers(-(2**31), 2**31, shape)
 
-    def _listed_routes(self) -> dict[str, Tensor]:
+    def _aligned_routes(self) -> dict[str, Tensor]:
         """Random routes, as `moe_align_block_size` would list them."""
         routes, experts, block = (self._values[name] for name in ("routes", "E", "block_size_m"))
         chosen = [self._rng.randrange(experts) for _ in range(routes)]
@@ -138,16 +140,16 @@ def _is_worth_a_call(spec: Spec, values: Values) -> bool:
     names = [tensor.name for tensor in spec.tensors if values[tensor.name]]
     counts = [math.prod(values[f"{name}.shape"]) for name in names]
     has_rare_dtype = any(values[f"{name}.dtype"] in RARE_DTYPES for name in names)
-    return min(counts) > 0 and sum(counts) <= MOST_ELEMENTS and not has_rare_dtype
+    return min(counts) > 0 and sum(counts) <= MAX_CALL_ELEMENTS and not has_rare_dtype
 
 
 def draw_calls(spec: Spec, limits: list[tuple[str, str]], format: str | None) -> Iterator[Call]:
-    """Calls that keep the `limits` too. With a `format`, all their weights have it."""
+    """Calls that satisfy the `limits` too. With a `format`, all their weights have it."""
     layouts = [attribute.name for attribute in spec.attributes if attribute.type == "layout"]
     of_format = [(name, f"{name}.format == {format!r}") for name in layouts if format]
     rules, rng = Rules(spec, [*limits, *of_format], SIZES), Random(f"{spec.name} {format}")
-    for _ in range(MOST_DRAWS):
+    for _ in range(MAX_DRAWS):
         if free := rules.solve(rng):
             values, _ = rules.apply(free)
             if _is_worth_a_call(spec, values):
-                yield _Contents(spec, values, rng).call()
+                yield _CallBuilder(spec, values, rng).call()

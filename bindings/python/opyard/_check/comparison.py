@@ -18,9 +18,9 @@ from .solver import Spec
 from .specs import SPECS
 
 CALLS = 8
-CALLS_FOR_A_FORMAT = 1  # these come on top
-MOST_SPARE_CALLS = 30  # since a slot may refuse some, and others show nothing
-# This finds a wrong layout, warp width or argument. The last bits are for the test suite.
+CALLS_PER_FORMAT = 1  # in addition
+MAX_SKIPPED_CALLS = 30  # a slot may refuse some, and others write only zeros
+# This finds a wrong layout, warp width or argument. The test suite checks the last bits.
 TOLERANCE = 0.04
 
 
@@ -36,12 +36,12 @@ class Target:
 class Outcome:
     calls: int = 0
     error: float = 0.0  # the largest, as `error_of` measures it
-    fault: str = ""
+    failure: str = ""
     why_unchecked: str = ""
 
 
 def error_of(found: Tensor, expected: Tensor, may_tie: bool) -> float:
-    """For floats, the largest error over the element's size plus the root mean square.
+    """For floats, the largest `|found - expected| / (|expected| + rms(expected))`.
 
     For integers, the share that differ if rounding may decide a near tie, and otherwise 0 or 1.
     """
@@ -116,12 +116,12 @@ def _why_unchecked(target: Target, spec: Spec) -> str:
     return ""
 
 
-def _rounds(target: Target, spec: Spec) -> Iterator[tuple[int, Iterator[Call]]]:
-    """How many calls are wanted from each source. Each weight format has a decoder of its own."""
+def _series_of_calls(target: Target, spec: Spec) -> Iterator[tuple[int, Iterator[Call]]]:
+    """Each series, after how many of its calls to check. Every weight format gets one."""
     limits = spec.limits.get(target.platform, []) if target.slot == 0 else []
     if any(attribute.type == "layout" for attribute in spec.attributes):
         for format in FORMATS:
-            yield CALLS_FOR_A_FORMAT, draw_calls(spec, limits, format)
+            yield CALLS_PER_FORMAT, draw_calls(spec, limits, format)
     yield CALLS, draw_calls(spec, limits, None)
 
 
@@ -131,9 +131,9 @@ def check(target: Target) -> Outcome:
     if reason := _why_unchecked(target, spec):
         return Outcome(why_unchecked=reason)
     errors: list[float] = []
-    for wanted, calls in _rounds(target, spec):
+    for wanted, calls in _series_of_calls(target, spec):
         enough = len(errors) + wanted
-        for call in islice(calls, wanted + MOST_SPARE_CALLS):
+        for call in islice(calls, wanted + MAX_SKIPPED_CALLS):
             try:
                 compared = _compare(target, spec, call)
             except Exception as error:  # the device's, torch's, or that of a user's kernel

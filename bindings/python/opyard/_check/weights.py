@@ -8,18 +8,22 @@ from torch import Tensor
 
 from .._references.common.formats import Layout, quantize
 from .._references.common.packed import PANEL_WIDTH
-from .solver import LAYOUT_CHOICES, Expression, Spec, Values
+from .expressions import Expression, Values
+from .solver import LAYOUT_CHOICES, Spec
 
 
 def layout_fields(spec: Spec, name: str, values: Values) -> list[Any]:
-    """A released operator takes no layout, so its op.yaml says what the fields would be."""
+    """An operator with `runs_as` takes no layout, so its op.yaml says what the fields would be."""
     if spec.runs_as:
         return [Expression.of(spec.runs_as.fields[name][field])(values) for field in LAYOUT_CHOICES]
     return [values[f"{name}.{field}"] for field in LAYOUT_CHOICES]
 
 
 def rows_of(spec: Spec, name: str, values: Values) -> int:
-    """How many rows a packed tensor holds: those that op.yaml divides into panels, or all."""
+    """How many rows of weights a packed tensor holds.
+
+    That is `N` if op.yaml counts its panels as `ceil_div(N, 64)`. Otherwise every panel is full.
+    """
     (tensor,) = (t for t in spec.tensors if t.name == name)
     panels = tensor.shape.split(", ")[1]
     rules = [rule for t in spec.tensors for rule in t.rules if rule.endswith(panels)]

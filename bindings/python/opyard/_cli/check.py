@@ -36,9 +36,9 @@ def _check_device(name: str, slot: int | None) -> list[str]:
         if outcome.why_unchecked:
             write(f"  {'-':>5}  {'-':>7}  not checked: {outcome.why_unchecked}\n")
             continue
-        result = f"FAILED: {outcome.fault}" if outcome.fault else "ok"
+        result = f"FAILED: {outcome.failure}" if outcome.failure else "ok"
         write(f"  {outcome.calls:5}  {outcome.error:7.1e}  {result}\n")
-        if outcome.fault:
+        if outcome.failure:
             failed.append(f"{operator} on {platform}")
     return failed
 
