@@ -64,10 +64,20 @@ def test_each_outcome_has_its_row_and_a_failure_sets_the_status(capsys):
     with pytest.raises(SystemExit, match=r"failed for rms_norm on cpu, silu_and_mul on cpu$"):
         main(["info", "--check", "--slot", "1"])
     _, embedding, moe_sum, rms_norm, silu_and_mul = capsys.readouterr().out.splitlines()
-    assert embedding.endswith("not checked: the slot refused every call that was drawn")
+    assert embedding.endswith("not checked: the slot refused every call, the last with: not these")
     assert moe_sum.split() == ["moe_sum", "1", "8", "0.0e+00", "ok"]
     assert "FAILED: out is wrong, with input: " in rms_norm
     assert "FAILED: RuntimeError: no kernel image, with input: " in silu_and_mul
+
+
+@pytest.mark.needs("rms_norm")
+def test_a_slot_that_refuses_every_call_does_not_pass():
+    @opyard.register_kernel("rms_norm", platform="cpu", slot=1)
+    def refuses(**arguments):
+        raise opyard.UnsupportedError("not these")
+
+    with pytest.raises(SystemExit, match="no operator could be checked on cpu"):
+        main(["info", "--check", "--slot", "1", "--device", "cpu"])
 
 
 @pytest.mark.parametrize(

@@ -91,11 +91,8 @@ def _run_on(target: Target, spec: Spec, call: Call) -> dict[str, Tensor]:
 
 
 def _compare(target: Target, spec: Spec, call: Call) -> tuple[float, str] | None:
-    """The largest error, and the tensor that has it. None if the call shows nothing."""
-    try:
-        found = _run_on(target, spec, call)
-    except UnsupportedError:  # it is past a limit of the slot's own
-        return None
+    """The largest error, and the tensor that has it. None if the reference writes only zeros."""
+    found = _run_on(target, spec, call)
     expected, before = _run_reference(spec, call), _written(spec, call.arguments)
     if not any(after[after != before[name]].any() for name, after in expected.items()):
         return None
@@ -125,19 +122,27 @@ def _series_of_calls(target: Target, spec: Spec) -> Iterator[tuple[int, Iterator
     yield CALLS, draw_calls(spec, limits, None)
 
 
+def _in_one_line(error: Exception) -> str:
+    return " ".join(str(error).split())
+
+
 def check(target: Target) -> Outcome:
     """Stops at the first call that fails."""
     spec = SPECS[target.operator]
     if reason := _why_unchecked(target, spec):
         return Outcome(why_unchecked=reason)
     errors: list[float] = []
+    refusal = ""
     for wanted, calls in _series_of_calls(target, spec):
         enough = len(errors) + wanted
         for call in islice(calls, wanted + MAX_SKIPPED_CALLS):
             try:
                 compared = _compare(target, spec, call)
+            except UnsupportedError as error:  # the call is past a limit of this slot
+                refusal = _in_one_line(error)
+                continue
             except Exception as error:  # the device's, torch's, or that of a user's kernel
-                cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
+                cause = f"{type(error).__name__}: {_in_one_line(error)}"
                 return Outcome(len(errors) + 1, math.nan, f"{cause}, with {call}")
             if compared is None:
                 continue
@@ -147,5 +152,6 @@ def check(target: Target) -> Outcome:
             if len(errors) == enough:
                 break
     if not errors:
-        return Outcome(why_unchecked="the slot refused every call that was drawn")
+        refused = f"the slot refused every call, the last with: {refusal}"
+        return Outcome(why_unchecked=refused if refusal else "no call that was drawn has a result")
     return Outcome(len(errors), max(errors))

@@ -16,7 +16,7 @@ def _slots_to_check(platform: str, slot: int | None) -> dict[str, int]:
 
 
 def _check_device(name: str, slot: int | None) -> list[str]:
-    """Prints a table, a row at a time so that a kernel which hangs shows. Returns what failed."""
+    """Returns what failed. Each row starts before its check, so a kernel that hangs is named."""
     from .._check.comparison import Target, check
     from .._nn.devices import platform_of, resolve
 
@@ -28,7 +28,8 @@ def _check_device(name: str, slot: int | None) -> list[str]:
     if not slots:
         raise ArgumentError(f"info: no operator has such a slot on {platform}")
 
-    failed, width = [], max(map(len, [*slots, platform]))
+    failed, has_checked_any = [], False
+    width = max(map(len, [*slots, platform]))
     write(f"{platform:{width}}  slot  calls    error  result\n")
     for operator, chosen in slots.items():
         write(f"{operator:{width}}  {chosen:4}")
@@ -36,10 +37,13 @@ def _check_device(name: str, slot: int | None) -> list[str]:
         if outcome.why_unchecked:
             write(f"  {'-':>5}  {'-':>7}  not checked: {outcome.why_unchecked}\n")
             continue
+        has_checked_any = True
         result = f"FAILED: {outcome.failure}" if outcome.failure else "ok"
         write(f"  {outcome.calls:5}  {outcome.error:7.1e}  {result}\n")
         if outcome.failure:
             failed.append(f"{operator} on {platform}")
+    if not has_checked_any:
+        raise Error(f"info: no operator could be checked on {platform}")
     return failed
 
 
