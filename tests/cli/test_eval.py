@@ -7,6 +7,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+import opyard
 from opyard._cli import main
 from opyard._cli.running.scoring import Window, score, windows
 
@@ -66,6 +67,14 @@ def test_against_transformers(either_engine, evaluate, folder):
     assert four["tokens"] == 49
     assert four["reference_perplexity"] == pytest.approx(loss.exp().item(), rel=0.01)
     assert 0 < eight["mean_kl_divergence"] < four["mean_kl_divergence"] < 0.1
+
+
+def test_a_quantised_reference_does_not_round_its_activations(evaluate, folder, tmp_path):
+    saved = str(tmp_path / "saved")
+    main(["quantize", str(folder), saved])
+    figures = json.loads(evaluate("--reference", saved, "--json"))
+    exact = score(opyard.LLM(saved, activations=None), None, windows(TOKENS, [], 64))
+    assert figures["reference_perplexity"] == exact["perplexity"]
 
 
 def test_a_file_as_windows_saves_it(evaluate):

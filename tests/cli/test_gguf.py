@@ -42,7 +42,8 @@ def test_eval(path, tmp_path, capsys):
     (tmp_path / "text").write_text("ab cd")
     main(["eval", "--model", path, "--reference", path, "--json", "--text", str(tmp_path / "text")])
     figures = json.loads(capsys.readouterr().out)
-    assert figures["tokens"] == 3 and figures["mean_kl_divergence"] == 0
+    # The two differ only in the model's rounding of activations.
+    assert figures["tokens"] == 3 and abs(figures["mean_kl_divergence"]) < 0.001
 
 
 def test_the_file_gives_the_sampling(tmp_path, monkeypatch):

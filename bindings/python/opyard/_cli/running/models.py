@@ -33,11 +33,14 @@ class Source:
         return self._load(DEFAULT_BIT, None)
 
     def load_unrounded(self) -> Model:
-        return self._load(None, None)
+        """A quantised model keeps its weights, but its activations are not rounded."""
+        return self._load(None, None, activations=None)
 
-    def _load(self, bit: int | None, group_size: int | None) -> Model:
+    def _load(
+        self, bit: int | None, group_size: int | None, activations: str | None = "auto"
+    ) -> Model:
         try:
-            return self._on_the_runner(bit, group_size)
+            return self._on_the_runner(bit, group_size, activations)
         except UnsupportedError as error:
             if gguf_of(self.checkpoint):  # nothing else could run it
                 raise
@@ -46,8 +49,10 @@ class Source:
 
         return Fallback(self.name, self.checkpoint, self.tokenizer, bit, group_size)
 
-    def _on_the_runner(self, bit: int | None, group_size: int | None) -> LLM:
-        llm = LLM(self.name, self.checkpoint.device, bit, group_size)
+    def _on_the_runner(
+        self, bit: int | None, group_size: int | None, activations: str | None
+    ) -> LLM:
+        llm = LLM(self.name, self.checkpoint.device, bit, group_size, activations)
         # Only a step shows whether this platform and build have every operator that it calls.
         llm.generate([[0]], max_tokens=1)
         return llm
