@@ -44,6 +44,12 @@ def test_mxfp4_has_groups_of_32_by_default():
     assert opyard.Linear.quantize(torch.randn(8, 96), format="mxfp4").groups == 3
 
 
+@pytest.mark.parametrize("size", [64, 128, 256])
+def test_a_group_size_that_is_given_is_used(size):
+    layer = opyard.Linear.quantize(torch.randn(8, 256), group_size=size, format="mxfp4")
+    assert layer.groups == 256 // size
+
+
 def test_experts_with_two_formats_biases_and_another_activation(device):
     gate_up, down = torch.randn(2, 256, 128) / 8, torch.randn(2, 128, 128) / 8
     biases = {"gate_up_bias": torch.randn(2, 256), "down_bias": torch.randn(2, 128)}

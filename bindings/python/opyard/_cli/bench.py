@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from .. import _native
-from .._runtime.defaults import Default
+from .._runtime.defaults import DEFAULT_BIT, DEFAULT_GROUP_SIZE
 from . import options as shared
 from .output import note, write
 
@@ -66,8 +66,8 @@ BENCHMARKS = {
 }
 DEFAULTS = {
     "model": shared.DEFAULT_MODEL,
-    "bit": shared.DEFAULT_BIT,
-    "group_size": Default(128),
+    "bit": DEFAULT_BIT,
+    "group_size": DEFAULT_GROUP_SIZE,
     "format": FORMATS[0],
 }
 

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from .._runtime.cores import usable_threads
-from .._runtime.defaults import Default
+from .._runtime.defaults import DEFAULT_BIT
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 DEFAULT_MODEL = "ibm-granite/granite-3.1-1b-a400m-instruct"
-DEFAULT_BIT = Default(4)
 WITH_DEFAULT = " (default: %(default)s)"
 RUNNER_ROUNDING = (
     "For the experts, or a dense model's MLP, of an unquantised checkpoint. Attention and the head "

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from .._runtime.defaults import DEFAULT_BIT
 from .._runtime.errors import UnsupportedError, speaking_as
 from . import options as shared
 from .output import note, status_for
@@ -84,7 +85,7 @@ def run(options: argparse.Namespace) -> None:
     from .._nn.devices import resolve
 
     device = resolve("quantize", options.device)
-    bit = options.bit or int(shared.DEFAULT_BIT)
+    bit = options.bit or int(DEFAULT_BIT)
     request = Request(bit, options.group_size, options.all_layers, options.mixed)
     with speaking_as("quantize"), _unwinding_on_signals():
         refuse_gguf(options.model)

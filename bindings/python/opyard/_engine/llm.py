@@ -17,8 +17,8 @@ from .._models.loader import Loader
 from .._models.slots import Slots
 from .._nn.devices import platform_of, resolve
 from .._nn.huge_pages import sharing_huge_pages
-from .._nn.quantize import check_scheme
-from .._runtime.defaults import Default, plain, was_passed
+from .._nn.quantize import WHOLE_ROW, check_scheme
+from .._runtime.defaults import DEFAULT_BIT, plain, was_passed
 from .._runtime.errors import ArgumentError, UnsupportedError, speaking_as
 from .activations import choose_rounding
 from .calls import Generation, Stream, logits_in_chunks
@@ -30,7 +30,6 @@ from .sampling import Sampling
 from .tokenizer import Message, Tokenizer, tokenizer_of
 
 Prompt = str | Sequence[int]
-DEFAULT_BIT = Default(4)
 INVARIANT_PLATFORMS = "cpu", "nvidia"
 MOST_PROMPTS = 2**20  # in one call
 
@@ -237,7 +236,7 @@ def _check_rounding(bit: int | None, group_size: int | None) -> None:
     if bit is None and group_size is not None:
         raise ArgumentError("group_size: has no use with bit=None")
     if bit is not None:
-        check_scheme(bit, -1 if group_size is None else group_size)
+        check_scheme(bit, WHOLE_ROW if group_size is None else group_size)
 
 
 def _sampling_from(keywords: dict[str, Any]) -> Sampling:

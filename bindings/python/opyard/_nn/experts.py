@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from .._operators import quantized_experts
+from .._runtime.defaults import DEFAULT_GROUP_SIZE
 from .._runtime.errors import ArgumentError, speaking_as
 from ..torch_ops import _OPS
 from .activations import check_activations
@@ -97,7 +98,7 @@ class Experts(torch.nn.Module):
         gate_up: Tensor,
         down: Tensor,
         bit: int = 4,
-        group_size: int = 128,
+        group_size: int = DEFAULT_GROUP_SIZE,
         *,
         dtype: torch.dtype | None = None,
         slot: int | None = None,

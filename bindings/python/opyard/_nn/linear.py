@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from .._operators import quantized_linear
+from .._runtime.defaults import DEFAULT_GROUP_SIZE
 from .._runtime.errors import ArgumentError, speaking_as
 from ..torch_ops import _OPS
 from .activations import check_activations
@@ -55,7 +56,7 @@ class Linear(Packed):
         weight: Tensor,
         bias: Tensor | None = None,
         bit: int = 4,
-        group_size: int = 128,
+        group_size: int = DEFAULT_GROUP_SIZE,
         *,
         dtype: torch.dtype | None = None,
         slot: int | None = None,

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from .._references.common import formats
+from .._runtime import defaults
 from .._runtime.build import FORMAT_TRAITS
 from .._runtime.errors import ArgumentError
 from .._runtime.rules import group_multiple, integer_format
 
-DEFAULT_BIT = 4
-DEFAULT_GROUP_SIZE = 128  # it stands for a format's usual size, which may be smaller
+DEFAULT_BIT = int(defaults.DEFAULT_BIT)
 WHOLE_ROW = -1  # as a group size
 # Rounding to bfloat16 moves a scale by at most 0.4%. More than this is underflow.
 MAX_CAST_ERROR = 0.01
@@ -88,9 +88,9 @@ def quantize_checked(
     name: str, weights: Tensor, axes: int, format: str, group_size: int, dtype: torch.dtype
 ) -> formats.Tensors:
     """The plain tensors of a matrix, or with 3 axes those of each expert."""
-    check_scheme(DEFAULT_BIT, group_size, format)
-    if group_size == DEFAULT_GROUP_SIZE:
+    if isinstance(group_size, defaults.Default):
         group_size = formats.format_named(format).GROUP_SIZE
+    check_scheme(DEFAULT_BIT, group_size, format)
     if not (isinstance(weights, Tensor) and weights.is_floating_point() and weights.ndim == axes):
         raise ArgumentError(f"{name}: expected a floating-point tensor with {axes} axes")
     size = checked_group_size(name, weights.shape[-1], group_size, format)

@@ -9,6 +9,9 @@ class Default(int):
     """The default of an integer argument. A signature shows it as the plain number."""
 
 
+DEFAULT_BIT, DEFAULT_GROUP_SIZE = Default(4), Default(128)
+
+
 def was_passed(value: object) -> bool:
     return value is not None and not isinstance(value, Default)
 

@@ -13,8 +13,8 @@ from ..._engine.completion import Request
 from ..._engine.sampling import Sampling
 from ..._engine.tokenizer import Tokenizer
 from ..._integrations.transformers.model import load_model
+from ..._runtime.defaults import DEFAULT_BIT
 from ..._runtime.errors import ArgumentError
-from ..options import DEFAULT_BIT
 
 CHUNK_ROWS = 512
 UNLIMITED = 2**31  # the context of a model whose config names none

@@ -6,8 +6,8 @@ from ..._checkpoints.checkpoint import Checkpoint, gguf_of
 from ..._engine.llm import LLM
 from ..._engine.tokenizer import tokenizer_of
 from ..._nn.devices import resolve
+from ..._runtime.defaults import DEFAULT_BIT
 from ..._runtime.errors import UnsupportedError
-from ..options import DEFAULT_BIT
 from ..output import note
 
 if TYPE_CHECKING:

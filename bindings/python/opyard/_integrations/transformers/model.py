@@ -19,16 +19,14 @@ from ..._nn.devices import resolve
 from ..._nn.experts import Experts
 from ..._nn.linear import Linear
 from ..._nn.parallel import ParallelExperts, experts_by_rank
-from ..._nn.quantize import check_scheme
-from ..._runtime.defaults import Default, plain, was_passed
+from ..._nn.quantize import WHOLE_ROW, check_scheme
+from ..._runtime.defaults import DEFAULT_BIT, DEFAULT_GROUP_SIZE, plain, was_passed
 from ..._runtime.errors import ArgumentError, UnsupportedError, speaking_as
 from .adopt import adopt
 from .empty_model import compute_buffers, empty_model, read_generation_config
 from .layers import ExpertsLayer
 from .sources import Sources
 from .swiglu import activation_of, find_experts, is_gpt_oss
-
-DEFAULT_BIT, DEFAULT_GROUP_SIZE = Default(4), Default(128)
 
 
 @cache
@@ -189,7 +187,7 @@ def load_model(
         refuse_gguf(name_or_folder)
         checkpoint = Checkpoint(name_or_folder, device)
         if checkpoint.quant_method is None:
-            check_scheme(plain(bit), -1 if group_size is None else plain(group_size))
+            check_scheme(plain(bit), WHOLE_ROW if group_size is None else plain(group_size))
         elif was_passed(bit) or was_passed(group_size):
             warnings.warn(
                 "load_model: bit and group_size are ignored, since the checkpoint is quantised "
