@@ -54,7 +54,6 @@ class Engine:
         self._last_stream: torch.cuda.Stream | None = None
         self._lock = threading.Lock()
         self._holder: Scheduler[Any] | None = None
-        self._is_pool_free = True  # the last turn came to its end, and left no page held
 
     def new_scheduler(self, sequences: Iterable[S]) -> Scheduler[S]:
         return Scheduler(self.pool, sequences, self.step_tokens)
@@ -63,17 +62,13 @@ class Engine:
         """Runs `work`, which may use the scheduler and call `step`."""
         with self._lock, torch.inference_mode():
             try:
-                is_pool_free, self._is_pool_free = self._is_pool_free, False
                 if self._holder is not scheduler:
-                    if not is_pool_free:
-                        self._take_back_pages()
+                    self._take_back_pages()
                     scheduler.restart()
                     self._holder = scheduler
                 self._follow_last_stream()
                 threads = usable_threads(torch.get_num_threads())
-                result = with_threads_ready(self._platform, threads, work)
-                self._is_pool_free = self.pool.free == self.pool.size
-                return result
+                return with_threads_ready(self._platform, threads, work)
             except BaseException:
                 self._take_back_pages()
                 raise

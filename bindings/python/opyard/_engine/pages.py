@@ -32,6 +32,7 @@ class PagePool:
         self._digest_of: dict[int, bytes] = {}
         self._empty: list[int] = []  # free, with nothing worth keeping
         self._idle: OrderedDict[int, None] = OrderedDict()  # free and full, the oldest first
+        self._is_all_free = True  # set last and cleared first, so that Ctrl-C cannot falsify it
 
     @property
     def free(self) -> int:
@@ -42,6 +43,7 @@ class PagePool:
 
     def take(self) -> int:
         """A page to write to. One must be free."""
+        self._is_all_free = False
         if self._empty:
             page = self._empty.pop()
         elif self._idle and self._used >= self._retained:
@@ -55,6 +57,7 @@ class PagePool:
         return page
 
     def retain_more(self, pages: int) -> None:
+        """Lets so many more unused pages be taken before old prefixes are overwritten."""
         self._retained = min(max(self._retained, self._used) + pages, self.size)
 
     def publish(self, page: int, digest: bytes) -> None:
@@ -68,6 +71,7 @@ class PagePool:
 
     def share(self, page: int) -> None:
         """Holds a page that `find` returned. It must not be written to."""
+        self._is_all_free = False
         self._idle.pop(page, None)
         self._holders[page] += 1
 
@@ -82,15 +86,19 @@ class PagePool:
                 self._idle[page] = None
             else:
                 self._empty.append(page)
+        self._is_all_free = not self._holders
 
     def release_all(self) -> None:
         """Frees every page, and keeps the published ones.
 
-        Ctrl-C may have cut any other method short. `_page_of` is true at every moment, so the rest
+        Ctrl-C may have cut any other method short. `_page_of` is right at every moment, so the rest
         is rebuilt from it.
         """
+        if self._is_all_free:  # the usual case between calls, where rebuilding would only cost time
+            return
         self._digest_of = {page: digest for digest, page in self._page_of.items()}
         oldest_first = [*self._idle, *reversed(self._digest_of)]
         self._idle = OrderedDict.fromkeys(p for p in oldest_first if p in self._digest_of)
         self._empty = [page for page in range(self._used) if page not in self._digest_of]
         self._holders.clear()
+        self._is_all_free = True
