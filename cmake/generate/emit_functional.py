@@ -153,7 +153,7 @@ class Function:
         if op.returns_layout:
             ending = [f"layout = _operators.{op.name}{arguments}"]
         else:
-            ending = [f"_operators_for_now().{op.name}{arguments}"]
+            ending = [f"_current_operators().{op.name}{arguments}"]
 
         summary = f"{op.summary}\n\nReturns `{returned}`."
         head = self._signature("bool", result)
@@ -205,7 +205,7 @@ from ._runtime.frameworks import decode_layout as _decode_layout
 from ._allocation import check_inputs as _check_inputs
 from ._allocation import dtype as _dtype
 from ._allocation import size as _size
-from .torch_ops import _operators_for_now
+from .torch_ops import _current_operators
 
 __all__ = {list(plan.known_operators)!r}
 

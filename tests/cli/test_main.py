@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import opyard
-from opyard._cli import COMMANDS, info, main, options
+from opyard._cli import COMMANDS, info, main, threads
 
 from ..programs import python
 
@@ -97,12 +97,12 @@ def test_a_number_out_of_range_is_refused_at_once(arguments, capsys):
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ({}, {"GOMP_SPINCOUNT": str(options.SPIN_COUNT)}),
+        ({}, {"GOMP_SPINCOUNT": str(threads.SPIN_COUNT)}),
         ({"GOMP_SPINCOUNT": "7"}, {"GOMP_SPINCOUNT": "7"}),
         ({"OMP_WAIT_POLICY": "active"}, {"OMP_WAIT_POLICY": "active"}),
     ],
 )
 def test_the_spin_is_bounded_unless_the_user_chose(before, after, monkeypatch):
     monkeypatch.setattr(os, "environ", dict(before))
-    options.bound_spinning()
+    threads.limit_spinning()
     assert os.environ == after

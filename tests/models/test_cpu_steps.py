@@ -5,7 +5,7 @@ import torch
 
 import opyard
 from opyard import _native
-from opyard._models.rotary import RotaryTable
+from opyard._engine.rotary_table import RotaryTable
 
 from ..logits import largest_error
 from .cases import FAMILIES, save_case

@@ -12,7 +12,7 @@ MAX_SIZE = 2**31 - 1
 
 
 def check_inputs(operator: str, number: int, values: tuple[Any, ...]) -> None:
-    """So that bad input gets the operator's own error. A trace has no memory to check."""
+    """Gives bad input the operator's own error. Traced tensors have no memory, and are skipped."""
     if not isinstance(values[0], torch.Tensor):
         kind = type(values[0]).__name__
         raise ArgumentError(f"{operator}: its first argument must be a torch tensor, got {kind}")

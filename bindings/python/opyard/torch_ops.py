@@ -17,6 +17,6 @@ for _name, _schema in _SCHEMAS.items():
     _torch.library.register_fake(f"opyard::{_name}", lambda *_, **__: None, lib=_LIBRARY)
 
 
-def _operators_for_now() -> _Any:
+def _current_operators() -> _Any:
     """torch's dispatcher costs microseconds a call, so it is used only while a graph is traced."""
     return _OPS if _torch.compiler.is_compiling() else _operators

@@ -12,15 +12,16 @@ from torch import Tensor
 from .._nn.devices import resolve
 from .._runtime.errors import ArgumentError
 from .blocks import Block, find_blocks, in_numeric_order, matrix_name
-from .config import check_config, dtype_of, refuse_left_over
+from .config import check_config, dtype_of
 from .files import fetch, read_json, reading, weight_files
 from .gguf.locate import is_gguf
 from .gguf.method import Gguf
 from .gguf.model import GgufModel
+from .left_over import refuse_left_over
 from .methods import SETTINGS_FILES, method_for, method_name, take_settings
 from .methods.base import Matrix, Method
 from .tensors import FLOATS, SafetensorsFiles, Shape, TensorFiles, cast_checked
-from .weights import Rounded, WeightReader
+from .weights import RoundingOptions, WeightReader
 
 CONFIG_FILES = "config.json", "generation_config.json", *SETTINGS_FILES
 
@@ -141,7 +142,7 @@ class Checkpoint:
         they are refused.
         """
         parts = self._parts(names, shapes)
-        return self._reader.linear(parts, Rounded(bit, group_size, symmetric))
+        return self._reader.linear(parts, RoundingOptions(bit, group_size, symmetric))
 
     def can_join(self, *names: str) -> bool:
         """Whether `linear` takes these matrices together, and in no more room than apart."""
@@ -166,8 +167,8 @@ class Checkpoint:
         if local_experts is None:
             local_experts = range(len(down))
         sizes = group_size if isinstance(group_size, tuple) else (group_size, group_size)
-        rounded = [Rounded(bit, size, symmetric) for size in sizes]
-        return self._reader.experts(gate_up, down, local_experts, rounded)
+        rounding = [RoundingOptions(bit, size, symmetric) for size in sizes]
+        return self._reader.experts(gate_up, down, local_experts, rounding)
 
     def expert_weights(
         self, block: str, shape: Sequence[int] | None = None

@@ -2,25 +2,22 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
 from .._runtime.errors import ArgumentError
-from .methods.base import Settings
+from .methods.settings import Settings
 from .tensors import Shape
 
 LAYER_COUNTS = "num_hidden_layers", "num_layers", "n_layer", "n_layers"
 EXPERT_COUNTS = "num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts"
 COUNTS = *LAYER_COUNTS, *EXPERT_COUNTS, "num_nextn_predict_layers"
 POSITIVE_SIZES = "hidden_size", "vocab_size", "num_attention_heads", "num_key_value_heads"
-# Up to this many layers or experts are quick to build, and then a missing tensor is named.
-QUICK_COUNT = 256
-# What other engines round activations and caches by. No weight depends on it.
-ACTIVATION_SCALE = re.compile(
-    r"[._](input|output|activation|q|k|v|kv|prob)_(scale|scale_ub|global_scale|zero_point)$"
-)
+# A larger count of layers or experts is checked against the tensors before any is built. A smaller
+# one is quick to build, and the error then names the missing tensor.
+MAX_UNCHECKED_COUNT = 256
 
 
 def _sections(config: Settings) -> Iterator[Settings]:
@@ -77,7 +74,7 @@ def _stored_counts(shapes: dict[str, Shape]) -> tuple[int, int]:
 
 
 def _check_count(key: str, count: object, shapes: Callable[[], dict[str, Shape]]) -> None:
-    if not isinstance(count, int) or count <= QUICK_COUNT:
+    if not isinstance(count, int) or count <= MAX_UNCHECKED_COUNT:
         return
     layers, experts = _stored_counts(shapes())
     stored = layers
@@ -106,27 +103,3 @@ def dtype_of(config: Settings) -> torch.dtype:
             is_float16 = str(name).removeprefix("torch.") in ("float16", "half")
             return torch.float16 if is_float16 else torch.bfloat16
     return torch.bfloat16
-
-
-def _is_unused(name: str, config: Settings) -> bool:
-    """Whether this is one of the tensors that checkpoints hold and inference does not need."""
-    if name.endswith(".rotary_emb.inv_freq") or ACTIVATION_SCALE.search(name):
-        return True
-    # Layers for speculative decoding follow the model's own.
-    layer = re.match(r"model\.layers\.(\d+)\.", name)
-    own, extra = config.get("num_hidden_layers"), config.get("num_nextn_predict_layers")
-    if layer and isinstance(own, int) and isinstance(extra, int):
-        return own <= int(layer[1]) < own + extra
-    return False
-
-
-def refuse_left_over(names: Iterable[str], config: Settings, ignore: Sequence[str]) -> None:
-    left = sorted(
-        name
-        for name in names
-        if not _is_unused(name, config) and not any(re.search(pattern, name) for pattern in ignore)
-    )
-    if len(left) > 1:
-        raise ArgumentError(f"the model has no place for {left[0]}, or for {len(left) - 1} more")
-    if left:
-        raise ArgumentError(f"the model has no place for {left[0]}")

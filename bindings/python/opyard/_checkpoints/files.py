@@ -15,7 +15,7 @@ INDEX = "model.safetensors.index.json"
 # In order of preference. AutoGPTQ names its files after their settings.
 WEIGHTS = "model.safetensors", INDEX, "gptq_model*.index.json", "gptq_model*.safetensors"
 LFS_POINTER = b"version https://git-lfs"
-MOST_TEXT_BYTES = 2**28  # the largest tokenizers and indexes have tens of megabytes
+MAX_TEXT_BYTES = 2**28  # the largest tokenizers and indexes have tens of megabytes
 
 
 @contextmanager
@@ -55,8 +55,8 @@ def refuse_lfs_pointer(path: Path) -> None:
 def check_text_file(path: Path) -> None:
     """Refuses a file that is a Git LFS pointer, or that is too large to read whole."""
     refuse_lfs_pointer(path)
-    if (size := path.stat().st_size) > MOST_TEXT_BYTES:
-        raise ArgumentError(f"{path} has {size:,} bytes, but the limit is {MOST_TEXT_BYTES:,}")
+    if (size := path.stat().st_size) > MAX_TEXT_BYTES:
+        raise ArgumentError(f"{path} has {size:,} bytes, but the limit is {MAX_TEXT_BYTES:,}")
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def require_shape(name: str, found: Sequence[int], expected: Sequence[int]) -> N
 
 
 def _extremes(tensor: Tensor) -> list[float]:
-    """They show any NaN or infinity, and need no memory."""
+    """The minimum and the maximum, which reveal a NaN or an infinity with no temporary tensor."""
     return [float(value) for value in tensor.aminmax()] if tensor.numel() else []
 
 

@@ -26,7 +26,7 @@ from .methods.rounding import Rounding, fitting_group_size, unquantized_shape
 from .tensors import FLOATS, TensorFiles, cast_checked, require_shape
 
 
-class Rounded(NamedTuple):
+class RoundingOptions(NamedTuple):
     """What to make of a matrix that is stored unquantised."""
 
     bit: int | None
@@ -79,7 +79,7 @@ class WeightReader:
 
         def matrix(part: str, expert: int, rows: int, columns: int) -> Matrix:
             full_name = f"{name}.{part.format(expert)}"
-            # The files bear out every size before any memory is set aside for them.
+            # Every size is checked against the files before any memory is allocated for it.
             require_shape(full_name, self.shape(full_name, block.is_interleaved), (rows, columns))
             return Matrix(
                 self.files,
@@ -134,14 +134,14 @@ class WeightReader:
         first, *others = (channel_order(encoding, part) for part in parts)
         return all(same_order(first, other) for other in others)
 
-    def linear(self, parts: Sequence[Matrix], rounded: Rounded) -> dict[str, Any]:
+    def linear(self, parts: Sequence[Matrix], rounding: RoundingOptions) -> dict[str, Any]:
         for part in parts:
             if part.columns != parts[0].columns:
                 raise ArgumentError(f"{part.name} and {parts[0].name} differ in their inputs")
         bias = None
         if any(part.has("bias") for part in parts):
             bias = torch.cat([self._bias(part) for part in parts])
-        method = self._integer_method([parts], rounded)
+        method = self._integer_method([parts], rounding)
         if method is None:
             format, stacks = self._join_plain([parts])
             plain = {key: stack[0] for key, stack in stacks.items()}
@@ -156,7 +156,7 @@ class WeightReader:
         gate_up: Projection,
         down: Projection,
         local_experts: Sequence[int],
-        rounded: Sequence[Rounded],
+        rounding: Sequence[RoundingOptions],
     ) -> dict[str, Any]:
         wanted = set(local_experts)
         if not wanted or not wanted <= set(range(len(down))):
@@ -169,7 +169,7 @@ class WeightReader:
 
         methods = {
             key: method
-            for key, how in zip(whole, rounded, strict=True)
+            for key, how in zip(whole, rounding, strict=True)
             if (method := self._integer_method(whole[key], how))
         }
         bit = max((widest_bit(method, whole[key]) for key, method in methods.items()), default=0)
@@ -195,7 +195,9 @@ class WeightReader:
                     biases[key] = bias.view(len(projection), -1)
         return biases
 
-    def _integer_method(self, projection: Projection, rounded: Rounded) -> IntegerMethod | None:
+    def _integer_method(
+        self, projection: Projection, rounding: RoundingOptions
+    ) -> IntegerMethod | None:
         """What gives these matrices as int4 or int8, or None if they have other formats."""
         encodings = {m.name: self._encoding(m.name) for parts in projection for m in parts}
         floats = [name for name, encoding in encodings.items() if encoding is None]
@@ -208,12 +210,12 @@ class WeightReader:
                 if isinstance(encoding, Encoding) != isinstance(first, Encoding):
                     raise _different_formats(quantized[0], name)
             return first if isinstance(first, IntegerMethod) else None
-        if rounded.bit is None:
+        if rounding.bit is None:
             raise UnsupportedError(f"{floats[0]} was expected to be stored quantised, but is not")
-        group_size = rounded.group_size
+        group_size = rounding.group_size
         if group_size is None:
             group_size = fitting_group_size(projection[0][0].columns)
-        return Rounding(Scheme(rounded.bit, group_size, rounded.symmetric), self._dtype)
+        return Rounding(Scheme(rounding.bit, group_size, rounding.symmetric), self._dtype)
 
     def _join_plain(self, projection: Projection) -> tuple[str, Plain]:
         encodings = {
@@ -245,4 +247,4 @@ class WeightReader:
         """AutoGPTQ saves a bias of zeros for layers that have none. Any other stays unread."""
         name = matrix.tensor_name("bias")
         if name in self.files.unread and self._bias(matrix).any():
-            self.files.unread.add(name)
+            self.files.unread.add(name)  # `_bias` has just marked it as read

@@ -17,8 +17,13 @@ if TYPE_CHECKING:
 # These narrow the choice, so they mean nothing to greedy decoding.
 FILTERS = "top_k", "top_p", "min_p"
 SETTINGS = "temperature", *FILTERS, "repetition_penalty"
-# Settings of transformers that we do not follow, each with the value at which it does nothing.
-UNFOLLOWED = {"num_beams": 1, "no_repeat_ngram_size": 0, "bad_words_ids": [], "suppress_tokens": []}
+# Settings of transformers that are not implemented, each with the value at which it has no effect.
+UNIMPLEMENTED = {
+    "num_beams": 1,
+    "no_repeat_ngram_size": 0,
+    "bad_words_ids": [],
+    "suppress_tokens": [],
+}
 
 
 def add_options(parser: argparse.ArgumentParser, max_tokens: int) -> None:
@@ -65,8 +70,8 @@ def with_defaults(given: dict[str, Any], checkpoint: "Checkpoint") -> dict[str, 
 
     path, stored = generation_config(checkpoint)
     stored = {name: value for name, value in stored.items() if value is not None}
-    for name, idle in UNFOLLOWED.items():
-        if stored.get(name, idle) != idle:
+    for name, no_effect in UNIMPLEMENTED.items():
+        if stored.get(name, no_effect) != no_effect:
             note(f"{name} in {path} is not followed")
 
     sampling = {name: stored[name] for name in SETTINGS if name in stored} | given

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .. import _native
 from .._runtime.defaults import DEFAULT_BIT, DEFAULT_GROUP_SIZE
 from . import options as shared
+from . import threads
 from .output import note, write
 
 MAX_TOKENS = 1 << 24
@@ -101,21 +102,25 @@ def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
     add(
         "--format",
         choices=FORMATS,
-        help=f"experts and linear: the weights' (default: {DEFAULTS['format']})",
+        help=f"experts and linear: the weights' format (default: {DEFAULTS['format']})",
     )
     add("--activations", choices=("int8", "fp8"), help="experts and linear: round them to this")
     add("--ggml", metavar="LIBRARY", help="experts: libggml-cpu.so, if not on the loader's path")
     add("--compile", action="store_true", help="decode: torch.compile each model")
     add("--model", help=f"generate, model and load: what to run (default: {DEFAULTS['model']})")
     add(
-        "--tasks", nargs="+", choices=TASKS, metavar="TASK", help=f"generate: of {', '.join(TASKS)}"
+        "--tasks",
+        nargs="+",
+        choices=TASKS,
+        metavar="TASK",
+        help=f"generate: any of {', '.join(TASKS)}",
     )
     add(
         "--models",
         nargs="+",
         choices=MODELS,
         metavar="NAME",
-        help=f"engine and vllm: of {', '.join(MODELS)}",
+        help=f"engine and vllm: any of {', '.join(MODELS)}",
     )
     add("--gguf", metavar="FILE", help="generate: the peers' file, if it is not --model")
     add("--llama-cpp", metavar="FOLDER", help="generate: where llama.cpp's programs are")
@@ -140,7 +145,7 @@ def run(options: argparse.Namespace) -> None:
     given = {name: getattr(options, name) for name in benchmark.options}
     given |= {name: value for name, value in DEFAULTS.items() if given.get(name, value) is None}
 
-    shared.set_threads(options)
+    threads.set_count(options.threads)
     device = resolve("bench", options.device)
     platform = platform_of(device)
     report = Report({platform: _native.open_platform(platform), "threads": torch.get_num_threads()})

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from .._runtime.errors import ArgumentError, speaking_as
-from . import answering, texts
+from . import answering, texts, threads
 from . import options as shared
 from .output import note, tell, write
 
@@ -24,8 +24,10 @@ def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
     return parser
 
 
-def _fitted(model: "Model", opening: Messages, turns: Messages, max_tokens: int) -> Messages:
-    """The latest turns that leave room for an answer. The last is the user's."""
+def _messages_that_fit(
+    model: "Model", opening: Messages, turns: Messages, max_tokens: int
+) -> Messages:
+    """The latest messages that leave room for an answer. The last one is always kept."""
     room = min(max_tokens, model.max_context // 4)
     kept = turns
     while len(kept) > 1:
@@ -38,8 +40,8 @@ def _fitted(model: "Model", opening: Messages, turns: Messages, max_tokens: int)
 @speaking_as("chat")
 def run(options: argparse.Namespace) -> None:
     given, opening = answering.given_sampling(options), answering.opening_messages(options)
-    shared.bound_spinning()
-    shared.set_threads(options)
+    threads.limit_spinning()
+    threads.set_count(options.threads)
     from .running.models import Source
 
     source = Source(options.model, options.device)
@@ -71,7 +73,7 @@ def _take_turn(
 ) -> Messages:
     """Answers a message, and returns the new history."""
     turns = [*history, {"role": "user", "content": line}]
-    kept = _fitted(model, opening, turns, sampling["max_tokens"])
+    kept = _messages_that_fit(model, opening, turns, sampling["max_tokens"])
     token_ids = model.tokenizer.encode_chat(opening + kept)
     answering.require_room(token_ids, model.max_context)
     if len(kept) < len(turns):

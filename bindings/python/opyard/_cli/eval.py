@@ -5,7 +5,7 @@ import json
 
 from .._runtime.errors import ArgumentError, speaking_as
 from . import options as shared
-from . import texts
+from . import texts, threads
 from .output import write
 
 DEFAULT_CONTEXT = 512
@@ -28,7 +28,12 @@ def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
         metavar="N",
         help=f"score the text in windows of this many tokens (default: {DEFAULT_CONTEXT})",
     )
-    add("--max-tokens", type=shared.whole_number(2, 2**63), metavar="N", help="read only so many")
+    add(
+        "--max-tokens",
+        type=shared.whole_number(2, 2**63),
+        metavar="N",
+        help="score only the first N",
+    )
     add("--json", action="store_true", help="print JSON")
     shared.add_rounding(parser, shared.RUNNER_ROUNDING, "one that fits each layer")
     shared.add_hardware(parser)
@@ -38,8 +43,8 @@ def add_to(commands: shared.Commands) -> argparse.ArgumentParser:
 @speaking_as("eval")
 def run(options: argparse.Namespace) -> None:
     text = texts.read(options.text)
-    shared.bound_spinning()
-    shared.set_threads(options)
+    threads.limit_spinning()
+    threads.set_count(options.threads)
     from .running.models import Source
     from .running.scoring import score, windows
 

@@ -3,7 +3,7 @@
 import argparse
 
 from .._runtime.errors import ArgumentError, speaking_as
-from . import answering, texts
+from . import answering, texts, threads
 from . import options as shared
 
 
@@ -38,8 +38,8 @@ def run(options: argparse.Namespace) -> None:
     given = answering.given_sampling(options)
     messages, prompt = answering.opening_messages(options), _read_prompt(options.prompt)
 
-    shared.bound_spinning()
-    shared.set_threads(options)
+    threads.limit_spinning()
+    threads.set_count(options.threads)
     from .running.models import Source
 
     source = Source(options.model, options.device)

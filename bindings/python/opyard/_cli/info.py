@@ -6,8 +6,8 @@ from .. import _native
 from .._runtime.catalog import operators, platforms, slots
 from .._runtime.errors import ArgumentError, Error
 from .._runtime.frameworks import REFERENCE_SLOT
-from . import check
-from .options import Commands, bound_spinning, whole_number
+from . import check, threads
+from .options import Commands, whole_number
 from .output import write
 
 SLOTS_WIDTH = 12
@@ -19,20 +19,20 @@ def add_to(commands: Commands) -> argparse.ArgumentParser:
         "--check", action="store_true", help="run each operator against its reference"
     )
     parser.add_argument(
-        "--device", help="the one to check (default: every platform that was built)"
+        "--device", help="the device to check (default: every platform that was built)"
     )
     parser.add_argument(
         "--slot",
         type=whole_number(0, REFERENCE_SLOT),
         metavar="N",
-        help="the one to check (default: the one that a call gets by default)",
+        help="the slot to check (default: the one that a call gets by default)",
     )
     return parser
 
 
 def run(options: argparse.Namespace) -> None:
     if options.check:
-        bound_spinning()
+        threads.limit_spinning()
         check.run(options.device, options.slot)
     elif options.device is not None or options.slot is not None:
         raise ArgumentError("info: --device and --slot go with --check")

@@ -1,11 +1,9 @@
 """The options that several commands share."""
 
 import argparse
-import os
 from collections.abc import Callable
 from typing import TypeAlias
 
-from .._runtime.cores import usable_threads
 from .._runtime.defaults import DEFAULT_BIT
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -17,8 +15,6 @@ RUNNER_ROUNDING = (
     "get 8 bits. A quantised checkpoint or a GGUF file is run as it is."
 )
 MAX_THREADS = 1024
-# How often an idle OpenMP thread checks for work before it sleeps. GCC's default is 300,000.
-SPIN_COUNT = 3000
 
 
 def flag(option: str) -> str:
@@ -76,19 +72,3 @@ def add_hardware(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="CPU threads; use fewer while other programs are busy (default: one for each core)",
     )
-
-
-def bound_spinning() -> None:
-    """Call this before importing torch: OpenMP reads its settings as it loads.
-
-    On a busy machine, a thread that spins holds the core that the thread it waits for needs.
-    """
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", str(SPIN_COUNT))
-
-
-def set_threads(options: argparse.Namespace) -> None:
-    import torch
-
-    # torch's own default is the physical cores, but it does not look at a container's quota.
-    torch.set_num_threads(options.threads or usable_threads(torch.get_num_threads()))

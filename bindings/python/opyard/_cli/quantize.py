@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from .._runtime.defaults import DEFAULT_BIT
 from .._runtime.errors import UnsupportedError, speaking_as
 from . import options as shared
+from . import threads
 from .output import note, status_for
 
-MIXED_COST = (
+MIXED_NOTE = (
     "a --mixed result is for Opyard. transformers reads neither experts with zero points nor a "
     "quantised tied head, and vLLM may not; leave out --mixed for a result that they read"
 )
@@ -75,27 +76,27 @@ def _unwinding_on_signals() -> Iterator[None]:
 
 
 def run(options: argparse.Namespace) -> None:
-    shared.bound_spinning()
-    shared.set_threads(options)
+    threads.limit_spinning()
+    threads.set_count(options.threads)
     from .._checkpoints.checkpoint import Checkpoint
     from .._checkpoints.gguf.locate import refuse_gguf
-    from .._checkpoints.saving.plan import Request, make_plan
+    from .._checkpoints.saving.plan import PlanOptions, make_plan
     from .._checkpoints.saving.save import save
     from .._integrations.transformers.contents import contents_of
     from .._nn.devices import resolve
 
     device = resolve("quantize", options.device)
     bit = options.bit or int(DEFAULT_BIT)
-    request = Request(bit, options.group_size, options.all_layers, options.mixed)
+    wanted = PlanOptions(bit, options.group_size, options.all_layers, options.mixed)
     with speaking_as("quantize"), _unwinding_on_signals():
         refuse_gguf(options.model)
         checkpoint = Checkpoint(options.model, device)
         if checkpoint.quant_method is not None:
             raise UnsupportedError(f"MODEL: {options.model} is quantised already")
         contents = contents_of(checkpoint)
-        plan = make_plan(checkpoint, request, contents)
+        plan = make_plan(checkpoint, wanted, contents)
         save(options.model, checkpoint, contents, plan, options.folder, note)
     if options.mixed:
-        note(MIXED_COST)
+        note(MIXED_NOTE)
     elif any("input_linear" in block.layout[0] for block in checkpoint.blocks.values()):
         note("transformers alone cannot read Granite's quantised experts")

@@ -10,6 +10,7 @@ from torch import Tensor
 from .._models.step import Batch, LastTokens
 from .pages import PAGE_SIZE, pages_for
 from .scheduler import Chunk
+from .transfers import upload, upload_batch
 
 NO_SLOT = -1  # the cache writers skip it
 NOT_YET_KNOWN = 0  # in place of a token that is still on the device
@@ -19,13 +20,13 @@ _DTYPES = {code: dtype for dtype, code in _TYPE_CODES.items()}
 BatchArrays = dict[str, "array[int]"]  # the values of each of a Batch's tensors, in one axis
 
 
-def _tensor_on(values: "array[int]") -> Tensor:
+def _as_tensor(values: "array[int]") -> Tensor:
     return torch.frombuffer(values, dtype=_DTYPES[values.typecode])
 
 
 def integers(values: Sequence[int], dtype: torch.dtype) -> Tensor:
     """As `torch.tensor` on the host, and several times as fast."""
-    return _tensor_on(array(_TYPE_CODES[dtype], values))
+    return _as_tensor(array(_TYPE_CODES[dtype], values))
 
 
 def _joined_rows(rows: Sequence[list[int]], width: int) -> "array[int]":
@@ -38,7 +39,7 @@ def _joined_rows(rows: Sequence[list[int]], width: int) -> "array[int]":
 
 def padded_table(rows: Sequence[list[int]], width: int) -> Tensor:
     """int32 `[len(rows), width]` on the host. Rows are cut, or filled with zeros."""
-    return _tensor_on(_joined_rows(rows, width)).view(len(rows), width)
+    return _as_tensor(_joined_rows(rows, width)).view(len(rows), width)
 
 
 def table_width(chunks: list[Chunk]) -> int:
@@ -74,38 +75,15 @@ def batch_arrays(chunks: list[Chunk], width: int, padding: int = 0) -> BatchArra
     }
 
 
-def batch_on(arrays: BatchArrays) -> Batch:
+def batch_from_arrays(arrays: BatchArrays) -> Batch:
     """Tensors that share the arrays' memory."""
-    batch = Batch(**{name: _tensor_on(values) for name, values in arrays.items()})
+    batch = Batch(**{name: _as_tensor(values) for name, values in arrays.items()})
     return batch._replace(block_table=batch.block_table.view(len(batch.seq_lens), -1))
 
 
 def make_batch(chunks: list[Chunk], width: int, padding: int = 0) -> Batch:
     """A batch on the host."""
-    return batch_on(batch_arrays(chunks, width, padding))
-
-
-def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """Does not wait for the device. The driver has staged memory that is not pinned on return."""
-    return tensor.to(device, non_blocking=device.type == "cuda")
-
-
-def joined_bytes(batch: Batch) -> Tensor:
-    """One copy to a device is quicker than six."""
-    return torch.cat([tensor.flatten().view(torch.uint8) for tensor in batch])
-
-
-def batch_in(memory: Tensor, like: Batch) -> Batch:
-    """Views of what `joined_bytes` gave. They are aligned, since the widest dtypes come first."""
-    parts = memory.split_with_sizes([tensor.nbytes for tensor in like])
-    views = (part.view(t.dtype).view(t.shape) for part, t in zip(parts, like, strict=True))
-    return Batch(*views)
-
-
-def upload_batch(batch: Batch, device: torch.device) -> Batch:
-    if device.type == "cpu":
-        return batch
-    return batch_in(upload(joined_bytes(batch), device), batch)
+    return batch_from_arrays(batch_arrays(chunks, width, padding))
 
 
 def last_tokens(chunks: list[Chunk], device: torch.device) -> LastTokens:
@@ -114,23 +92,3 @@ def last_tokens(chunks: list[Chunk], device: torch.device) -> LastTokens:
     alone = [chunk._replace(start=chunk.stop - 1) for chunk in chunks]
     batch = make_batch(alone, table_width(chunks))
     return LastTokens(upload(rows, device), upload_batch(batch, device))
-
-
-class Download:
-    """A copy to the host that waits only for the work before it, and holds up none after it."""
-
-    def __init__(self, tensor: Tensor) -> None:
-        self._done = None
-        if not tensor.is_cuda:
-            self._copy = tensor.cpu()
-            return
-        stream = torch.cuda.Stream(tensor.device)
-        stream.wait_stream(torch.cuda.current_stream(tensor.device))
-        with torch.cuda.stream(stream):
-            self._copy = tensor.to("cpu", non_blocking=True)
-        self._done = stream.record_event()
-
-    def wait(self) -> Tensor:
-        if self._done is not None:
-            self._done.synchronize()
-        return self._copy

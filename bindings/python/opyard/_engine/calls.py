@@ -12,7 +12,7 @@ from .sampler import Draw, Sampler
 from .sampling import Sampling
 from .scheduler import Chunk, Scheduler, Sequence
 
-LOGIT_ROWS = 512  # the most that one step computes
+LOGIT_ROWS = 512  # the most rows of logits that one step computes
 
 
 class Generation:
@@ -54,7 +54,7 @@ class Generation:
 
     def _step(self) -> None:
         draw, self._next_draw = self._next_draw, None
-        # Nothing is running if another call has had the pages meanwhile.
+        # A step that was started ahead is void if another call has taken the pages since.
         if draw is None or not self._scheduler.running:
             draw = self._start_step()
         if draw is None:
@@ -83,7 +83,7 @@ class Generation:
         graphs, running = self._engine.graphs, self._scheduler.running
         if not isinstance(graphs, DecodeGraphs) or self._has_penalties:
             return []
-        if draw.requests != running or not all(request.may_go_on for request in running):
+        if draw.requests != running or not all(request.has_room_for_two for request in running):
             return []
         chunks = self._scheduler.schedule_ahead()
         if chunks:
@@ -117,7 +117,7 @@ def logits_in_chunks(engine: Engine, token_ids: list[int]) -> Iterator[Tensor]:
     given = 0
 
     def next_logits() -> Tensor:
-        # If another call has overwritten its pages, the steps go over old ground first.
+        # If another call has overwritten its pages, the earlier tokens are recomputed first.
         while True:
             [chunk], hidden_states = engine.step(scheduler, last_only=False)
             if chunk.is_last:

@@ -19,7 +19,7 @@ class Completion:
     finish_reason: Literal["stop", "length"] | None = None
     prompt_tokens: int = 0
     # These describe the run and not its result, so two completions can be equal without them.
-    cached_tokens: int = field(default=0, compare=False)  # of the prompt, which were not read again
+    cached_tokens: int = field(default=0, compare=False)  # prompt tokens found in the cache
     first_token_seconds: float | None = field(default=None, compare=False)
     tokens_per_second: float | None = field(default=None, compare=False)  # after the first
 
@@ -43,8 +43,8 @@ class Request(Sequence):
         self._start_time = time.perf_counter()
 
     @property
-    def may_go_on(self) -> bool:
-        """Whether the token that it gets next may be followed by another."""
+    def has_room_for_two(self) -> bool:
+        """Whether it is unfinished, and its length allows at least two more tokens."""
         return self.result.finish_reason is None and len(self.token_ids) + 1 < self._final_length
 
     def add(self, token_id: int) -> None:

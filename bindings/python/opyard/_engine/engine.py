@@ -9,15 +9,16 @@ import torch
 from torch import Tensor
 
 from .._models.decoder import Decoder
-from .._models.rotary import RotaryTable
 from .._native import with_threads_ready
 from .._nn.devices import platform_of
 from .._runtime.cores import usable_threads
-from .batches import last_tokens, make_batch, table_width, upload_batch
+from .batches import last_tokens, make_batch, table_width
 from .graphs import DecodeGraphs
 from .pages import PAGE_SIZE, PagePool, pages_for
 from .recordings import DecodeRecordings
+from .rotary_table import RotaryTable
 from .scheduler import Chunk, S, Scheduler
+from .transfers import upload_batch
 
 # A step's tokens. More make a prompt a little faster, and take more memory.
 CPU_STEP_TOKENS, DEVICE_STEP_TOKENS = 512, 8192
@@ -39,7 +40,7 @@ class Engine:
         self.step_tokens = CPU_STEP_TOKENS if is_cpu else DEVICE_STEP_TOKENS
         self.pool = PagePool(pages, pages_for(CPU_RETAINED_TOKENS) if is_cpu else None)
         self._rotary = RotaryTable(decoder.architecture.attention.rotary, max_context, self.device)
-        self._rotary.fill_to(1 if is_cpu else max_context)  # a device's memory is taken anyway
+        self._rotary.fill_to(1 if is_cpu else max_context)  # only the host's memory is taken lazily
         self.forward = partial(
             decoder.hidden_states,
             caches=decoder.new_caches(pages, PAGE_SIZE),
@@ -66,7 +67,7 @@ class Engine:
                     self._take_back_pages()
                     scheduler.restart()
                     self._holder = scheduler
-                self._follow_last_stream()
+                self._wait_for_last_stream()
                 threads = usable_threads(torch.get_num_threads())
                 return with_threads_ready(self._platform, threads, work)
             except BaseException:
@@ -76,7 +77,7 @@ class Engine:
     def step(self, scheduler: Scheduler[Any], *, last_only: bool) -> tuple[list[Chunk], Tensor]:
         """Computes the scheduler's next chunks, and returns them with their hidden states.
 
-        Those are of all the tokens, or else of each chunk's last token.
+        With `last_only`, those are only the states of each chunk's last token.
         """
         chunks = scheduler.schedule()
         self._rotary.fill_to(max(chunk.stop for chunk in chunks))
@@ -100,8 +101,8 @@ class Engine:
             if self._holder is scheduler:
                 self._take_back_pages()
 
-    def _follow_last_stream(self) -> None:
-        """A turn may leave a step running, and the next turn's thread may use another stream."""
+    def _wait_for_last_stream(self) -> None:
+        """A turn may leave a step running, so wait for it if this turn uses another stream."""
         if self.device.type != "cuda":
             return
         stream = torch.cuda.current_stream(self.device)

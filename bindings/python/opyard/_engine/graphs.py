@@ -12,24 +12,25 @@ import torch
 from torch import Tensor
 
 from .._models.step import Batch
-from .batches import batch_in, joined_bytes, make_batch, table_width, upload
+from .batches import make_batch, table_width
 from .scheduler import Chunk
+from .transfers import batch_in_bytes, joined_bytes, upload
 
 ROW_STEP = 8
 NARROWEST_TABLE = 128  # pages
 
 
-def _power_of_two_from(number: int) -> int:
+def _next_power_of_two(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
 def padded_width(width: int) -> int:
-    return max(_power_of_two_from(width), NARROWEST_TABLE)
+    return max(_next_power_of_two(width), NARROWEST_TABLE)
 
 
 def padded_shape(rows: int, width: int) -> tuple[int, int]:
     """Rows go 1, 2, 4, 8, 16, 24 and so on, and the block table's width doubles."""
-    padded_rows = min(_power_of_two_from(rows), -(-rows // ROW_STEP) * ROW_STEP)
+    padded_rows = min(_next_power_of_two(rows), -(-rows // ROW_STEP) * ROW_STEP)
     return padded_rows, padded_width(width)
 
 
@@ -55,12 +56,13 @@ class DecodeGraphs:
         """
         rows, width = shape = padded_shape(len(chunks), table_width(chunks))
         batch = make_batch(chunks, width, padding=rows - len(chunks))
+        joined = joined_bytes(batch)
         if shape not in self._graphs:
-            memory = upload(joined_bytes(batch), self._device)
-            inputs = batch_in(memory, batch)
+            memory = upload(joined, self._device)
+            inputs = batch_in_bytes(memory, batch)
             self._graphs[shape] = Graph(memory, inputs, *self._capture(inputs))
         graph = self._graphs[shape]
-        graph.memory.copy_(joined_bytes(batch), non_blocking=True)
+        graph.memory.copy_(joined, non_blocking=True)
         if token_ids is not None:
             graph.inputs.token_ids[: len(chunks)].copy_(token_ids)
         graph.replay()
@@ -78,7 +80,7 @@ class DecodeGraphs:
         gc.disable()
         try:
             with (
-                # Starting a capture makes tensors that torch updates for other people's graphs too.
+                # A capture creates torch's RNG state, which others update outside inference mode.
                 torch.inference_mode(False),
                 torch.cuda.device(self._device),
                 torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"),

@@ -31,7 +31,7 @@ from .tokenizer import Message, Tokenizer, tokenizer_of
 
 Prompt = str | Sequence[int]
 INVARIANT_PLATFORMS = "cpu", "nvidia"
-MOST_PROMPTS = 2**20  # in one call
+MAX_PROMPTS = 2**20  # in one call
 
 
 class LLM:
@@ -99,7 +99,7 @@ class LLM:
             chosen_slots.require_all_called()
             pages, self.max_context = plan_cache(decoder, max_context, cache_tokens)
             self._engine = Engine(decoder, pages, self.max_context)
-            # On the CPU, a recording finds for itself that a call needs Python.
+            # The CPU's recordings detect a Python kernel themselves, and are then not replayed.
             if self.device.type != "cpu" and not chosen_slots.are_capturable:
                 self._engine.graphs = None
         self.vocab_size = architecture.vocab_size
@@ -189,6 +189,7 @@ class LLM:
         return logits_in_chunks(self._engine, checked)
 
     def _open(self, name_or_path: str | os.PathLike[str]) -> Checkpoint:
+        """The benchmarks override this, to run on random weights."""
         return Checkpoint(name_or_path, self.device)
 
     def _request(self, name: str, prompt: Prompt, sampling: Sampling) -> Request:
@@ -222,8 +223,8 @@ def _check_source(name_or_path: object) -> None:
 def _check_prompts(prompts: object) -> None:
     if not isinstance(prompts, list | tuple):
         raise ArgumentError(f"prompts: expected a list, got {type(prompts).__name__}")
-    if len(prompts) > MOST_PROMPTS:
-        raise ArgumentError(f"prompts: has {len(prompts)} items, but the limit is {MOST_PROMPTS}")
+    if len(prompts) > MAX_PROMPTS:
+        raise ArgumentError(f"prompts: has {len(prompts)} items, but the limit is {MAX_PROMPTS}")
 
 
 def _describe(checkpoint: Checkpoint) -> Architecture:

@@ -12,11 +12,11 @@ from torch import Tensor
 
 from .._models.step import Batch
 from .._native import Recording
-from .batches import BatchArrays, batch_arrays, batch_on, table_width
+from .batches import BatchArrays, batch_arrays, batch_from_arrays, table_width
 from .graphs import padded_width
 from .scheduler import Chunk
 
-MOST_SHAPES = 8
+MAX_SHAPES = 8
 
 
 class RecordedStep(NamedTuple):
@@ -47,10 +47,10 @@ class DecodeRecordings:
 
     def _record(self, shape: tuple[int, int], inputs: BatchArrays) -> Tensor:
         recording = Recording()
-        output = recording.record(lambda: self._forward(batch_on(inputs)))
+        output = recording.record(lambda: self._forward(batch_from_arrays(inputs)))
         if recording.can_replay:  # a pruned build may leave an operator to its reference
             self._steps[shape] = RecordedStep(inputs, output, recording)
-        if len(self._steps) > MOST_SHAPES:
+        if len(self._steps) > MAX_SHAPES:
             self._steps.popitem(last=False)
         return output
 

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from .. import _operators as ops
 from .._runtime.errors import Error
-from .batches import Download, integers, padded_table, upload
+from .batches import integers, padded_table
 from .completion import Request
 from .sampling import Sampling
+from .transfers import Download, upload
 
 LARGEST_TOP_K = 2**31 - 1
 
@@ -25,7 +26,7 @@ class Draw:
     def token_ids(self) -> list[int]:
         token_ids: list[int] = self._download.wait().tolist()
         for row, token_id in enumerate(token_ids):
-            # A row of NaN draws token 0, so no other needs a look.
+            # `sample` gives token 0 for a row of NaN, so only such rows are checked.
             is_wanted = self.requests[row].result.finish_reason is None
             if token_id == 0 and is_wanted and math.isnan(self._logits[row, :1].tolist()[0]):
                 raise Error(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .._runtime.errors import ArgumentError
 from .checks import check_flag, check_integer, check_number
 
-LARGEST = 1e6  # of a temperature or a penalty, so that logits stay finite in float32
+MAX_SETTING = 1e6  # for a temperature or a penalty, so that logits stay finite in float32
 
 
 @dataclass
@@ -26,15 +26,15 @@ class Sampling:
 
     def __post_init__(self) -> None:
         check_integer("max_tokens", self.max_tokens, 1)
-        check_number("temperature", self.temperature, 0, LARGEST)
+        check_number("temperature", self.temperature, 0, MAX_SETTING)
         check_integer("top_k", self.top_k, 0)
         check_number("top_p", self.top_p, 0, 1)
         if self.top_p == 0:
             raise ArgumentError("top_p: must be above 0; a temperature of 0 is greedy")
         check_number("min_p", self.min_p, 0, 1)
-        check_number("repetition_penalty", self.repetition_penalty, 1 / LARGEST, LARGEST)
-        check_number("frequency_penalty", self.frequency_penalty, -LARGEST, LARGEST)
-        check_number("presence_penalty", self.presence_penalty, -LARGEST, LARGEST)
+        check_number("repetition_penalty", self.repetition_penalty, 1 / MAX_SETTING, MAX_SETTING)
+        check_number("frequency_penalty", self.frequency_penalty, -MAX_SETTING, MAX_SETTING)
+        check_number("presence_penalty", self.presence_penalty, -MAX_SETTING, MAX_SETTING)
         check_flag("ignore_eos", self.ignore_eos)
 
         if self.seed is None:

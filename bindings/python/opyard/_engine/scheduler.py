@@ -47,8 +47,8 @@ S = TypeVar("S", bound=Sequence)
 class Scheduler(Generic[S]):
     """First come, first served. Each sequence must fit in the pool alone.
 
-    When pages run out, the youngest sequence gives up its own, and is computed again later. The
-    oldest never does, so every sequence finishes.
+    When pages run out, the youngest sequence is preempted: it gives up its own, and is recomputed
+    later. The oldest never is, so every sequence finishes.
     """
 
     def __init__(self, pool: PagePool, sequences: Iterable[S], step_tokens: int) -> None:
@@ -108,7 +108,8 @@ class Scheduler(Generic[S]):
         self.running.clear()
 
     def _cached_prefix(self, sequence: S) -> list[int]:
-        # The last token is always computed, for its logits.
+        # The last token is always computed, for its logits. A sequence that needs the logits of
+        # every token reuses only the pages that it has computed itself.
         limit = len(sequence.token_ids) - 1 if sequence.reuses_pages else sequence.computed
         pages = []
         for number in range(limit // PAGE_SIZE):
@@ -140,7 +141,7 @@ class Scheduler(Generic[S]):
         return True
 
     def _grow(self, sequence: S) -> bool:
-        """Finds pages for all of the sequence's tokens. False means that it had to give way."""
+        """Finds pages for all of the sequence's tokens. False means that it was preempted."""
         while len(sequence.pages) < pages_for(len(sequence.token_ids)):
             if self._pool.free > 0:
                 sequence.pages.append(self._pool.take())

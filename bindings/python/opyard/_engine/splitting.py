@@ -1,4 +1,4 @@
-"""The rules that cut a text into words before byte-pair encoding, by their names in GGUF.
+"""The pre-tokenizers, which cut a text into words before byte-pair encoding, by their GGUF names.
 
 A file holds only the name. Each pattern of a rule cuts up the pieces that the one before it left.
 """
@@ -6,11 +6,11 @@ A file holds only the name. Each pattern of a rule cuts up the pieces that the o
 from typing import NamedTuple
 
 CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-OPENING = r"[^\r\n\p{L}\p{N}]?"  # a space or a sign before a word
-SIGNS = r" ?[^\s\p{L}\p{N}]+"
+OPENING = r"[^\r\n\p{L}\p{N}]?"  # a space or a symbol before a word
+SYMBOLS = r" ?[^\s\p{L}\p{N}]+"
 SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 DIGIT, THREE_DIGITS = r"\p{N}", r"\p{N}{1,3}"
-GPT2 = rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+|{SIGNS}|\s+(?!\S)|\s+"
+GPT2 = rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+|{SYMBOLS}|\s+(?!\S)|\s+"
 
 CHINESE_AND_KOREAN = r"[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+"
 CHINESE_AND_KANA = r"[\u4e00-\u9fa5\u3040-\u30ff]+"
@@ -22,7 +22,7 @@ DEEPSEEK_LETTER = (
 
 
 def _plain_words(number: str) -> str:
-    return rf"{CONTRACTION}|{OPENING}\p{{L}}+|{number}|{SIGNS}[\r\n]*|{SPACES}"
+    return rf"{CONTRACTION}|{OPENING}\p{{L}}+|{number}|{SYMBOLS}[\r\n]*|{SPACES}"
 
 
 def _cased_words(ending: str, without: str = "") -> str:
@@ -51,14 +51,14 @@ _RULES = {
     "dbrx smaug-bpe chatglm-bpe": Rule((_plain_words(THREE_DIGITS),)),
     "qwen2 deepseek-r1-qwen stablelm2 megrez kormo": Rule((_plain_words(DIGIT),)),
     "tekken pixtral": Rule(
-        (rf"{_cased_words('')}|{DIGIT}|{SIGNS}[\r\n/]*|{SPACES}",),
+        (rf"{_cased_words('')}|{DIGIT}|{SYMBOLS}[\r\n/]*|{SPACES}",),
         whole_words_first=True,
         adds_bos=True,
     ),
     "gpt-4o llama4 kanana2": Rule(
-        (rf"{_cased_words(f'{CONTRACTION}?')}|{THREE_DIGITS}|{SIGNS}[\r\n/]*|{SPACES}",)
+        (rf"{_cased_words(f'{CONTRACTION}?')}|{THREE_DIGITS}|{SYMBOLS}[\r\n/]*|{SPACES}",)
     ),
-    "kimi-k2": Rule((rf"\p{{Han}}+|{_KIMI_WORDS}|{THREE_DIGITS}|{SIGNS}[\r\n]*|{SPACES}",)),
+    "kimi-k2": Rule((rf"\p{{Han}}+|{_KIMI_WORDS}|{THREE_DIGITS}|{SYMBOLS}[\r\n]*|{SPACES}",)),
     "deepseek-llm": Rule(
         (
             r"[\r\n]",

@@ -21,7 +21,7 @@ SETTINGS_FILES = "special_tokens_map.json", "tokenizer_config.json"  # the later
 TEMPLATE_FILE = "chat_template.jinja"
 # Older models have these in place of tokenizer.json.
 OLD_VOCABULARIES = "vocab.json", "tokenizer.model"
-MOST_CHARACTERS = 2**24  # about four million tokens; tokenizing that many takes gigabytes
+MAX_CHARACTERS = 2**24  # about four million tokens; tokenizing that many takes gigabytes
 
 
 class Tokenizer:
@@ -38,9 +38,9 @@ class Tokenizer:
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         """By default this includes the tokens that the model expects before any text."""
-        if len(text) > MOST_CHARACTERS:
+        if len(text) > MAX_CHARACTERS:
             raise ArgumentError(
-                f"the text has {len(text)} characters, but the limit is {MOST_CHARACTERS}"
+                f"the text has {len(text)} characters, but the limit is {MAX_CHARACTERS}"
             )
         try:
             text.encode()
@@ -51,7 +51,7 @@ class Tokenizer:
     def decode(self, token_ids: Sequence[int]) -> str:
         """Special tokens have no text, except that harmony's set the reasoning apart."""
         if self._is_harmony:
-            shown = [token_id for token_id in token_ids if token_id not in self._silent_ids]
+            shown = [token_id for token_id in token_ids if token_id not in self._skipped_ids]
             return harmony.readable(self._backend.decode(shown, skip_special_tokens=False))
         return str(self._backend.decode(token_ids, skip_special_tokens=True))
 
@@ -78,7 +78,7 @@ class Tokenizer:
         return all(self._backend.token_to_id(mark) is not None for mark in harmony.MARKS)
 
     @cached_property
-    def _silent_ids(self) -> set[int]:
+    def _skipped_ids(self) -> set[int]:
         """The special tokens other than harmony's marks."""
         added = self._backend.get_added_tokens_decoder().items()
         return {n for n, token in added if token.special and token.content not in harmony.MARKS}

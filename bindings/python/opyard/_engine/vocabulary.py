@@ -12,10 +12,10 @@ from .._runtime.errors import ArgumentError, UnsupportedError
 from .splitting import RULES, Rule
 
 SPACE = "\u2581"  # as SentencePiece writes it
-# The names that chat templates use, for GGUF's. SentencePiece has ids for those a file leaves out.
+# From GGUF's names to those that chat templates use.
 SPECIAL_TOKENS = {"bos": "bos", "eos": "eos", "unknown": "unk", "padding": "pad"}
-SENTENCEPIECE_IDS = {"unknown": 0, "bos": 1, "eos": 2}
-# Finding a piece's merges takes the square of its length.
+SENTENCEPIECE_IDS = {"unknown": 0, "bos": 1, "eos": 2}  # unless the file gives others
+# The time to find a piece's merges grows with the square of its length.
 LONGEST_PIECE = 512
 
 
@@ -119,7 +119,7 @@ class Vocabulary:
                 raise ArgumentError(f"a token passes the limit of {LONGEST_PIECE} characters")
             for cut in range(1, len(piece)):
                 if piece[:cut] in self._ids and piece[cut:] in self._ids:
-                    # Of equal scores the leftmost pair wins, which in a run has the longest left.
+                    # Ties go to the leftmost pair, which in a run like "aaa" has the longer left.
                     ranked.append((-score, -cut, piece[:cut], piece[cut:]))
         ranked.sort(key=lambda merge: merge[:2])
         return [merge[2:] for merge in ranked]

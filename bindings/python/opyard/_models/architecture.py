@@ -8,7 +8,7 @@ from .rotary import Rotary, read_rotary
 from .settings import Settings, unsupported
 
 LARGEST_VOCABULARY = 2**24  # the most that `sample` takes
-# Our name for each of transformers'. A dense MLP's operator is that name and `_and_mul`.
+# From transformers' names to ours. A dense MLP calls the operator `<name>_and_mul`.
 ACTIVATIONS = {
     "silu": "silu",
     "swish": "silu",
@@ -36,7 +36,7 @@ class AttentionSpec:
     qk_norm: Literal["each head", "all heads"] | None = None
     clip: float | None = None  # of the queries, keys and values
     scale: float | None = None  # of the scores, if it is not the usual one
-    window: int = 0  # counts the query, and 0 is none
+    window: int = 0  # in tokens, including the query's own; 0 means no window
     layers_without_window: Container[int] = ()
     sinks: bool = False
 
@@ -91,13 +91,13 @@ class MoeSpec:
     top_k: int
     intermediate_size: int
     renormalize: bool
-    scoring: Literal["softmax", "sigmoid"] = "softmax"  # a sigmoid's choice is biased
+    scoring: Literal["softmax", "sigmoid"] = "softmax"  # sigmoid comes with a correction bias
     groups: int = 1
     top_groups: int = 1
     routed_scale: float = 1.0
     dense_layers: Container[int] = ()
     bias: bool = False  # of the router and the routed experts
-    clamped_swiglu: tuple[float, float] | None = None  # its alpha and limit, for `hidden_act`
+    clamped_swiglu: tuple[float, float] | None = None  # alpha and limit; replaces `hidden_act`
     shared_size: int = 0  # the shared expert's intermediate size, or 0
     shared_bias: bool = False
     # Names in the checkpoint, under the block of experts.

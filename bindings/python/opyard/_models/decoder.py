@@ -56,7 +56,7 @@ def _load_embedding_and_head(loader: Loader, model: Architecture) -> tuple[Embed
         embedding_name, head_name = loader.checkpoint.tie(embedding_name, head_name)
     head = loader.linear({head_name: model.vocab_size}, model.hidden_size)
     # Packed weights serve only the slot that packed them.
-    can_share = loader.slots.are_alike("quantized_embedding", "quantized_linear")
+    can_share = loader.slots.have_same_slot("quantized_embedding", "quantized_linear")
     table: Tensor | Linear
     if embedding_name == head_name and isinstance(head, FloatLinear):
         table = head.weight

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .. import _operators as ops
-from .._checkpoints.mix import Role
+from .._checkpoints.mix import LayerKind
 from .architecture import Architecture, MoeSpec
 from .loader import Loader
 from .norm import ResidualNorm
@@ -22,10 +22,10 @@ class Mlp:
     def __init__(
         self, loader: Loader, name: str, model: Architecture, size: int, bias: bool
     ) -> None:
-        role: Role = "mlp" if model.moe is None else "other"
+        kind: LayerKind = "mlp" if model.moe is None else "other"
         rows = {f"{name}.gate_proj": size, f"{name}.up_proj": size}
-        self._gate_up = loader.linear(rows, model.hidden_size, bias, role)
-        self._down = loader.linear({f"{name}.down_proj": model.hidden_size}, size, bias, role)
+        self._gate_up = loader.linear(rows, model.hidden_size, bias, kind)
+        self._down = loader.linear({f"{name}.down_proj": model.hidden_size}, size, bias, kind)
         operator = f"{model.activation}_and_mul"
         self._activate = partial(getattr(ops, operator), slot=loader.slots.of(operator))
         self._size = size

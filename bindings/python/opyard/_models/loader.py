@@ -9,7 +9,7 @@ from torch import Tensor
 from .._checkpoints.biases import check_expert_biases
 from .._checkpoints.checkpoint import Checkpoint
 from .._checkpoints.methods.base import Scheme
-from .._checkpoints.mix import Role, mixed_scheme
+from .._checkpoints.mix import LayerKind, mixed_scheme
 from .._nn.activations import check_activations, suits
 from .._nn.experts import Experts
 from .._nn.linear import Linear
@@ -20,17 +20,17 @@ from .slots import Slots
 Held = TypeVar("Held", bound=Tensor | torch.nn.Module)
 
 
-class Rounding(NamedTuple):
-    """Of the quantised layers' inputs. If it is optional, it skips layers that it does not suit."""
+class ActivationRounding(NamedTuple):
+    """What quantised layers round their inputs to. If optional, a layer that cannot does not."""
 
     activations: str | None
     is_optional: bool = False
 
 
 class Loader:
-    """`weight_bytes` is the memory of all that it has returned.
+    """Builds layers from a checkpoint's weights, and keeps two facts about them.
 
-    `activations` is what any of those layers round their inputs to.
+    `weight_bytes` is their total size. `activations` is what they round their inputs to, if any do.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class Loader:
         checkpoint: Checkpoint,
         bit: int | None,
         group_size: int | None,
-        rounding: Rounding,
+        rounding: ActivationRounding,
         slots: Slots,
         batch_invariant: bool = False,
     ) -> None:
@@ -63,18 +63,18 @@ class Loader:
         )
 
     def linear(
-        self, rows: dict[str, int], columns: int, bias: bool = False, role: Role = "other"
+        self, rows: dict[str, int], columns: int, bias: bool = False, kind: LayerKind = "other"
     ) -> Projection:
         """One layer for the matrices that `rows` names, with their outputs side by side."""
         if len(rows) > 1 and not self.checkpoint.can_join(*rows):
-            parts = [self.linear({name: rows[name]}, columns, bias, role) for name in rows]
+            parts = [self.linear({name: rows[name]}, columns, bias, kind) for name in rows]
             return SideBySide(parts, list(rows.values()), self.slots)
 
         shapes = [(count, columns) for count in rows.values()]
         keywords: dict[str, Any]
         if self.checkpoint.is_quantized(next(iter(rows))):
             keywords = self.checkpoint.linear(*rows, shapes=shapes)
-        elif scheme := self._scheme(role, columns):
+        elif scheme := self._scheme(kind, columns):
             keywords = self.checkpoint.linear(
                 *rows, shapes=shapes, bit=scheme.bit, group_size=scheme.group_size
             )
@@ -145,10 +145,10 @@ class Loader:
         )
         return False
 
-    def _scheme(self, role: Role, columns: int) -> Scheme | None:
+    def _scheme(self, kind: LayerKind, columns: int) -> Scheme | None:
         if self._bit is None:
             return None
-        return mixed_scheme(role, columns, self._bit, self._group_size)
+        return mixed_scheme(kind, columns, self._bit, self._group_size)
 
     def _biases(self, rows: dict[str, int], wanted: bool) -> Tensor | None:
         sizes = {f"{name}.bias": count for name, count in rows.items()}

@@ -1,4 +1,4 @@
-"""The norm between a layer's halves, which also adds the last half's result to the residual."""
+"""The norm after attention or an MLP, which first adds that result to the residual."""
 
 from typing import NamedTuple
 

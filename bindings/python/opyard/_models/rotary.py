@@ -1,10 +1,8 @@
-"""The table of cosines and sines that `rotary_embedding` reads, with each kind of scaling."""
+"""Reads the frequencies of a model's rotary embedding from its config, with any scaling."""
 
 import math
 import operator
 from dataclasses import dataclass
-
-import torch
 
 from .settings import Settings, unsupported
 
@@ -17,32 +15,8 @@ class Rotary:
     context: int = 0  # the positions that YaRN is set up for
 
 
-class RotaryTable:
-    """`cos_sin` has a row for each position, but only those below `fill_to`'s end are written.
-
-    A long context's table would otherwise take tens of megabytes, and time before the first word.
-    """
-
-    ROWS_AT_ONCE = 4096
-
-    def __init__(self, rotary: Rotary, positions: int, device: torch.device) -> None:
-        # Never 16 bits: bfloat16 cannot tell position 256 from 257.
-        self._frequencies = torch.tensor(rotary.frequencies, dtype=torch.float32, device=device)
-        self._magnitude, self._filled = rotary.magnitude, 0
-        self.cos_sin = self._frequencies.new_empty(positions, 2 * len(rotary.frequencies))
-
-    def fill_to(self, end: int) -> None:
-        while self._filled < min(end, len(self.cos_sin)):
-            rows = self.cos_sin[self._filled :][: self.ROWS_AT_ONCE]
-            stop = self._filled + len(rows)
-            positions = torch.arange(self._filled, stop, dtype=torch.float32, device=rows.device)
-            angles = positions.outer(self._frequencies)
-            torch.cat([angles.cos(), angles.sin()], dim=1, out=rows).mul_(self._magnitude)
-            self._filled = stop
-
-
 def _parameters(settings: Settings) -> Settings:
-    """transformers 5 keeps them all in `rope_parameters`. Before, some stood beside the rest."""
+    """transformers 5 keeps them all in `rope_parameters`. Older configs have some at the top."""
     parameters = settings.section(
         "rope_scaling" if settings.get("rope_scaling") else "rope_parameters"
     )
@@ -66,12 +40,16 @@ def _ramp(value: float, start: float, end: float) -> float:
     return min(max((value - start) / (end - start), 0.0), 1.0)
 
 
-def _llama3_slowing(parameters: Settings, frequencies: list[float], context: int) -> list[float]:
+def _llama3_interpolation(
+    parameters: Settings, frequencies: list[float], context: int
+) -> list[float]:
     low, high = parameters.number("low_freq_factor"), parameters.number("high_freq_factor")
     return [1 - _ramp(context * frequency / math.tau, low, high) for frequency in frequencies]
 
 
-def _yarn_slowing(parameters: Settings, width: int, theta: float, context: int) -> list[float]:
+def _yarn_interpolation(
+    parameters: Settings, width: int, theta: float, context: int
+) -> list[float]:
     if theta <= 1:
         raise parameters.invalid("rope_theta", "above 1 for YaRN")
 
@@ -108,18 +86,18 @@ def read_rotary(settings: Settings, head_size: int, may_be_partial: bool = False
     if kind == "default":
         return Rotary(tuple(frequencies), magnitude=1.0, score_scale=1.0)
 
-    # Scaling divides the frequencies by a factor. A pair's `slowing`, from 0 to 1, is how fully.
+    # Scaling divides the frequencies by a factor. `interpolation` says how fully, for each pair.
     context = _original_context(settings, parameters)
     stretch = settings.integer("max_position_embeddings") / context
     factor = parameters.number("factor", stretch if kind == "yarn" else None)
     score_strength = parameters.number("mscale_all_dim", 0, may_be_zero=True)
     magnitude = 1.0
     if kind == "linear":
-        slowing = [1.0] * len(frequencies)
+        interpolation = [1.0] * len(frequencies)
     elif kind == "llama3":
-        slowing = _llama3_slowing(parameters, frequencies, context)
+        interpolation = _llama3_interpolation(parameters, frequencies, context)
     else:
-        slowing = _yarn_slowing(parameters, width, theta, context)
+        interpolation = _yarn_interpolation(parameters, width, theta, context)
         strength = parameters.number("mscale", 0, may_be_zero=True)
         magnitude = _yarn_scale(factor, 1)
         if strength and score_strength:
@@ -127,7 +105,7 @@ def read_rotary(settings: Settings, head_size: int, may_be_partial: bool = False
         magnitude = parameters.number("attention_factor", magnitude)
     scaled = (
         frequency * (1 - amount + amount / factor)
-        for frequency, amount in zip(frequencies, slowing, strict=True)
+        for frequency, amount in zip(frequencies, interpolation, strict=True)
     )
     score_scale = _yarn_scale(factor, score_strength) ** 2
     yarn_context = round(factor * context) if kind == "yarn" else 0

@@ -8,12 +8,13 @@ from .._runtime.errors import ArgumentError, UnsupportedError
 
 def unsupported(what: str) -> UnsupportedError:
     return UnsupportedError(
-        f"{what}, which the runner does not implement; for safetensors, try opyard.load_model"
+        f"{what}, which the runner does not implement; opyard.load_model may run the model's "
+        "safetensors through transformers"
     )
 
 
 class Settings:
-    """A key that is absent has its family's default. One that is null stays unset."""
+    """A key that is absent gets its family's default, but one that is null does not."""
 
     def __init__(self, values: dict[str, Any], source: str, prefix: str = "") -> None:
         self._values, self._source, self._prefix = values, source, prefix

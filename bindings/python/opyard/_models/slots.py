@@ -12,7 +12,7 @@ READ_PACKED_WEIGHTS = "quantized_linear", "quantized_experts", "quantized_embedd
 
 
 class Slots:
-    """Each layer asks for the operators that it will call, so a choice that none takes is found."""
+    """Each layer asks for its operators' slots, so a choice that no layer uses is found."""
 
     def __init__(self, chosen: Mapping[str, int] | None, platform: str) -> None:
         if not isinstance(chosen, Mapping | None):
@@ -36,13 +36,13 @@ class Slots:
     def of_each(self, *operators: str) -> dict[str, int | None]:
         return {operator: self.of(operator) for operator in operators}
 
-    def are_alike(self, operator: str, other: str) -> bool:
+    def have_same_slot(self, operator: str, other: str) -> bool:
         return self._chosen.get(operator) == self._chosen.get(other)
 
     def require_all_called(self) -> None:
-        for operator in sorted(self._chosen.keys() - self._called):
+        if unused := self._chosen.keys() - self._called:
             raise ArgumentError(
-                f"slots: {operator} would never be called; this model's layers call "
+                f"slots: {min(unused)} would never be called; this model's layers call "
                 f"{', '.join(sorted(self._called))}"
             )
 

@@ -22,7 +22,7 @@ class Batch(NamedTuple):
 
 
 class LastTokens(NamedTuple):
-    """The last of each sequence's new tokens, which alone give it a further one."""
+    """The last of each sequence's new tokens, whose logits are the only ones needed."""
 
     rows: Tensor  # int64 [S], their places in the whole batch
     batch: Batch  # of these tokens alone

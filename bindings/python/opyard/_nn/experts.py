@@ -127,7 +127,7 @@ class Experts(torch.nn.Module):
         expert_map: Tensor | None = None,
         out: Tensor | None = None,
     ) -> Tensor:
-        """`[..., H]` from `x [..., H]` and `[..., top_k]` routes. One out of range adds nothing."""
+        """`[..., H]` from `x [..., H]` and `[..., top_k]` routes. Invalid ids add nothing."""
         if not isinstance(x, Tensor):
             raise ArgumentError(f"Experts: x: expected a torch tensor, got {type(x).__name__}")
         if x.ndim > 2:
@@ -173,7 +173,7 @@ class Experts(torch.nn.Module):
         expert_map: Tensor | None,
         out: Tensor | None,
     ) -> Tensor:
-        """Joins the leading axes. The routes may have them joined already."""
+        """Flattens the leading axes. Those of the routes may be flat already."""
         if out is None:
             out = x.new_empty(x.shape)
         elif not (isinstance(out, Tensor) and out.shape == x.shape and out.is_contiguous()):

@@ -13,11 +13,11 @@ from torch import Tensor
 
 HUGE_PAGE = 2**21
 ARENA_BYTES = 2**28  # only the part that is written takes memory
-LINE = 64
+CACHE_LINE = 64
 
 
 def huge_bytes(size: int) -> Tensor:
-    """uint8 `[size]`, which starts a huge page."""
+    """uint8 `[size]`, aligned to a huge page."""
     try:
         memory = mmap.mmap(-1, size + 2 * HUGE_PAGE, flags=mmap.MAP_PRIVATE)
     except OSError as error:
@@ -35,7 +35,7 @@ class _Arena:
     def take(self, size: int) -> Tensor:
         if size > len(self._free):
             self._free = huge_bytes(max(size, ARENA_BYTES))
-        taken, self._free = self._free[:size], self._free[size + -size % LINE :]
+        taken, self._free = self._free[:size], self._free[size + -size % CACHE_LINE :]
         return taken
 
 

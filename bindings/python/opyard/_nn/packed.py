@@ -82,7 +82,7 @@ class Packed(torch.nn.Module):
         return self.packed_bytes.view(self.dtype)
 
     def _stack_of(self, name: str, tensor: Any) -> Any:
-        """The tensor as `pack_weights` takes it. What is no tensor is left for that to refuse."""
+        """The tensor as `pack_weights` takes it. Anything else is passed on for it to refuse."""
         if not isinstance(tensor, Tensor):
             return tensor
         axes = 1 if name == "order" else 2
@@ -93,7 +93,7 @@ class Packed(torch.nn.Module):
         return aligned(tensor) if self.stacked else aligned(tensor)[None]
 
     def _pack(self, state: State, dtype: torch.dtype) -> None:
-        """`dtype` is that of the activations, unless the scales say it."""
+        """`dtype` is that of the activations. If the scales have that dtype, theirs is used."""
         try:
             names = [*plain.tensor_names(self.format), "order"]
             stacks = {name: self._stack_of(name, state.get(name)) for name in names}
@@ -171,7 +171,7 @@ class Packed(torch.nn.Module):
                 raise ArgumentError(f"{self.label}: {cause}")
             self._repack(self._unpack(), probe.device, probe.dtype)
             return self
-        # Seen as floats of the dtype that `fn` gives, the bytes are safe from any cast.
+        # `fn` may cast, so it gets the bytes as floats of the dtype that it leaves unchanged.
         self.packed_bytes = fn(self.packed).view(torch.uint8)
         if self.order is not None:
             self.order = fn(self.order.view(self.dtype)).view(torch.int32)

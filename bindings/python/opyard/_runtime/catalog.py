@@ -42,7 +42,8 @@ def _workspace_size(
     by_keyword = POSITIONAL[operator][len(arguments) :]
     if len(arguments) > len(POSITIONAL[operator]) or set(by_keyword) - keywords.keys():
         raise ArgumentError(f"{operator}: takes the arguments {', '.join(POSITIONAL[operator])}")
-    for name in keywords.keys() - KEYWORDS[operator].keys() - set(by_keyword):
+    if unknown := keywords.keys() - KEYWORDS[operator].keys() - set(by_keyword):
+        name = min(unknown)
         raise ArgumentError(f"{operator}: {name}: is given twice, or is not one of its arguments")
     rest = dict.fromkeys(by_keyword) | KEYWORDS[operator] | keywords
     number, any_batch = operators().index(operator), function == "max_workspace_size"

@@ -9,7 +9,7 @@ CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def _quota_in(folder: Path) -> float:
-    """In cores. Version 2 of cgroups has one file for it, and version 1 has two."""
+    """The CPU quota, in cores. Version 2 of cgroups has one file for it, and version 1 has two."""
     if (folder / "cpu.max").exists():
         quota, period = (folder / "cpu.max").read_text().split()
     elif (folder / "cpu.cfs_quota_us").exists():
@@ -21,7 +21,7 @@ def _quota_in(folder: Path) -> float:
 
 @cache
 def _quota() -> float:
-    """The least of those of this process's cgroup and its parents."""
+    """The smallest quota of this process's cgroup and its parents."""
     quotas = [math.inf]
     for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
         _, controllers, name = line.split(":", 2)
@@ -32,5 +32,5 @@ def _quota() -> float:
 
 
 def usable_threads(wanted: int) -> int:
-    """More would only take turns, or use up a container's quota and then all be stopped."""
+    """More would only compete for cores, or use up a container's quota and be throttled."""
     return max(1, int(min(wanted, len(os.sched_getaffinity(0)), _quota())))

@@ -47,7 +47,7 @@ def export(array: Any, stream: object = None) -> object:
 
 
 def current_stream(like: Any, platform: str, index: int) -> object:
-    """Asked at every call: a plug-in may hold launches back until its stream is asked for."""
+    """Never cached: a vendor's torch may queue its launches until its stream is asked for."""
     if not _is_torch_tensor(like):
         return 0
     return getattr(sys.modules["torch"], TORCH_DEVICES[platform]).current_stream(index)
@@ -90,7 +90,7 @@ def allocate(operator: str, like: Any, size: int, stream: object) -> object:
         raise ArgumentError(
             f"{operator}: workspace: pass {size} bytes on the device; only torch is asked for them"
         )
-    # torch reuses freed memory on the stream that took it. Rows keep each axis under 2^31.
+    # torch's allocator needs the stream that will use the memory. Two axes keep each under 2^31.
     with _queue_on(operator, stream, like.device):
         return like.new_empty((-(-size // 256), 256), dtype=sys.modules["torch"].uint8)
 

@@ -29,7 +29,7 @@ class Found(TypedDict):
 
 
 class NoMatch(Exception):
-    """Gives the cause, then the cure."""
+    """Its message gives the cause, and then what to do about it."""
 
 
 def _find_library(wanted: Wanted) -> tuple[str, Path]:

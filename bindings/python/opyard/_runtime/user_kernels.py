@@ -27,7 +27,7 @@ class UserKernel:
     lacking: dict[str, object]  # the arguments that the function does not take, and their defaults
 
     def check(self, values: tuple[Any, ...]) -> None:
-        """An argument that the function never sees would be ignored."""
+        """Refuses a call that sets an argument which the function does not take."""
         for name, value in by_name(self.operator, values).items():
             if name in self.lacking and not _is_default(value, self.lacking[name]):
                 raise UnsupportedError(

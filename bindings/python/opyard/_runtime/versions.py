@@ -1,6 +1,6 @@
 """The oldest torch and transformers that each feature works with.
 
-pip is told of none of them, since it would put a package from PyPI in the place of a vendor's own.
+pyproject.toml states none of these, since pip would then replace a vendor's build with PyPI's.
 """
 
 import re

@@ -10,8 +10,8 @@ from .rope import rope_parameters
 
 Config = dict[str, Any]
 SOFTMAX, SIGMOID = 1, 2  # values of expert_gating_func
-# Keys that change what a model computes, each with the values at which it does nothing.
-UNFOLLOWED: dict[str, tuple[object, ...]] = {
+# Keys that the runner does not implement, each with the values at which it has no effect.
+UNIMPLEMENTED: dict[str, tuple[object, ...]] = {
     "attention.causal": (True,),
     "attention.max_alibi_bias": (0,),
     "attention.temperature_scale": (0,),
@@ -27,9 +27,9 @@ class Model(NamedTuple):
     parts: set[str]  # the names of the layers' tensors, without `blk.N.`
     head_size: int
 
-    def require(self, key: str, *followed: object) -> None:
-        if self.keys.has(key) and self.keys.get(key) not in followed:
-            raise UnsupportedError(str(self.keys.invalid(key, f"{followed[0]!r} for the runner")))
+    def require(self, key: str, *allowed: object) -> None:
+        if self.keys.has(key) and self.keys.get(key) not in allowed:
+            raise UnsupportedError(str(self.keys.invalid(key, f"{allowed[0]!r} for the runner")))
 
 
 def _experts(model: Model, count_key: str) -> Config:
@@ -194,8 +194,8 @@ def read_config(container: Container) -> Config:
         parts={name.split(".", 2)[-1] for name in tensors if name.startswith("blk.")},
         head_size=keys.integer("attention.key_length", max(hidden_size // heads, 1)),
     )
-    for key, followed in UNFOLLOWED.items():
-        model.require(key, *followed)
+    for key, allowed in UNIMPLEMENTED.items():
+        model.require(key, *allowed)
     biases = "attn_q.bias", "attn_qkv.bias", "attn_output.bias"
     config = _inner_sizes(container, keys) | {
         "model_type": architecture.model_type,

@@ -26,7 +26,7 @@ MAX_AXES = 4
 NUMBERS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
 STRING, ARRAY = 8, 9
 LENGTH = struct.Struct("<Q")
-# The fewest bytes that each can take.
+# The fewest bytes that a key with its value, or a tensor's description, can take.
 SMALLEST_KEY, SMALLEST_TENSOR = 13, 24
 
 

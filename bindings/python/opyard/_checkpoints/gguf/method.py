@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from ..._runtime.errors import ArgumentError
 from ..methods.base import Encoding, Matrix, Method, Plain, tensor_name
+from ..methods.floats import E8M0_NAN
 from ..tensors import FLOATS, TensorFiles, check_values
 from .blocks import format_of, has_a_kernel, stacks_to_plain, to_plain
 from .types import TYPES, Type
 from .widening import WIDEST_FORMAT, widened
-
-E8M0_NAN = 255
 
 
 @dataclass(frozen=True)

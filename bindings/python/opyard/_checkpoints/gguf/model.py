@@ -15,7 +15,7 @@ from .tensors import GgufTensors
 
 SAMPLE_SIZE = 1024
 # These are never cast to the model's dtype.
-KEPT_WIDE = DIVISORS, "exp_probs_b.bias"
+KEPT_IN_FLOAT32 = DIVISORS, "exp_probs_b.bias"
 
 
 class GgufModel:
@@ -40,7 +40,7 @@ def _needs_float16(container: Container) -> bool:
     must run in bfloat16, because its activations may overflow float16.
     """
     for tensor in container.tensors.values():
-        if tensor.type.name in FLOAT_DTYPES and not tensor.name.endswith(KEPT_WIDE):
+        if tensor.type.name in FLOAT_DTYPES and not tensor.name.endswith(KEPT_IN_FLOAT32):
             sample = read_weights(tensor, 0, min(SAMPLE_SIZE, math.prod(tensor.shape)))
             if not _holds(torch.bfloat16, sample) and _holds(torch.float16, sample):
                 return True

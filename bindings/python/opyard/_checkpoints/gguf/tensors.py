@@ -15,7 +15,7 @@ View = Rows | LatentProjection
 
 
 class GgufTensors(TensorFiles):
-    """A quantised tensor has the shape of its weights, and its type's name for a dtype.
+    """A quantised tensor reports the shape of its weights, and its GGUF type as its dtype.
 
     One that transformers has no name for keeps its own, and so is refused as left over.
     """

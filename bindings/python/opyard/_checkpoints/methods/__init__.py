@@ -6,12 +6,13 @@ from pathlib import Path
 from ..files import read_json
 from .auto_round import auto_round
 from .awq import Awq
-from .base import Method, Settings, one_of, require_unset
+from .base import Method
 from .compressed_tensors import CompressedTensors
 from .fp8 import Fp8Method
 from .gptq import Gptq
 from .modelopt import ModelOpt
 from .mxfp4 import Mxfp4Method
+from .settings import Settings, one_of, require_unset
 
 METHODS: dict[str, Callable[[Settings], Method]] = {
     "awq": Awq,

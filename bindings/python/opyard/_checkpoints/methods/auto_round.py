@@ -7,20 +7,10 @@ from torch import Tensor
 from ..._runtime.errors import UnsupportedError
 from ..tensors import TensorFiles
 from .awq import Awq
-from .base import (
-    Encoding,
-    IntegerMethod,
-    Matrix,
-    Method,
-    Quantized,
-    Scheme,
-    Settings,
-    matches,
-    one_of,
-    require_unset,
-)
+from .base import Encoding, IntegerMethod, Matrix, Method, Quantized, Scheme
 from .floats import E4M3, MXFP8, PACKED_MXFP4, weight_dtype
 from .gptq import Gptq
+from .settings import Settings, matches, one_of, require_unset
 
 UNQUANTISED_BITS = 16
 # `auto_round` alone, or what it is packed for, and perhaps a kernel's name.

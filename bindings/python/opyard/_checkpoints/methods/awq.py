@@ -5,17 +5,8 @@ from torch import Tensor
 from ..._references.common.wna16 import unpack
 from ..._runtime.errors import UnsupportedError
 from ..tensors import FLOATS, WORDS, TensorFiles
-from .base import (
-    IntegerMethod,
-    Matrix,
-    Quantized,
-    Scheme,
-    Settings,
-    as_bytes,
-    checked_scheme,
-    last_two_axes,
-    one_of,
-)
+from .base import IntegerMethod, Matrix, Quantized, Scheme, as_bytes, last_two_axes
+from .settings import Settings, checked_scheme, one_of
 
 BIT = 4
 

@@ -1,22 +1,19 @@
 """What the quantisation methods share."""
 
-import re
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..._nn.quantize import check_scheme
+from ..._nn.quantize import WHOLE_ROW
 from ..._references.common.wna16 import unpack
-from ..._runtime.errors import ArgumentError, UnsupportedError, speaking_as
+from ..._runtime.errors import ArgumentError, UnsupportedError
 from ..tensors import INTEGERS, Shape, TensorFiles
 
-Settings = dict[str, Any]
 Plain = dict[str, Tensor]  # the plain tensors of a format, by name
-WHOLE_ROW = -1  # as a group size
 WORD_BITS = 32
 
 
@@ -119,7 +116,7 @@ class Encoding(ABC):
         """The format's plain tensors, each with a row for each of the matrix's."""
 
     def read_stacks(self, parts: Sequence[Matrix], experts: int) -> Plain | None:
-        """The same for all the experts at once, if that is quicker. `parts` are the first one's."""
+        """As `read`, for all the experts at once, or None. `parts` are the first expert's."""
         return None
 
 
@@ -160,7 +157,7 @@ class IntegerMethod(Method):
 
 
 def tensor_name(files: TensorFiles, matrix: str, part: str) -> str:
-    # transformers' stacks of experts are no modules, so their tensors' names have no last dot.
+    # A stack of experts is a parameter, not a module, so it is `x` and `x_bias`, not `x.weight`.
     if part == "weight" and matrix in files.shapes:
         return matrix
     if f"{matrix}_{part}" in files.shapes:
@@ -180,36 +177,6 @@ def require_column_multiple(matrix: Matrix, multiple: int) -> None:
         raise UnsupportedError(
             f"{matrix.name} has {matrix.columns} inputs, which is no multiple of {multiple}"
         )
-
-
-def one_of(settings: Settings, key: str, known: Collection[object], default: object = None) -> Any:
-    value = settings.get(key, default)
-    if isinstance(value, str):
-        value = value.lower()
-    # Types count, because 1 == True and 4.0 == 4.
-    if not any(value == option and type(value) is type(option) for option in known):
-        wanted = " or ".join(map(repr, known))
-        raise UnsupportedError(f"quantisation setting {key} is {value!r}, but must be {wanted}")
-    return value
-
-
-def require_unset(settings: Settings, *keys: str) -> None:
-    for key in keys:
-        if value := settings.get(key):
-            raise UnsupportedError(f"quantisation setting {key} is {value!r}, but must be unset")
-
-
-def checked_scheme(bit: int, group_size: Any, symmetric: bool, reordered: bool = False) -> Scheme:
-    with speaking_as("quantisation settings"):
-        check_scheme(bit, group_size)
-    return Scheme(bit, group_size, symmetric, reordered and group_size != WHOLE_ROW)
-
-
-def matches(pattern: str, name: str) -> bool:
-    try:
-        return re.match(pattern, name) is not None
-    except re.error as error:
-        raise ArgumentError(f"quantisation pattern {pattern!r}: {error}") from None
 
 
 def as_bytes(words: Tensor) -> Tensor:

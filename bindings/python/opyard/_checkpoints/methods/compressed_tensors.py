@@ -3,22 +3,17 @@
 import torch
 from torch import Tensor
 
+from ..._nn.quantize import WHOLE_ROW
 from ..._runtime.errors import ArgumentError
 from ..tensors import FLOATS, INTEGERS, WORDS, TensorFiles
 from .base import (
-    WHOLE_ROW,
     WORD_BITS,
     Encoding,
     IntegerMethod,
     Matrix,
     Quantized,
     Scheme,
-    Settings,
-    checked_scheme,
     last_two_axes,
-    matches,
-    one_of,
-    require_unset,
     unpack_zeros,
     warn_of_zero_points,
 )
@@ -32,6 +27,7 @@ from .floats import (
     checked_block,
     weight_dtype,
 )
+from .settings import Settings, checked_scheme, matches, one_of, require_unset
 
 FP8_FORMATS = "float-quantized", "naive-quantized", "mxfp8-quantized"
 FP4_FORMATS = {MX_GROUP: "mxfp4-pack-quantized", NVFP4_GROUP: "nvfp4-pack-quantized"}

@@ -40,7 +40,7 @@ def checked_block(key: str, block: Any) -> tuple[int, int]:
 
 def _read_e4m3(matrix: Matrix, part: str, *shape: int) -> Tensor:
     codes = matrix.read(part, [E4M3], *shape).view(torch.uint8)
-    # With either sign, NaN is the largest code. Looking for it so needs no memory.
+    # NaN is the largest code of each sign, so two maxima find it with no temporary tensor.
     if codes.view(torch.int8).max() == E4M3_NAN or codes.max() == E4M3_NAN | 0x80:
         raise ArgumentError(f"{matrix.tensor_name(part)} holds values that are not finite")
     return codes

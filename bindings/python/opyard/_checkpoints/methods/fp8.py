@@ -1,8 +1,9 @@
 """FP8 as DeepSeek, Qwen, transformers, AutoFP8 and FBGEMM store it."""
 
 from ..tensors import TensorFiles
-from .base import Encoding, Method, Settings, one_of, tensor_name
+from .base import Encoding, Method, tensor_name
 from .floats import E4M3, Fp8, checked_block, weight_dtype
+from .settings import Settings, one_of
 
 # Each multiplies the codes, whatever its name. The second is that of a stack of experts.
 SCALES = "weight_scale_inv", "scale_inv", "weight_scale"

@@ -13,16 +13,12 @@ from .base import (
     Matrix,
     Quantized,
     Scheme,
-    Settings,
     as_bytes,
-    checked_scheme,
     last_two_axes,
-    matches,
-    one_of,
-    require_unset,
     unpack_zeros,
     warn_of_zero_points,
 )
+from .settings import Settings, checked_scheme, matches, one_of, require_unset
 
 ONE_IN_EACH_FIELD = {4: 0x11111111, 8: 0x01010101}
 # Enough weights that their mean is known to a tenth of a level.

@@ -2,8 +2,9 @@
 
 from ..._runtime.errors import UnsupportedError
 from ..tensors import TensorFiles
-from .base import Encoding, Method, Settings, one_of, tensor_name
+from .base import Encoding, Method, tensor_name
 from .floats import BYTE, E4M3, MXFP8, Fp8, Mxfp4, Nvfp4, checked_block, weight_dtype
+from .settings import Settings, one_of
 
 # The others scale a layer's inputs, add a low-rank term, or store integers.
 ALGORITHMS = (

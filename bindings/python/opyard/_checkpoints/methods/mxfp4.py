@@ -1,8 +1,9 @@
 """MXFP4 experts, as gpt-oss and transformers store them."""
 
 from ..tensors import TensorFiles
-from .base import Encoding, Method, Settings
+from .base import Encoding, Method
 from .floats import Mxfp4Blocks
+from .settings import Settings
 
 BLOCKS = "_blocks"  # ends the name of a stack's codes
 

@@ -35,7 +35,7 @@ def unquantized_shape(files: TensorFiles, name: str) -> tuple[int, int]:
 
 def _has_a_kernel(device: torch.device) -> bool:
     """The operator's kernel gives the bits of its reference, many times as fast on the CPU."""
-    # A pruned build need not have it, since those from an older trace could round without it.
+    # A build that was pruned by a trace of release 0.1.0 lacks it, and must still round.
     return device.type == "cpu" and "quantize_weights" in operators()
 
 

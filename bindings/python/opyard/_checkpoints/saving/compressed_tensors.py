@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterator
 import torch
 from torch import Tensor
 
-from ..methods.base import WHOLE_ROW, Scheme, Settings
+from ..._nn.quantize import WHOLE_ROW
+from ..methods.base import Scheme
+from ..methods.settings import Settings
 
 WORD_BYTES = 4
 
@@ -59,13 +61,13 @@ def _targets(schemes: dict[str, Scheme]) -> dict[Scheme, list[str]]:
     return targets
 
 
-def settings(schemes: dict[str, Scheme], whole: Collection[str]) -> Settings:
-    """`schemes` has each matrix that was rounded, and `whole` the linear layers that were not."""
+def settings(schemes: dict[str, Scheme], unrounded: Collection[str]) -> Settings:
+    """`schemes` has each matrix that was rounded, and `unrounded` the other linear layers."""
     groups = (_config_group(scheme, targets) for scheme, targets in _targets(schemes).items())
     return {
         "quant_method": "compressed-tensors",
         "format": "pack-quantized",
         "quantization_status": "compressed",
         "config_groups": {f"group_{number}": group for number, group in enumerate(groups)},
-        "ignore": sorted(whole),
+        "ignore": sorted(unrounded),
     }

@@ -1,4 +1,4 @@
-"""What the model makes of a checkpoint. Saving knows no model class, so its caller finds this."""
+"""How a model uses a checkpoint's tensors. Saving knows no model class, so its caller says."""
 
 from typing import NamedTuple
 
@@ -14,5 +14,5 @@ class Contents(NamedTuple):
     modules: dict[str, str | None]
     # Whether the config ties the head to the embedding, though the two differ.
     is_wrongly_tied: bool
-    # Patterns of stored tensors that the model passes over.
+    # Patterns of stored tensors that the model ignores.
     ignored: list[str]

@@ -3,21 +3,22 @@
 import math
 from typing import NamedTuple
 
+from ..._nn.quantize import WHOLE_ROW
 from ..._runtime.errors import ArgumentError, UnsupportedError
 from ..checkpoint import Checkpoint
 from ..join import COLUMN_MULTIPLE
-from ..methods.base import WHOLE_ROW, Scheme
+from ..methods.base import Scheme
 from ..methods.rounding import fitting_group_size
-from ..mix import Role, mixed_scheme
+from ..mix import LayerKind, mixed_scheme
 from ..roles import roles
 from .contents import Contents
 
 MLP_NAMES = {"mlp", "feed_forward", "ffn"}
-# The runner takes this matrix of latent attention apart, and so keeps it whole.
+# The runner takes this matrix of latent attention apart, and so leaves it unrounded.
 LATENT_UP = ".kv_b_proj"
 
 
-class Request(NamedTuple):
+class PlanOptions(NamedTuple):
     """The command's options."""
 
     bit: int
@@ -31,40 +32,40 @@ class Plan(NamedTuple):
     matrices: dict[str, Scheme]
 
 
-def make_plan(checkpoint: Checkpoint, request: Request, contents: Contents) -> Plan:
-    if request.mixed:
-        plan = _mixed_plan(checkpoint, request, contents)
+def make_plan(checkpoint: Checkpoint, options: PlanOptions, contents: Contents) -> Plan:
+    if options.mixed:
+        plan = _mixed_plan(checkpoint, options, contents)
     else:
-        plan = _uniform_plan(checkpoint, request, contents)
+        plan = _uniform_plan(checkpoint, options, contents)
     if not plan.blocks and not plan.matrices:
         raise UnsupportedError("MODEL: has no experts or linear layers that can be rounded")
     return plan
 
 
-def _uniform_plan(checkpoint: Checkpoint, request: Request, contents: Contents) -> Plan:
+def _uniform_plan(checkpoint: Checkpoint, options: PlanOptions, contents: Contents) -> Plan:
     """One symmetric scheme throughout, since that is all that transformers reads for experts."""
     names = []
-    if request.all_layers or not checkpoint.blocks:
-        # The head and the routers are sensitive to rounding, and other readers keep them whole.
+    if options.all_layers or not checkpoint.blocks:
+        # The head and the routers are sensitive to rounding, and other readers expect floats.
         for name, role in roles(checkpoint).items():
             _, columns = checkpoint.matrices[name]
             if role == "linear" and name in contents.linear and columns % COLUMN_MULTIPLE == 0:
                 names.append(name)
     layers = [*checkpoint.blocks, *names]
-    _require_fit(checkpoint, layers, request.group_size)
-    size = request.group_size or _common_group_size(checkpoint, layers)
-    scheme = Scheme(request.bit, size, symmetric=True)
+    _require_fit(checkpoint, layers, options.group_size)
+    size = options.group_size or _common_group_size(checkpoint, layers)
+    scheme = Scheme(options.bit, size, symmetric=True)
     return Plan(dict.fromkeys(checkpoint.blocks, (scheme, scheme)), dict.fromkeys(names, scheme))
 
 
-def _mixed_plan(checkpoint: Checkpoint, request: Request, contents: Contents) -> Plan:
+def _mixed_plan(checkpoint: Checkpoint, options: PlanOptions, contents: Contents) -> Plan:
     """What the runner makes of an unquantised checkpoint."""
 
-    def scheme(role: Role, columns: int) -> Scheme | None:
-        return mixed_scheme(role, columns, request.bit, request.group_size)
+    def scheme(kind: LayerKind, columns: int) -> Scheme | None:
+        return mixed_scheme(kind, columns, options.bit, options.group_size)
 
     plan, mlps = Plan({}, {}), []
-    _require_fit(checkpoint, list(checkpoint.blocks), request.group_size)
+    _require_fit(checkpoint, list(checkpoint.blocks), options.group_size)
     for name, block in checkpoint.blocks.items():
         gate_up, down = scheme("mlp", block.hidden_size), scheme("mlp", block.intermediate_size)
         assert gate_up and down  # the sizes were checked above
@@ -79,7 +80,7 @@ def _mixed_plan(checkpoint: Checkpoint, request: Request, contents: Contents) ->
             plan.matrices[name] = found
             if is_mlp:
                 mlps.append(name)
-    _require_fit(checkpoint, mlps, request.group_size)
+    _require_fit(checkpoint, mlps, options.group_size)
     return plan
 
 
@@ -97,7 +98,7 @@ def _common_group_size(checkpoint: Checkpoint, layers: list[str]) -> int:
 
 
 def _require_fit(checkpoint: Checkpoint, layers: list[str], group_size: int | None) -> None:
-    """Refuses a layer that cannot be rounded now, and not when its turn comes."""
+    """Refuses a layer that cannot be rounded, before any work is done."""
     for name in layers:
         for columns in _input_sizes(checkpoint, name):
             if columns % COLUMN_MULTIPLE:

@@ -9,7 +9,8 @@ from torch import Tensor
 from ..blocks import LAYOUTS, in_numeric_order, matrix_name
 from ..checkpoint import Checkpoint
 from ..files import fetch, weight_files
-from ..methods.base import Scheme, Settings
+from ..methods.base import Scheme
+from ..methods.settings import Settings
 from ..progress import progress
 from . import compressed_tensors
 from .contents import Contents
@@ -46,15 +47,15 @@ class _Converter:
         self._checkpoint.require_all_read(self._contents.ignored)
 
     def config(self) -> Settings:
-        whole: set[str] = set()
+        unrounded: set[str] = set()
         for module, matrix in self._contents.modules.items():
             if matrix not in self._plan.matrices:  # some readers go by the module's name
-                whole |= {module, matrix or module}
+                unrounded |= {module, matrix or module}
         config = {k: v for k, v in self._checkpoint.config.items() if k != "torch_dtype"}
         if self._contents.is_wrongly_tied:
             config["tie_word_embeddings"] = False
         config["dtype"] = str(self._checkpoint.dtype).removeprefix("torch.")
-        config["quantization_config"] = compressed_tensors.settings(self._schemes, whole)
+        config["quantization_config"] = compressed_tensors.settings(self._schemes, unrounded)
         return config
 
     def _experts(self, name: str, first: Scheme, second: Scheme) -> Tensors:

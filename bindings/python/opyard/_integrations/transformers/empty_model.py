@@ -60,7 +60,7 @@ def empty_model(checkpoint: Checkpoint) -> Any:
 def compute_buffers(model: Any, device: torch.device) -> None:
     """Fills the buffers that no checkpoint stores, such as rotary frequencies."""
     for tensor in model.state_dict(keep_vars=True).values():
-        tensor._is_hf_initialized = True  # which leaves it out below
+        tensor._is_hf_initialized = True  # so that initialize_weights skips it
     for name, buffer in list(model.named_non_persistent_buffers()):
         owner, _, key = name.rpartition(".")
         setattr(model.get_submodule(owner), key, torch.empty_like(buffer, device=device))

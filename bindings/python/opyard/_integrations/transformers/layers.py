@@ -4,17 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
 from torch.nn.functional import linear
 
-from ... import _operators
 from ..._nn.experts import Experts
-from ...torch_ops import _OPS
-
-
-def _ops() -> Any:
-    """`torch.ops.opyard` under `torch.compile`, and the quicker plain functions otherwise."""
-    return _OPS if is_compiling() else _operators
+from ...torch_ops import _current_operators
 
 
 class ExpertsLayer(Experts):
@@ -35,7 +28,7 @@ class RMSNorm(torch.nn.Module):
         if x.dtype != weight.dtype:  # some models keep their residual in float32
             x, weight = x.float(), weight.float()
         out = torch.empty_like(x)
-        _ops().rms_norm(x, weight, self.variance_epsilon, out)
+        _current_operators().rms_norm(x, weight, self.variance_epsilon, out)
         return out
 
 
@@ -51,7 +44,9 @@ def route_by_softmax(
     x = hidden_states.flatten(0, -2)
     logits = linear(x, router.weight)
     weights, ids = _empty_routes(router, x)
-    _ops().topk_softmax(logits, None, None, renormalize, weights, ids, torch.empty_like(ids))
+    _current_operators().topk_softmax(
+        logits, None, None, renormalize, weights, ids, torch.empty_like(ids)
+    )
     return logits, weights, ids
 
 
@@ -60,7 +55,7 @@ def route_by_groups(router: Any, hidden_states: Tensor) -> tuple[Tensor, Tensor,
     x = hidden_states.flatten(0, -2)
     logits = linear(x.float(), router.weight.float())
     weights, ids = _empty_routes(router, x)
-    _ops().grouped_topk(
+    _current_operators().grouped_topk(
         logits,
         router.e_score_correction_bias.float(),
         None,

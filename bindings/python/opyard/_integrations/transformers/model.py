@@ -105,7 +105,7 @@ class _Loader:
             )
         return found
 
-    def the_rest(self) -> None:
+    def remaining_tensors(self) -> None:
         """Reads every tensor that is still empty. Those with one source share their memory."""
         read: dict[str, Tensor] = {}
         for owner, module in self._model.named_modules(remove_duplicate=False):
@@ -128,7 +128,7 @@ def _require_experts(model: Any) -> None:
         if "expert" in (name := type(module).__name__).lower():
             raise UnsupportedError(f"{name} does not use transformers' interface for experts")
     raise UnsupportedError(
-        "the model has no experts to round; run `opyard quantize` first, or use `opyard.LLM`"
+        "the model has no experts to round; run `opyard quantize` on it first, and load the result"
     )
 
 
@@ -157,7 +157,7 @@ def _load(
     is_first_rank = group is None or group.rank() == 0
     for step in progress(steps, doing) if is_first_rank else steps:
         step()
-    loader.the_rest()
+    loader.remaining_tensors()
     checkpoint.require_all_read(sources.ignored_patterns)
     return adopt(model)
 

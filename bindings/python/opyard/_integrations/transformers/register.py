@@ -41,7 +41,7 @@ def _forward(
 ) -> Tensor:
     if module.training and torch.is_grad_enabled():
         raise UnsupportedError("the opyard experts have no gradient; call model.eval()")
-    # The copy is in a tuple, and so no submodule: the model's state_dict stays as it was.
+    # Inside a tuple the copy is not a submodule, so the model's state_dict stays as it was.
     stamp, experts = module.__dict__.get("_opyard", (None, None))
     if experts is None or not torch.compiler.is_compiling():
         current = bit, group_size, x.dtype, *map(_stamp, module._parameters.values())
@@ -65,7 +65,7 @@ def register_experts(bit: int = 4, group_size: int = 128) -> None:
 
 
 def refresh_experts(model: torch.nn.Module) -> None:
-    """Has the `opyard` experts of a model, or of a part of one, rounded anew at their next call.
+    """Makes the `opyard` experts of a model or submodule round their weights again when next run.
 
     torch does not count a change through `.data`, or to a model made in inference mode.
     """

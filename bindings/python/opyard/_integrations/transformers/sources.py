@@ -20,8 +20,8 @@ from transformers.pytorch_utils import Conv1D
 
 from ..._checkpoints.blocks import in_numeric_order, matrix_name
 from ..._checkpoints.checkpoint import Checkpoint
-from ..._checkpoints.config import refuse_left_over
 from ..._checkpoints.files import reading
+from ..._checkpoints.left_over import refuse_left_over
 from ..._checkpoints.methods import MARKERS
 from ..._checkpoints.tensors import Shape, cast_checked, require_shape
 from ..._runtime.errors import ArgumentError
@@ -49,7 +49,7 @@ class Sources:
         self._converted: dict[str, Tensor] = {}
         self._conversion_inputs: dict[str, torch.dtype] = {}  # by their stored names
         self._unmatched: list[str] = []
-        # What transformers passes over, such as a vision tower beside a language model.
+        # What transformers ignores, such as a vision tower beside a language model.
         self.ignored_patterns = [
             r"(^|\.)position_ids$",
             *(model._keys_to_ignore_on_load_unexpected or []),
@@ -97,7 +97,7 @@ class Sources:
                 stored = f"{owner}.weight"
             name, converter, pattern = self._rename(stored)
             if name not in self._empty:
-                # The reader answers for the scales and the like of a quantised matrix.
+                # A quantised matrix's scales and zero points are checked when it is read.
                 if part in MARKERS or not self._checkpoint.is_quantized(owner):
                     self._unmatched.append(stored)
                 continue

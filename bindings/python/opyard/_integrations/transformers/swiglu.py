@@ -52,7 +52,7 @@ def _candidates(module: Any, gate: Tensor, up: Tensor) -> Iterator[tuple[dict[st
 
 
 def _matching_activation(module: Any) -> dict[str, Any] | None:
-    """Tries the module's own on values wide enough to meet any clamp."""
+    """Compares the module's activation with ours, on values large enough to reach any clamp."""
     magnitudes = torch.logspace(-2, 5, 32, dtype=torch.float32, device="cpu")
     values = torch.cat([-magnitudes, magnitudes])
     gate, up = torch.meshgrid(values, values, indexing="ij")

@@ -1,4 +1,4 @@
-"""DeepSeek-V2: latent attention, shared experts, and a softmax router that may keep to groups."""
+"""DeepSeek-V2: latent attention, shared experts, and a softmax router that may be group-limited."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""DeepSeek-V3 and R1: DeepSeek-V2 with a sigmoid router, whose choice is biased."""
+"""DeepSeek-V3 and R1: DeepSeek-V2 with a sigmoid router that has a correction bias."""
 
 from ..architecture import Architecture, LatentAttentionSpec, MoeSpec
 from ..settings import Settings

@@ -1,4 +1,4 @@
-"""Qwen3-MoE: Qwen3's attention, and routed experts alone."""
+"""Qwen3-MoE: Qwen3's attention, and routed experts with no shared one."""
 
 from ..architecture import Architecture, AttentionSpec
 from ..settings import Settings
