@@ -68,10 +68,10 @@ def install(row: Row) -> None:
         os.environ["STAND_IN_WHEELS"] = str(row.wheel_folder)
 
 
-def choose_sdk(row: Row) -> str:
-    """Says where the tests can run: on `hardware`, `emulated`, or nowhere."""
+def set_up_sdk(row: Row) -> str:
+    """Sets up the row's SDK. Returns where its tests can run: "hardware", "emulated" or nowhere."""
     platform = next(p for p in load_platforms(ROOT) if p.name == row.platform)
-    assert platform.sdk, "a row's platform is not the CPU"
+    assert platform.sdk, "a row for the CPU names no platform"
     if row.sdk:
         os.environ[platform.sdk.variable] = row.sdk
     elif platform.has_device() and not (row.emulated or row.clang):
@@ -103,7 +103,7 @@ def run_row(row: Row, folder: Path, part: str) -> str:
     if row.venv:
         python = needs.venv(row.venv, row.folder / "venv")
         needs.prepend("PYTHONPATH", row.wheel_folder)
-    where = choose_sdk(row) if row.platform else "hardware"
+    where = set_up_sdk(row) if row.platform else "hardware"
     if row.platform or row.options:
         build(row, folder, python, bool(where))
     elif not find_spec("opyard"):
@@ -123,7 +123,7 @@ def run_row(row: Row, folder: Path, part: str) -> str:
 
 
 def run_side_by_side(rows: list[Row]) -> list[str]:
-    """Gives the rows that failed. Each changes its environment, so it has its own process."""
+    """Returns the rows that failed. Each changes its environment, so it has its own process."""
     for row in rows:
         install(row)  # package managers take turns
 

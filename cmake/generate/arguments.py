@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Any, NamedTuple
 
-from .documents import ConfigureError, fields, identifier, texts, within
+from .documents import ConfigureError, fields, identifier, require_strings, within
 
 # In the order of core/tensor.h.
 SINGLE_DTYPES = (
@@ -118,7 +118,7 @@ def _split_rules(entries: list[object]) -> dict[str, Any]:
     rules: list[str] = []
     for entry in entries:
         if isinstance(entry, dict):
-            texts("rules", [*entry, *entry.values()])
+            require_strings("rules", [*entry, *entry.values()])
             messages |= entry
             rules += entry
         else:
@@ -175,7 +175,7 @@ def _as_list(spelled: Any) -> list[Any]:
 
 def _dtypes(spelled: Any) -> dict[str, Any]:
     names = _as_list(spelled)
-    texts("dtype", names or [None])
+    require_strings("dtype", names or [None])
     like = [name for name in names if name not in DTYPES]
     if len(like) > 1:
         raise ConfigureError("dtype may name only one tensor")

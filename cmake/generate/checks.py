@@ -38,7 +38,7 @@ class Checks:
         self._batch = operator.batch
         self._follows_batch = {operator.batch}
         self._leading = ""  # the tensor that bound `...`, and how many axes follow it there
-        self._resize: list[str] = []  # for the argument in hand
+        self._resize: list[str] = []  # for the argument that is being checked
         self.resize: list[str] = []
         self.inputs: list[str] = []
         with within(f"ops/{operator.name}/op.yaml"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .documents import ConfigureError, fields, identifier, load, read, texts, within
+from .documents import ConfigureError, fields, identifier, load, read, require_strings, within
 from .operators import Operator
 from .platforms import Platform
 
@@ -73,7 +73,7 @@ def _schema(document: object, shared: dict[str, Any], operator: str) -> Schema:
         if not isinstance(rules, list):
             raise ConfigureError(f"requires: {name}: expected a list, got {rules!r}")
         merged["requires"][name] = shared["requires"].get(name, []) + own["requires"].get(name, [])
-    texts("deviations", [*merged["deviations"], *merged["deviations"].values()])
+    require_strings("deviations", [*merged["deviations"], *merged["deviations"].values()])
     results = [kind for kind, *_ in _typed_names(parts[2] or parts[3] or "")]
     returns_list = results == ["Tensor[]"]
     if not returns_list and results != ["Tensor"] * len(merged["returns"]):
@@ -109,8 +109,8 @@ def _contract(path: Path, platform: str, libraries: dict[str, object]) -> Contra
             raise ConfigureError(f"no {LIBRARIES} defines {library!r}")
         library = libraries[library] if isinstance(library, str) else library
         found |= fields(library, distribution=str, patterns=list)
-        texts("distribution", [found["distribution"]])
-        texts("patterns", found["patterns"] or [None])
+        require_strings("distribution", [found["distribution"]])
+        require_strings("patterns", found["patterns"] or [None])
     shared = {key: found.pop(key) for key in MAPPING}
     found["schemas"] = [_schema(each, shared, found["operator"]) for each in found["schemas"]]
     return Contract(path, **found)

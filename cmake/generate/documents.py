@@ -14,8 +14,8 @@ class ConfigureError(Exception):
     """A fault in the project's descriptions or the user's options."""
 
 
-# Python's keywords aside, a name may not be one of C++'s or of the generated code's own. Nor may it
-# be `mode`, which torch.compile passes beside an operator's keywords.
+# Besides Python's keywords, a name may not be a C++ keyword or one that the generated code uses.
+# Nor may it be `mode`, which torch.compile passes beside an operator's keywords.
 RESERVED = re.compile(
     "alignas|alignof|asm|auto|bitand|bitor|bool|case|catch|char|compl|const|constexpr|decltype"
     "|default|delete|do|double|enum|explicit|export|extern|false|float|friend|goto|inline|int|long"
@@ -30,8 +30,8 @@ class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         # PyYAML would keep the last of two equal keys, and so drop rules without a word.
         names = [str(key.value) for key, _ in node.value] if node.id == "mapping" else []
-        for name in (name for name in names if names.count(name) > 1):
-            raise ConfigureError(f"line {node.start_mark.line + 1}: {name!r} is given twice")
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ConfigureError(f"line {node.start_mark.line + 1}: {repeated[0]!r} is given twice")
         return super().construct_mapping(node, deep)
 
 
@@ -47,8 +47,8 @@ def fields(document: object, /, **defaults: Any) -> dict[str, Any]:
     """Check a mapping's keys and types. A type in place of a default makes the key required."""
     if not isinstance(document, dict):
         raise ConfigureError(f"expected a mapping, got {document!r}")
-    for key in document.keys() - defaults.keys():
-        raise ConfigureError(f"unknown key {key!r}; the keys are {', '.join(defaults)}")
+    if unknown := [key for key in document if key not in defaults]:
+        raise ConfigureError(f"unknown key {unknown[0]!r}; the keys are {', '.join(defaults)}")
     for key, default in defaults.items():
         required = isinstance(default, type)
         kind = default if required else type(default)
@@ -59,7 +59,7 @@ def fields(document: object, /, **defaults: Any) -> dict[str, Any]:
     return defaults | document
 
 
-def texts(key: str, values: Iterable[object]) -> None:
+def require_strings(key: str, values: Iterable[object]) -> None:
     for value in values:
         if not isinstance(value, str) or not value:
             raise ConfigureError(f"{key}: expected text, got {value!r}")

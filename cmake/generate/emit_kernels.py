@@ -14,8 +14,8 @@ def _assignments(op: Operator, other: Operator, given: dict[str, object]) -> lis
     """Fills in the other operator's struct. Its own checks do not run, so its sizes are set too."""
     scope = Checks(op).scope
     names = [p.name for p in other.parameters] + Checks(other).sizes
-    for unknown in given.keys() - names:
-        raise ConfigureError(f"{other.name} has no {unknown!r}")
+    if unknown := [name for name in given if name not in names]:
+        raise ConfigureError(f"{other.name} has no {unknown[0]!r}")
     layouts = [a.name for a in other.attributes if a.type == "layout"]
     defaulted = [p.name for p in other.parameters if p.has_default]
     code = []

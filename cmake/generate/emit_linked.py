@@ -51,8 +51,9 @@ def _schemas(plan: Plan, contract: Contract) -> str:
     op = plan.known_operators[contract.implements]
     with within(contract.path):
         known = {name for schema in contract.schemas for name in schema.parameters}
-        for name in {name for schema in contract.schemas for name in schema.arguments} - known:
-            raise ConfigureError(f"arguments: no schema has {name!r}")
+        given = [name for schema in contract.schemas for name in schema.arguments]
+        if unknown := [name for name in given if name not in known]:
+            raise ConfigureError(f"arguments: no schema has {unknown[0]!r}")
         if not 1 <= contract.revision <= op.revision:
             raise ConfigureError(f"revision: must be 1 to {op.revision}")
         numbered = enumerate(contract.schemas)

@@ -108,7 +108,7 @@ def _torch_schema(op: Operator) -> str:
 
 
 def _may_be_left_out(op: Operator, p: Parameter) -> bool:
-    """By a user's kernel. An attribute that goes by position has no default for it to assume."""
+    """Whether a user's kernel may omit it. A positional attribute has no default to assume."""
     return p.optional or (p.has_default and p in op.keywords)
 
 

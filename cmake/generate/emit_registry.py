@@ -13,8 +13,9 @@ from .text import Files, c_string, c_value, lines
 
 
 def _limits(name: str, op: Operator, limits: Limits) -> str:
-    for unknown in {*limits.requires, *limits.contiguous} - {p.name for p in op.parameters}:
-        raise ConfigureError(f"{unknown!r} is not an argument")
+    known = [p.name for p in op.parameters]
+    if unknown := [each for each in (*limits.requires, *limits.contiguous) if each not in known]:
+        raise ConfigureError(f"{unknown[0]!r} is not an argument")
     scope = Checks(op).scope
     rules = ((owner, rule) for owner, rules in limits.requires.items() for rule in rules)
     return f"""\

@@ -14,7 +14,7 @@ def _part(whole: object, *fields: str) -> SimpleNamespace:
 
 
 def layout_names(op: Operator) -> dict[str, str]:
-    """By the packed tensor that each describes, which is the one whose shape names it."""
+    """Each packed tensor's layout attribute, which is the one that its shape mentions."""
     layouts = [attribute.name for attribute in op.attributes if attribute.type == "layout"]
     return {
         tensor.name: name
@@ -33,7 +33,7 @@ def _spec(plan: Plan, op: Operator) -> SimpleNamespace:
     spec.runs_as = op.runs_as and _part(op.runs_as, "fields")
     successor = plan.known_operators[op.runs_as.operator] if op.runs_as else op
     spec.layout_names = layout_names(successor)
-    # Of slot 0 on each platform: a rule, beside the argument that it is about.
+    # Slot 0's limits on each platform, as pairs of an argument and a rule about it.
     spec.limits = {
         platform.name: [(name, rule) for name, rules in limits.requires.items() for rule in rules]
         for platform in plan.platforms

@@ -32,7 +32,7 @@ class Format:
 
     @property
     def high_bits(self) -> int:
-        """Those of a code that do not fit in a nibble, unless it fills a byte."""
+        """The bits of a 5-bit or 6-bit code that do not fit in a nibble."""
         return self.bits % 4
 
     @property

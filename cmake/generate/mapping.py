@@ -6,7 +6,7 @@ import re
 from .checks import Checks, condition
 from .contracts import Schema
 from .documents import ConfigureError, fields, identifier, within
-from .expressions import DTYPE_NAMES, expression, names_in
+from .expressions import DTYPE_NAMES, MAX_RANK, expression, names_in
 from .operators import Operator
 from .text import c_string
 
@@ -31,7 +31,7 @@ class Mapping:
             f"call.{invoke}({len(schema.returns)});",
             *(self._result(*item) for item in enumerate(schema.returns)),
         ]
-        # An argument that is neither passed nor ruled on would be dropped without a word.
+        # An argument that is neither passed on nor named in `requires` would be silently dropped.
         for p in op.parameters:
             if p.since <= revision and p.name not in self._used:
                 raise ConfigureError(f"nothing passes {p.name} on, or requires anything of it")
@@ -56,7 +56,7 @@ class Mapping:
             case ast.Name(name) if name in self._schema.scratch:
                 return f"scratch.{name}"
             case ast.Call(ast.Name("view"), [ast.Name(name) as base, *sizes], []) if (
-                name not in self._schema.strided and len(sizes) <= 6
+                name not in self._schema.strided and len(sizes) <= MAX_RANK
             ):
                 return f"view({self._tensor(base)}, {self._list(sizes)})"
             case ast.Subscript(base, ast.Tuple(indices)):
@@ -83,7 +83,7 @@ class Mapping:
     def _scratch(self, name: str, text: str) -> str:
         match self._parse(text):
             case ast.Call(ast.Name("zeros"), [ast.Name(dtype), *sizes], []) if (
-                dtype in DTYPE_NAMES and len(sizes) <= 6
+                dtype in DTYPE_NAMES and len(sizes) <= MAX_RANK
             ):
                 made = f"scratch(workspace, {DTYPE_NAMES[dtype]}, {self._list(sizes)})"
                 return f"Tensor {identifier(name)} = {made};"

@@ -13,7 +13,9 @@ class Delegation:
     """How an operator runs on the kernels of another one."""
 
     operator: str
-    fields: dict[str, Any]  # the other's arguments and sizes that have no namesake here
+    fields: dict[
+        str, Any
+    ]  # the other's arguments and sizes that have no field of the same name here
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,6 @@ def load_operators(root: Path) -> dict[str, Operator]:
     for name, path in paths.items():
         with within(path):
             operators[name] = _load(path)
-            for needed in set(map(identifier, operators[name].needs)) - paths.keys():
-                raise ConfigureError(f"needs {needed!r}, which is not an operator")
+            if unknown := set(map(identifier, operators[name].needs)) - paths.keys():
+                raise ConfigureError(f"needs {min(unknown)!r}, which is not an operator")
     return operators

@@ -60,7 +60,7 @@ class Plan:
         return [format for format in self.formats if (folder / f"{format.name}.h").exists()]
 
     def formats_of(self, platform: Platform) -> list[Format]:
-        """Those that slot 0 reads. Where a vendor's library decodes, `limits` rules on them."""
+        """Those that slot 0 reads. A platform with no decoders restricts them in `limits`."""
         return self.formats_in(platform.decoders) if platform.decoders else self.formats
 
     def how_to_get(self, operator: Operator, platform: Platform) -> str:
@@ -73,7 +73,7 @@ def _names(text: str) -> list[str]:
     return re.findall(r"[^;,\s]+", text)
 
 
-def _once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
+def _dict_without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     for name, count in Counter(name for name, _ in pairs).most_common(1):
         if count > 1:
             raise ConfigureError(f"{name!r} is given twice")
@@ -81,7 +81,7 @@ def _once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 
 def _read_selection(path: Path) -> Selection:
-    document = json.loads(path.read_bytes(), object_pairs_hook=_once_each)
+    document = json.loads(path.read_bytes(), object_pairs_hook=_dict_without_repeats)
     if not isinstance(document, dict) or not document:
         raise ConfigureError('expected operators and their slots, like {"rms_norm": [0]}')
     for name, slots in document.items():
@@ -89,7 +89,7 @@ def _read_selection(path: Path) -> Selection:
         if not (numbers and EVERY_SLOT.issuperset(slots)):
             got = json.dumps(slots)
             raise ConfigureError(f"{name}: expected a list of slots (0, 16 to 31), got {got}")
-    # No slots leaves an operator its shape query alone.
+    # An operator with an empty list keeps only its shape query.
     return {name: frozenset(slots) for name, slots in document.items()}
 
 

@@ -38,7 +38,7 @@ def _ask(root: Path, python: str, contracts: list[Contract]) -> list[Any]:
 
 
 def resolve_all(root: Path, python: str, contracts: list[Contract]) -> list[dict[str, Any]]:
-    # A process for each library, so that none can stand in for another.
+    # A process for each library, so that one's operators cannot pass for another's.
     by_library: dict[tuple[str, ...], list[Contract]] = {}
     for contract in contracts:
         by_library.setdefault((contract.distribution, *contract.patterns), []).append(contract)
