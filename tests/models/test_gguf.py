@@ -20,7 +20,8 @@ NO_WINDOW = {"use_sliding_window": False}
 YARN = {"rope_parameters": cases.YARN | {"mscale": 0.7, "mscale_all_dim": 0.7}}
 # The cases that GGUF can describe, each with the settings that it cannot taken out.
 CHANGES = {
-    **{case: {} for case in cases.FAMILIES},
+    **{case: {} for case in ("llama", "mistral", "mixtral", "qwen3", "olmoe")},
+    **{case: {} for case in ("granite", "granitemoe", "glm4_moe")},
     "gpt_oss": {"swiglu_limit": 7.0},
     "qwen2": NO_WINDOW,
     "qwen2_moe": NO_WINDOW,
