@@ -26,6 +26,8 @@ if machine() == "aarch64":
 OPTIONS = {"activations", "batch_invariant"}
 SPECS = load_operators(ROOT)
 PLATFORMS = {platform.name: platform for platform in load_platforms(ROOT)}
+if build.IS_PORTABLE:
+    PLATFORMS = {name: platform.as_portable() for name, platform in PLATFORMS.items()}
 EMULATED = os.environ.get("STAND_IN_DEVICES")  # the platform that every tensor then belongs to
 
 
@@ -99,8 +101,11 @@ class Target(NamedTuple):
         if self.slot == 0 and (limits := PLATFORMS[self.platform].limits.get(self.operator)):
             declared = self._declaring(limits.tolerance, limits.deviations, limits.requires)
             if self.platform == "nvidia" and "activations" in limits.requires:
+                others = [limit for limit in declared.limits if limit[0] != "activations"]
                 # Drawn bytes hold NaN codes, and sm_80 refuses fp8. test_fp8_activations.py has it.
-                declared = declared._replace(limits=(("activations", "activations is None"),))
+                declared = declared._replace(
+                    limits=(*others, ("activations", "activations is None"))
+                )
             # Our own kernels refuse only options that a case asks for knowingly.
             is_ours = bool(limits.requires) and limits.requires.keys() <= OPTIONS
             return declared._replace(may_refuse=not is_ours)

@@ -144,6 +144,7 @@ from typing import Any
 
 KNOWN_OPERATORS: list[str] = {list(plan.known_operators)!r}
 PLATFORMS: list[str] = {[p.name for p in plan.platforms]!r}
+IS_PORTABLE: bool = {plan.is_portable!r}
 TORCH_DEVICES: dict[str, str] = { {p.name: p.torch_device for p in plan.known_platforms}!r}
 SLOTS: dict[str, dict[str, list[int]]] = {slots!r}
 CONTRACTS: list[dict[str, Any]] = {contracts!r}

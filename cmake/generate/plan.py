@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from .contracts import LINKED_SLOTS, Contract, load_contracts
@@ -27,6 +27,7 @@ class Plan:
     selection: Selection
     platforms: list[Platform]
     with_torch: bool
+    is_portable: bool
     contracts: list[Contract]  # those of the selected slots
     provider_python: str
     known_formats: dict[str, Format]
@@ -140,8 +141,9 @@ def make_plan(
     formats: str = "",
 ) -> Plan:
     operators, platforms = load_operators(root), load_platforms(root)
-    if switches.get("OPYARD_PORTABLE"):
-        platforms = [replace(platform, kernels=platform.kernels[-1:]) for platform in platforms]
+    is_portable = switches.get("OPYARD_PORTABLE", False)
+    if is_portable:
+        platforms = [platform.as_portable() for platform in platforms]
     with within("OPYARD_OPS"):
         selection = select(ops, operators, root)
     known_formats = load_formats(root)
@@ -169,6 +171,7 @@ def make_plan(
         selection=selection,
         platforms=enabled,
         with_torch=switches.get("WITH_TORCH", False),
+        is_portable=is_portable,
         contracts=contracts,
         provider_python=provider_python or sys.executable,
         known_formats=known_formats,

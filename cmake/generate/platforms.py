@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -61,6 +61,10 @@ class Platform:
     @property
     def option(self) -> str:
         return f"WITH_{self.name.upper()}"
+
+    def as_portable(self) -> "Platform":
+        """With only its last folder of kernels, which is the one that platforms share."""
+        return replace(self, kernels=self.kernels[-1:])
 
     def kernel(self, operator: str) -> Path | None:
         """The first of the platform's kernel folders to hold the operator serves it."""

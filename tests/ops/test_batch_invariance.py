@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import opyard
+from opyard._runtime.build import IS_PORTABLE
 
 from ..harness import run_once, short
 from . import (
@@ -27,6 +28,8 @@ FORMATS = [("int4", 128), ("int4", 32), ("int8", 64), ("mxfp4", 32), ("q4_k", 32
 def invariant(target):
     if target.slot != 0 or target.platform not in ("cpu", "nvidia"):
         pytest.skip("only our kernels for the CPU and NVIDIA offer it")
+    if target.platform == "nvidia" and IS_PORTABLE:
+        pytest.skip("the portable kernels do not offer it")
     if target.platform == "cpu" and target.level != "avx2":
         pytest.skip("one CPU level is enough, since their schedules are the same")
     return target

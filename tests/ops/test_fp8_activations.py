@@ -6,6 +6,7 @@ import torch
 import opyard
 from ops.common.activations import FP8_BLOCK, round_activations
 from ops.common.codes import to_e4m3
+from opyard._runtime.build import IS_PORTABLE
 
 from ..harness import HALVES, guard, reference, run, short, strided
 from ..packing import packed_for
@@ -23,8 +24,9 @@ pytestmark = pytest.mark.skipif("fp8" not in opyard.formats(), reason="OPYARD_FO
 
 @pytest.fixture
 def served(target):
-    if target.slot != 31 and (target.platform, target.level) != ("nvidia", "sm_90"):
-        pytest.skip("only Hopper has a kernel")
+    is_hopper = (target.platform, target.level) == ("nvidia", "sm_90")
+    if target.slot != 31 and (not is_hopper or IS_PORTABLE):
+        pytest.skip("only NVIDIA's own kernels for Hopper offer it")
     return target
 
 
@@ -170,7 +172,7 @@ def test_misaligned_rows(served, tokens):
 
 @pytest.mark.operators("quantized_linear", "quantized_experts")
 def test_nvidia_refuses_other_groups_and_older_gpus(target):
-    if (target.platform, target.slot) != ("nvidia", 0):
+    if (target.platform, target.slot) != ("nvidia", 0) or IS_PORTABLE:
         pytest.skip("these are the limits of NVIDIA's kernels")
     size, cause = (64, "group_size == 128") if target.level == "sm_90" else (128, "needs Hopper")
     is_dense = target.operator == "quantized_linear"
