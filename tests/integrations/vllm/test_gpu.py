@@ -42,7 +42,8 @@ def with_shared_experts(folder):
     """vLLM runs those on a second stream."""
     sizes = SIZES | dict(shared_expert_intermediate_size=256, initializer_range=0.03)
     tiny_models.save(folder / "floats", "qwen2_moe", **sizes)
-    main(["quantize", str(folder / "floats"), str(folder / "int4"), "--all-layers"])
+    paths = str(folder / "floats"), str(folder / "int4")
+    main(["quantize", *paths, "--all-layers", "--device", "cuda"])
     return folder / "int4"
 
 
