@@ -13,7 +13,8 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
 
 def joined_bytes(batch: Batch) -> Tensor:
     """One copy to a device is quicker than six."""
-    return torch.cat([tensor.flatten().view(torch.uint8) for tensor in batch])
+    # Counted in bytes, a long prompt has so many elements that torch would wake all its threads.
+    return torch.cat([tensor.flatten().view(torch.int32) for tensor in batch]).view(torch.uint8)
 
 
 def batch_in_bytes(memory: Tensor, like: Batch) -> Batch:
