@@ -59,8 +59,6 @@ class MatrixTiles {
     for (int i = 0; i < kEach; ++i) Matrix<T>::clear(sums_[i]);
   }
 
-  __device__ MatrixTiles zeros() const { return MatrixTiles(used_); }
-
   // Adds kDepth of `left`'s columns from `first` on, times those rows of `right` or its transpose.
   template <int kDepth, bool kTransposed, class Left, class Right>
   __device__ void add_product(Left& left, Right& right, int first = 0) {
@@ -83,16 +81,12 @@ class MatrixTiles {
     }
   }
 
-  // Adds other sums, each times its column's factor. `columns` has, for each of a lane's sums, its
-  // column in a tile.
-  __device__ void add_scaled(const MatrixTiles& other, const float* factors, const int* columns) {
-    if (number(0) >= used_) return;
+  // Calls `visit(sums, row, column)` for each of this warp's tiles that is used.
+  template <class Visit>
+  __device__ void for_my_tiles(Visit visit) {
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
-#pragma unroll
-      for (int j = 0; j < Sums::num_elements; ++j) {
-        sums_[i].x[j] += other.sums_[i].x[j] * factors[column(i) + columns[j]];
-      }
+      if (number(i) < used_) visit(sums_[i], row(i), column(i));
     }
   }
 

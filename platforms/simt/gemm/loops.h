@@ -1,5 +1,5 @@
 // The main loops for quantised weights. A block takes a loop's kRows rows, and one of the
-// kPanelParts parts of a panel's columns. `multiply` is otherwise like multiply_panel. A processor
+// parts of a panel's columns. `multiply` is otherwise like multiply_panel. A processor
 // should have the registers for kBlocks blocks.
 #pragma once
 
@@ -14,29 +14,42 @@ namespace opyard::OPYARD_TARGET {
 using TileLoop = MatrixLoop;
 #else
 struct TileLoop {
-  static constexpr int kRows = kTileRows, kPanelParts = 1, kBlocks = 3;
+  static constexpr int kRows = kTileRows, kBlocks = 3;
+
+  static int panel_parts(int64_t /*panels*/) { return 1; }
 
   template <class Format, class T, class Panel, class RowOf, class Write>
-  __device__ static void multiply(const Panel& panel, int /*part*/, RowOf row_of, Write write) {
+  __device__ static void multiply(const Panel& panel, PanelPart, RowOf row_of, Write write) {
     multiply_panel<Format, T>(panel, row_of, write);
   }
 };
 #endif
 
-// A block's task, from its number. Neighbours share their rows.
-template <class Loop>
 struct PanelTask {
-  int64_t tile, panel;
-  int part;
+  uint32_t tile, panel;
+  PanelPart part;
+};
 
-  OPYARD_HOST_DEVICE static int64_t count(int64_t tiles, const Panels& weights) {
-    return tiles * weights.count * Loop::kPanelParts;
+// A kernel's tasks. Neighbours share their rows.
+struct PanelTasks {
+  int parts;
+  int64_t count;
+  Divisor by_parts, by_panels;
+
+  template <class Loop>
+  static PanelTasks of(int64_t tiles, const Panels& weights) {
+    const int parts = Loop::panel_parts(tiles * weights.count);
+    const int64_t count = tiles * weights.count * parts;
+    if (count > INT32_MAX) fail(OPYARD_UNSUPPORTED_ERROR, "out: is too large for one call");
+    return {parts, count, Divisor(parts), Divisor(weights.count)};
   }
 
-  __device__ PanelTask(int64_t number, const Panels& weights)
-      : tile(number / Loop::kPanelParts / weights.count),
-        panel(number / Loop::kPanelParts % weights.count),
-        part(number % Loop::kPanelParts) {}
+  __device__ PanelTask operator[](uint32_t number) const {
+    const uint32_t whole = by_parts.quotient(number);
+    return {by_panels.quotient(whole),
+            by_panels.remainder(whole),
+            {int(by_parts.remainder(number)), parts}};
+  }
 };
 
 }  // namespace opyard::OPYARD_TARGET

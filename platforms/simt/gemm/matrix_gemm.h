@@ -54,9 +54,9 @@ class MovedRows {
   Loading<T> chunks_[kMovedRows];
 };
 
-// The number of tiles up to the last that has a row. This is also a barrier.
+// The rows of the tiles up to the last that has a row. This is also a barrier.
 template <class T, class LoadChunk>
-__device__ int count_used_tiles(const MovedRows<T, LoadChunk>& rows) {
+__device__ int count_used_rows(const MovedRows<T, LoadChunk>& rows) {
   __shared__ uint64_t flags[kMovedRows][kMatrixSide / 8];  // a byte for each row
 #pragma unroll
   for (int i = 0; i < kMovedRows; ++i) {
@@ -65,7 +65,7 @@ __device__ int count_used_tiles(const MovedRows<T, LoadChunk>& rows) {
   __syncthreads();
   int used = 0;
   for (int i = 0; i < kMovedRows; ++i) {
-    if (flags[i][0] | flags[i][1]) used = (i + 1) * SquareTiles<T>::kAcross;
+    if (flags[i][0] | flags[i][1]) used = (i + 1) * kMatrixSide;
   }
   return used;
 }
@@ -81,7 +81,8 @@ __device__ void multiply_square(int64_t channels, RowOf row_of, LoadChunk load_c
   } shared;
 
   MovedRows<T, LoadChunk> inputs(row_of, load_chunk);
-  SquareTiles<T> tiles(count_used_tiles(inputs));  // after which the last square's sums are free
+  const int used_rows = count_used_rows(inputs);  // after which the last square's sums are free
+  SquareTiles<T> tiles(used_rows / kMatrixSide * SquareTiles<T>::kAcross);
   for (int64_t first = 0; first < channels; first += kSliceWidth) {
     weights.put_and_load(shared.weight_slice, first + kSliceWidth);
     inputs.put_and_load(input_slice, first + kSliceWidth);
@@ -94,7 +95,7 @@ __device__ void multiply_square(int64_t channels, RowOf row_of, LoadChunk load_c
 
   constexpr int kHalf = kSquareSide / 2;
   const int column = threadIdx.x % kHalf;
-  for (int r = threadIdx.x / kHalf; r < kSquareSide; r += kThreads / kHalf) {
+  for (int r = threadIdx.x / kHalf; r < used_rows; r += kThreads / kHalf) {
     if (row_of(r)) write(r, column, *shared.sums.at(r, column), *shared.sums.at(r, column + kHalf));
   }
 }

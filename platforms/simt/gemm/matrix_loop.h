@@ -1,5 +1,5 @@
 // Quantised weights on matrix instructions. No weight is rounded: the instruction takes the codes'
-// values, which are exact in the input's type, and each step's sums are then scaled in float32.
+// values, which are exact in the input's type, and each group's sums are then scaled in float32.
 #pragma once
 
 #include "platforms/simt/gemm/matrix_gemm.h"
@@ -60,19 +60,43 @@ class MovedSteps {
   }
 
   __device__ void multiply(SquareTiles<T>& sums, SquareSlice<T>& inputs, SquareSlice<T>& values) {
-#pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-      const auto add = [&](auto& weights, const float* factors) {
-        SquareTiles<T> products = sums.zeros();
-        products.template add_product<kStep, /*kTransposed=*/true>(inputs, weights, step * kStep);
-        sums.add_scaled(products, factors, columns_);
-      };
-      add(values, shared_.scales[step]);
-      if constexpr (Format::kHasMinimum) add(shared_.ones, shared_.minimums[step]);
+    if (!Format::kHasSubgroups && panel_.group_size() % kSliceWidth == 0) {
+      add_scaled_runs<kSliceWidth>(sums, inputs, values);
+    } else {
+      add_scaled_runs<kStep>(sums, inputs, values);
     }
   }
 
  private:
+  // Each run of kRun channels must have one scale and one minimum for a column.
+  template <int kRun>
+  __device__ void add_scaled_runs(SquareTiles<T>& tiles, SquareSlice<T>& inputs,
+                                  SquareSlice<T>& values) {
+    tiles.for_my_tiles([&](Sums& sums, int row, int column) {
+      const auto add_run = [&](int first, auto& weights, const float* factors) {
+        Sums products;
+        Matrix<T>::clear(products);
+#pragma unroll
+        for (int k = first; k < first + kRun; k += kMatrixSide) {
+          Matrix<T>::multiply_add(products, Matrix<T>::load_left(inputs.at(row, k), inputs.kStride),
+                                  Matrix<T>::template load_right</*kTransposed=*/true>(
+                                      weights.at(column, k), weights.kStride));
+        }
+#pragma unroll
+        for (int j = 0; j < Sums::num_elements; ++j) {
+          sums.x[j] += products.x[j] * factors[column + columns_[j]];
+        }
+      };
+#pragma unroll
+      for (int first = 0; first < kSliceWidth; first += kRun) {
+        add_run(first, values, shared_.scales[first / kStep]);
+        if constexpr (Format::kHasMinimum) {
+          add_run(first, shared_.ones, shared_.minimums[first / kStep]);
+        }
+      }
+    });
+  }
+
   __device__ static int column() { return threadIdx.x % kPanelWidth; }
   __device__ static int number(int turn) { return turn * kBands + threadIdx.x / kPanelWidth; }
 
@@ -108,13 +132,19 @@ class MovedSteps {
 };
 
 struct MatrixLoop {
-  static constexpr int kRows = kSquareSide, kPanelParts = 1, kBlocks = kMatrixBlocks;
+  static constexpr int kRows = kSquareSide, kBlocks = kMatrixBlocks;
+
+  static int panel_parts(int64_t /*panels*/) { return 1; }
 
   template <class Format, class T, class Panel, class RowOf, class Write>
-  __device__ static void multiply(const Panel& panel, int /*part*/, RowOf row_of, Write write) {
+  __device__ static void multiply(const Panel& panel, PanelPart, RowOf row_of, Write write) {
     __shared__ typename MovedSteps<Format, T, Panel>::Shared shared;
     MovedSteps<Format, T, Panel> weights(panel, shared);
-    const auto load_chunk = [&](const T* row, int first) { return load_inputs(panel, row, first); };
+    const auto load_chunk = [&](const T* row, int first) {
+      Loading<T> chunk[1] = {};
+      if (first < panel.channels()) load_inputs(panel, row, first, chunk);
+      return chunk[0];
+    };
     multiply_square<T>(panel.channels(), row_of, load_chunk, weights, write);
   }
 };

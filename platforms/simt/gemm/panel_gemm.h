@@ -2,13 +2,20 @@
 // It works a step at a time. A group holds whole steps, so a column has one header for each.
 #pragma once
 
+#include "core/layout.h"
 #include "generated/decoders/simt.h"
+#include "platforms/simt/divisor.h"
 #include "platforms/simt/gemm/decoder.h"
 #include "platforms/simt/gemm/packing.h"
 
 namespace opyard::OPYARD_TARGET {
 
 constexpr int kTileRows = 32;
+
+// Which of the equal parts of a panel's columns a block takes.
+struct PanelPart {
+  int number = 0, count = 1;
+};
 
 // One column's weights for a step.
 template <class Format, class T>
@@ -28,31 +35,56 @@ struct StepWeights {
   }
 };
 
-// One panel of what pack_weights wrote.
+// What pack_weights wrote.
+struct PackedWeights : Panels {
+  int group_size, channels;
+  Divisor by_group_size;
+  const int32_t* orders;  // a row for each expert, or null
+
+  PackedWeights(const Tensor& packed, const Layout& layout, const int32_t* orders)
+      : Panels(packed),
+        group_size(layout.group_size),
+        channels(groups * group_size),
+        by_group_size(group_size),
+        orders(orders) {}
+};
+
+// One of its panels.
 template <class Format, class T>
 struct PackedPanel {
   using Record = DeviceRecord<Format>;
   static constexpr int kPieceStride = kPanelWidth;  // between a column's pieces
 
-  const Panels& all;
-  int64_t expert, panel;
-  int group_size;
-  const int32_t* orders;  // may be null
+  const PackedWeights& all;
+  int64_t expert;
+  uint8_t* records;
 
-  __device__ int channels() const { return all.groups * group_size; }
-  __device__ bool is_reordered() const { return orders; }
+  __device__ PackedPanel(const PackedWeights& all, int64_t expert, int64_t panel)
+      : all(all), expert(expert), records(all.address(expert, panel)) {}
+
+  __device__ int channels() const { return all.channels; }
+  __device__ int group_size() const { return all.group_size; }
+  __device__ bool is_reordered() const { return all.orders; }
 
   // Which of a piece's codes its channel `k` has.
   __device__ static int place(int k) { return DevicePacking<Format>::place(k); }
 
   // The input's channel that the panel's channel `k` is multiplied by.
   __device__ uint32_t input_channel(int k) const {
-    return orders ? orders[expert * channels() + k] : k;
+    return all.orders ? all.orders[expert * channels() + k] : k;
+  }
+
+  // Does nothing past the panel's end.
+  __device__ void prefetch_line(int number) const {
+    constexpr int kBytesOfLine = 128;
+    const int at = number * kBytesOfLine;
+    if (at < all.groups * all.record_bytes) prefetch_line_to_l2(records + at);
   }
 
   __device__ StepWeights<Format, T> step(int column, int first_channel) const {
-    Record& record = all.record<Record>(expert, panel, first_channel / group_size);
-    const int number = first_channel % group_size / kStepChannels<Format>;
+    const uint32_t group = all.by_group_size.quotient(first_channel);
+    Record& record = *reinterpret_cast<Record*>(records + group * all.record_bytes);
+    const uint32_t number = all.by_group_size.remainder(first_channel) / kStepChannels<Format>;
     return {record.step_pieces(number)[column].bytes,
             ColumnHeader::of(record.headers(number), column)};
   }

@@ -57,12 +57,8 @@ struct LoadedStep {
   }
 };
 
-// What the panel's channels from `first` on are multiplied by. Past its end, that is 0.
 template <class Panel, class T>
-__device__ Loading<T> load_inputs(const Panel& panel, const T* row, int first) {
-  if (first >= panel.channels()) return {};
-  if (!panel.is_reordered() && Aligned<T>::fits(row, kChunk))
-    return start_aligned_load(row + first);
+__device__ Loading<T> gather_inputs(const Panel& panel, const T* row, int first) {
   Loading<T> chunk{};
 #pragma unroll
   for (int i = 0; i < kChunk; ++i) {
@@ -71,6 +67,23 @@ __device__ Loading<T> load_inputs(const Panel& panel, const T* row, int first) {
     chunk.words[i / 2] |= uint32_t{reinterpret_cast<const uint16_t*>(row)[channel]} << (i % 2 * 16);
   }
   return chunk;
+}
+
+// Loads what the panel's channels from `first` on are multiplied by. The panel must have them all.
+template <class Panel, class T, int kChunks>
+__device__ void load_inputs(const Panel& panel, const T* row, int first,
+                            Loading<T> (&chunks)[kChunks]) {
+  if (!panel.is_reordered() && Aligned<T>::fits(row, kChunk)) {
+#pragma unroll
+    for (int i = 0; i < kChunks; ++i) chunks[i] = start_aligned_load(row + first + i * kChunk);
+    return;
+  }
+  // Each chunk comes in at the end, since an index that varies would put the array in memory.
+#pragma unroll 1
+  for (int at = first; at < first + kChunks * kChunk; at += kChunk) {
+    for (int i = 0; i < kChunks - 1; ++i) chunks[i] = chunks[i + 1];
+    chunks[kChunks - 1] = gather_inputs(panel, row, at);
+  }
 }
 
 }  // namespace opyard::OPYARD_TARGET

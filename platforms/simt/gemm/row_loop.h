@@ -1,6 +1,6 @@
-// The main loop for one row of input and quantised weights, in float32. Memory is the limit, so a
-// panel is shared among several blocks, and a block's threads form teams that share out the
-// channels.
+// The main loop for one row of input and quantised weights, in float32. A panel's columns are
+// shared among several blocks, and a block's threads form teams that share out the channels. The
+// teams meet only at the end, so that some compute while others wait for memory.
 #pragma once
 
 #include "platforms/simt/gemm/panel_loads.h"
@@ -8,63 +8,121 @@
 namespace opyard::OPYARD_TARGET {
 
 struct RowLoop {
-  // A thread has two columns, and a team's pieces fill a cache line for each.
-  static constexpr int kTeamThreads = 8, kTeams = kThreads / kTeamThreads;
-  static constexpr int kRows = 1, kPanelParts = kGateWidth / kTeamThreads, kBlocks = 3;
-  static constexpr int kRoundChannels = kThreads * kChunk;
+  static constexpr int kRows = 1, kBlocks = 3;
+  // A thread has two columns in each half of the panel, and a team has those of the block's part.
+  static constexpr int kColumns = 4, kPanelThreads = kPanelWidth / kColumns;
+  static constexpr int kLeastParts = 2, kMostParts = 8;
+  static constexpr int kLeastTeams = kThreads / kPanelThreads * kLeastParts;
 
-  template <class Format, class T, class Panel, class RowOf, class Write>
-  __device__ static void multiply(const Panel& panel, int part, RowOf row_of, Write write) {
-    using Step = LoadedStep<Format, T, Panel>;
-    constexpr int kStep = kStepChannels<Format>, kTurns = kRoundChannels / kStep / kTeams;
-    // The padding starts neighbouring teams' steps in different banks.
-    alignas(16) __shared__ float inputs[kTurns * kTeams][kStep + 4];
-    __shared__ float of_team[2][kTeams][kTeamThreads];
-    const int team = threadIdx.x / kTeamThreads, member = threadIdx.x % kTeamThreads;
-    const int column = part * kTeamThreads + member, moved = threadIdx.x * kChunk;
-    const T* row = row_of(0);
+  // As many as leave all the blocks running at once, on a chip of about 130 processors.
+  static int panel_parts(int64_t panels) {
+    constexpr int kResidentBlocks = 130 * kBlocks;
+    int parts = kLeastParts;
+    while (parts < kMostParts && 2 * parts * panels <= kResidentBlocks) parts *= 2;
+    return parts;
+  }
 
-    float sums[2] = {};
-    for (int first = 0; first < panel.channels(); first += kRoundChannels) {
-      const auto channel_of = [&](int turn) { return first + (turn * kTeams + team) * kStep; };
-      Step steps[kTurns][2];
-#pragma unroll
-      for (int turn = 0; turn < kTurns; ++turn) {
-        if (channel_of(turn) >= panel.channels()) break;
-        steps[turn][0] = Step::of(panel, column, channel_of(turn));
-        steps[turn][1] = Step::of(panel, column + kGateWidth, channel_of(turn));
-      }
-      const Loading<T> chunk = load_inputs(panel, row, first + moved);
-      __syncthreads();  // the last round is still being read
-      store_aligned(&inputs[moved / kStep][moved % kStep], chunk.read());
-      __syncthreads();
-#pragma unroll
-      for (int turn = 0; turn < kTurns; ++turn) {
-        if (channel_of(turn) >= panel.channels()) break;
-        add_step<Format>(steps[turn], inputs[turn * kTeams + team], sums);
-      }
+  struct Teams {
+    int count, threads;  // the second is of one team
+    int mine, member;
+
+    __device__ explicit Teams(int parts)
+        : count(kThreads / kPanelThreads * parts),
+          threads(kPanelThreads / parts),
+          mine(threadIdx.x * parts / kPanelThreads),
+          member(threadIdx.x - mine * threads) {}
+  };
+
+  // What a team adds to the block's sums: `weight` times the products of a row with one panel. Of
+  // the `teams` that have this row, it is number `rank`.
+  template <class T>
+  struct Share {
+    const T* row;  // or null for nothing
+    float weight;
+    int rank, teams;
+  };
+
+  template <class Format, class T, class RowOf, class Write>
+  __device__ static void multiply(const PackedPanel<Format, T>& panel, PanelPart part, RowOf row_of,
+                                  Write write) {
+    const Teams teams(part.count);
+    add_up(panel, Share<T>{row_of(0), /*weight=*/1, teams.mine, teams.count}, part, write);
+  }
+
+  // Teams may have different panels. It calls begin_kernel itself, after its prefetches.
+  template <class Format, class T, class Write>
+  __device__ static void add_up(const PackedPanel<Format, T>& panel, const Share<T>& share,
+                                PanelPart part, Write write) {
+    constexpr int kStep = kStepChannels<Format>;
+    const Teams teams(part.count);
+    const int width = 2 * teams.threads;  // of the part, in each half
+    if (share.row) prefetch(panel, share, teams, part);
+    begin_kernel();
+
+    float sums[kColumns] = {};
+    const int end = share.row ? panel.channels() : 0;
+#pragma unroll 1
+    for (int first = share.rank * kStep; first < end; first += share.teams * kStep) {
+      add_step(panel, share.row, first, part.number * width + teams.member, teams.threads, sums);
     }
 
-    for (int i = 0; i < 2; ++i) of_team[i][team][member] = sums[i];
+    __shared__ float of_warp[kWarps][2][kGateWidth / kLeastParts];
+    __syncthreads();  // the last task's sums may still be being read
+#pragma unroll
+    for (int i = 0; i < kColumns; ++i) {
+      float sum = share.row ? sums[i] * share.weight : 0;
+#pragma unroll
+      for (int distance = kPanelThreads / kMostParts; distance < kWarpSize; distance *= 2) {
+        const float theirs = shuffle_xor(sum, distance);
+        if (distance >= teams.threads) sum += theirs;
+      }
+      if (threadIdx.x % kWarpSize < teams.threads) {
+        of_warp[threadIdx.x / kWarpSize][i % 2][i / 2 * teams.threads + teams.member] = sum;
+      }
+    }
     __syncthreads();
-    if (team != 0) return;
-    for (int other = 1; other < kTeams; ++other) {
-      for (int i = 0; i < 2; ++i) sums[i] += of_team[i][other][member];
+    if (threadIdx.x >= width) return;
+    float totals[2] = {};
+    for (const auto& halves : of_warp) {
+      for (int half = 0; half < 2; ++half) totals[half] += halves[half][threadIdx.x];
     }
-    write(0, column, sums[0], sums[1]);
+    write(0, part.number * width + threadIdx.x, totals[0], totals[1]);
   }
 
  private:
-  template <class Format, class Step>
-  __device__ static void add_step(const Step (&steps)[2], const float* inputs, float (&sums)[2]) {
-    float dots[2] = {}, total = 0;
+  // A panel's blocks run together, so their threads share out its first bytes.
+  template <class Panel, class T>
+  __device__ static void prefetch(const Panel& panel, const Share<T>& share, const Teams& teams,
+                                  PanelPart part) {
+    constexpr int kLinesOfThread = 3;
+    const int threads = share.teams * kPanelThreads;
+    const int mine = (part.number * share.teams + share.rank) * teams.threads + teams.member;
+    for (int i = 0; i < kLinesOfThread; ++i) panel.prefetch_line(i * threads + mine);
+  }
+
+  template <class Format, class T>
+  __device__ static void add_step(const PackedPanel<Format, T>& panel, const T* row, int first,
+                                  int first_column, int column_stride, float (&sums)[kColumns]) {
+    using Step = LoadedStep<Format, T, PackedPanel<Format, T>>;
+    constexpr int kChunks = kStepChannels<Format> / kChunk;
+    Step steps[kColumns];
+#pragma unroll
+    for (int i = 0; i < kColumns; ++i) {
+      steps[i] = Step::of(panel, first_column + i % 2 * kGateWidth + i / 2 * column_stride, first);
+    }
+    Loading<T> inputs[kChunks] = {};
+    load_inputs(panel, row, first, inputs);
+
+    float dots[kColumns] = {}, total = 0;
 #pragma unroll
     for (int k = 0; k < kStepChannels<Format>; ++k) {
-      dots[0] += steps[0].value(k) * inputs[k];
-      dots[1] += steps[1].value(k) * inputs[k];
-      total += inputs[k];
+      const float x = inputs[k / kChunk].read()[k % kChunk];
+#pragma unroll
+      for (int i = 0; i < kColumns; ++i) dots[i] += steps[i].value(k) * x;
+      total += x;
     }
-    for (int i = 0; i < 2; ++i) {
+#pragma unroll
+    for (int i = 0; i < kColumns; ++i) {
       sums[i] += dots[i] * steps[i].scale();
       if (Format::kHasMinimum) sums[i] += total * steps[i].minimum();
     }

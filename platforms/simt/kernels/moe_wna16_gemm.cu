@@ -13,9 +13,10 @@ struct PlainPanel {
 
   const PlainWeights<Format>& all;
   int64_t expert, first_output;
-  int group_size;
+  int group_channels;
 
-  __device__ int channels() const { return all.groups * group_size; }
+  __device__ int channels() const { return all.groups * group_channels; }
+  __device__ int group_size() const { return group_channels; }
   __device__ static bool is_reordered() { return false; }
   __device__ static int place(int k) { return k; }
   __device__ static uint32_t input_channel(int k) { return k; }
@@ -25,7 +26,7 @@ struct PlainPanel {
 
   __device__ StepWeights<Format, T> step(int column, int first_channel) const {
     const int64_t n = lesser(first_output + column, all.outputs - 1);
-    const int64_t group = first_channel / group_size;
+    const int64_t group = first_channel / group_channels;
     return {all.row(expert, n) + first_channel / 8 * Format::kBits,
             {all.scale(expert, n, group), uint32_t(all.zero(expert, n, group))}};
   }
@@ -51,7 +52,7 @@ __global__ void __launch_bounds__(kThreads, TileLoop::kBlocks)
 
     for (int64_t first = start; first < end; first += TileLoop::kRows) {
       TileLoop::multiply<Format, T>(
-          PlainPanel<Format, T>{weights, expert, first_output, int(op.group_size)}, /*part=*/0,
+          PlainPanel<Format, T>{weights, expert, first_output, int(op.group_size)}, PanelPart{},
           [&](int r) {
             const int32_t route = first + r < end ? routes[first + r] : -1;
             return route < 0 ? nullptr : op.input.row<T>(route / int32_t(op.top_k));

@@ -8,8 +8,8 @@ namespace {
 
 // A step of a panel holds whole chunks.
 template <class Format, class T>
-__device__ Chunk dequantize_chunk(const Panels& table, int group_size, int64_t id, int channel) {
-  const PackedPanel<Format, T> panel{table, /*expert=*/0, id / kPanelWidth, group_size, nullptr};
+__device__ Chunk dequantize_chunk(const PackedWeights& table, int64_t id, int channel) {
+  const PackedPanel<Format, T> panel(table, /*expert=*/0, id / kPanelWidth);
   // A panel has its even outputs in the first half of its columns, and the odd ones in the second.
   const int output = id % kPanelWidth, column = output / 2 + output % 2 * kGateWidth;
   const int in_step = channel % kStepChannels<Format>;
@@ -20,14 +20,15 @@ __device__ Chunk dequantize_chunk(const Panels& table, int group_size, int64_t i
 }
 
 template <class Format, class T>
-__global__ void look_up(const QuantizedEmbedding op, const Panels table, const ChunkGrid grid) {
+__global__ void look_up(const QuantizedEmbedding op, const PackedWeights table,
+                        const ChunkGrid grid) {
   begin_kernel();
   const float scale = op.scale;
   grid.for_each([&](int64_t token, int64_t column, int64_t left) {
     const int64_t id = op.ids.index(token);
     Chunk chunk{};
     if (id >= 0 && id < op.vocab_size) {
-      chunk = dequantize_chunk<Format, T>(table, op.layout.group_size, id, column);
+      chunk = dequantize_chunk<Format, T>(table, id, column);
       for (int i = 0; i < kChunk; ++i) chunk[i] *= scale;
     }
     store(op.out.row<T>(token) + column, chunk, left);
@@ -40,7 +41,7 @@ void run(const QuantizedEmbedding& op, const Context& context) {
   with_format(SimtFormats{}, op.layout.format, [&](auto format) {
     with_half_type(op.out.dtype, [&](auto type) {
       launch(look_up<decltype(format), decltype(type)>, grid.blocks(), kThreads, context, op,
-             Panels(op.packed), grid);
+             PackedWeights(op.packed, op.layout, /*orders=*/nullptr), grid);
     });
   });
 }

@@ -7,21 +7,18 @@ namespace {
 
 template <class Loop, class Format, class T>
 __global__ void __launch_bounds__(kThreads, Loop::kBlocks)
-    multiply(const QuantizedLinear op, const Panels weights) {
-  begin_kernel();
-  const int64_t tasks = PanelTask<Loop>::count(ceil_div(op.rows, Loop::kRows), weights);
-  for (int64_t number = blockIdx.x; number < tasks; number += gridDim.x) {
-    const PanelTask<Loop> task(number, weights);
-    const int64_t first = task.tile * Loop::kRows, panel = task.panel;
+    multiply(const QuantizedLinear op, const PackedWeights weights, const PanelTasks tasks) {
+  if (!std::is_same_v<Loop, RowLoop>) begin_kernel();  // the row loop calls it later
+  for (uint32_t number = blockIdx.x; number < tasks.count; number += gridDim.x) {
+    const PanelTask task = tasks[number];
+    const int64_t first = int64_t{task.tile} * Loop::kRows, panel = task.panel;
     const auto finish = [&](int64_t row, int64_t n, float sum) {
       if (n >= op.N) return;
       if (op.bias.present) sum += to_float(op.bias.as<T>()[n]);
       op.out.as<T>()[row * op.N + n] = from_float<T>(sum);
     };
     Loop::template multiply<Format, T>(
-        PackedPanel<Format, T>{weights, /*expert=*/0, panel, int(op.layout.group_size),
-                               op.order.as<int32_t>()},
-        task.part,
+        PackedPanel<Format, T>(weights, /*expert=*/0, panel), task.part,
         [&](int r) {
           return first + r < op.rows ? op.input.as<T>() + (first + r) * op.K : nullptr;
         },
@@ -34,12 +31,12 @@ __global__ void __launch_bounds__(kThreads, Loop::kBlocks)
 
 template <class Loop>
 void launch_loop(const QuantizedLinear& op, const Context& context) {
-  const Panels weights(op.packed);
-  const int64_t tasks = PanelTask<Loop>::count(ceil_div(op.rows, Loop::kRows), weights);
+  const PackedWeights weights(op.packed, op.layout, op.order.as<int32_t>());
+  const auto tasks = PanelTasks::of<Loop>(ceil_div(op.rows, Loop::kRows), weights);
   with_format(SimtFormats{}, op.layout.format, [&](auto format) {
     with_half_type(op.input.dtype, [&](auto type) {
-      launch(multiply<Loop, decltype(format), decltype(type)>, blocks_for(tasks), kThreads, context,
-             op, weights);
+      launch(multiply<Loop, decltype(format), decltype(type)>, blocks_for(tasks.count), kThreads,
+             context, op, weights, tasks);
     });
   });
 }
