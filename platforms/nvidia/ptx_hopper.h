@@ -97,6 +97,14 @@ __device__ inline void prefetch_to_l2(const void* from, uint32_t bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
 }
 
+// The same for a box, as `Barrier::copy_box` takes it.
+__device__ inline void prefetch_box(const void* tensor_map, int4 corner) {
+  asm volatile(
+      "cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(tensor_map),
+      "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w)
+      : "memory");
+}
+
 // The reverse of `load_matrices`.
 __device__ inline void store_matrices(void* row, const uint32_t (&words)[4]) {
   asm volatile(

@@ -17,8 +17,8 @@ const char* name_of(AttentionMethod method) {
       return "streamed";
     case AttentionMethod::wgmma:
       return "wgmma";
-    case AttentionMethod::pieces:
-      return "pieces";
+    case AttentionMethod::spans:
+      return "spans";
     case AttentionMethod::latent:
       return "latent";
   }

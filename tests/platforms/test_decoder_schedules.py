@@ -58,7 +58,7 @@ def assert_a_kernel_takes_it(schedule, shape, gpu):
     if schedule.method == "streamed":
         assert shape.is_paged and shape.has_near_tokens
     else:
-        assert schedule.method in ("wgmma", "pieces") and shape.fits_tensor_map
+        assert schedule.method in ("wgmma", "spans") and shape.fits_tensor_map
 
 
 @each_gpu
@@ -102,8 +102,8 @@ def test_invariant_attention_sums_in_one_order(ask, gpu):
     for problem, s in ask("attention", gpu, *ATTENTION_SIZES, SHAPES, [True]).items():
         *_, most_keys, shape, _ = problem
         if s.splits > 1:
-            assert s.method == "pieces", "only pieces are joined alike by one block and by many"
-            assert s.splits * s.split_keys >= most_keys, "a block takes one piece at most"
+            assert s.method == "spans", "only spans are joined alike by one block and by many"
+            assert s.splits * s.split_keys >= most_keys, "a block takes one span at most"
         # MLA's two tiles take steps of different sizes.
         orders[shape].add((s.method, s.split_keys, s.tile_rows if shape.is_mla else None))
     assert not {shape: several for shape, several in orders.items() if len(several) > 1}

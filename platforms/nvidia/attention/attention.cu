@@ -26,7 +26,7 @@ void attend(const Attention& a, const PartialRows& partial, const Gpu& gpu,
     case AttentionMethod::streamed:
       return attend_streamed(call, context);
     case AttentionMethod::wgmma:
-    case AttentionMethod::pieces:
+    case AttentionMethod::spans:
       return attend_wgmma(call, context);
     case AttentionMethod::latent:
       return attend_latent(call, context);

@@ -8,7 +8,7 @@ namespace opyard::nvidia {
 
 void attend(const Attention&, const PartialRows&, const Gpu&, const Context&);
 
-// One for each AttentionMethod, except that the wgmma kernel also serves `pieces`.
+// One for each AttentionMethod, except that the wgmma kernel also serves `spans`.
 void attend_tiled(const AttentionLaunch&, const Context&);
 void attend_streamed(const AttentionLaunch&, const Context&);
 void attend_wgmma(const AttentionLaunch&, const Context&);
@@ -21,8 +21,8 @@ struct TensorCoreAttention {
     Workspace& workspace;
     Attention attention = describe(op);
     Gpu gpu = gpu_at(op.out.device.index);
-    bool has_pieces = attention.batch_invariant && is_tuned_width(attention.keys.width);
-    PartialRows partial{workspace, partial_rows_room(attention.sizes, has_pieces, gpu),
+    bool has_spans = attention.batch_invariant && is_tuned_width(attention.keys.width);
+    PartialRows partial{workspace, partial_rows_room(attention.sizes, has_spans, gpu),
                         attention.out.width};
   };
 

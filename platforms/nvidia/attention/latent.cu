@@ -59,7 +59,6 @@ class Consumer {
         rows.write_sums<T, kSumsWidth>(sums[i], softmax, first_column(i));
       }
       if (kIsFirst) rows.write_softmax(softmax);
-      __syncwarp();
       stages.turns.release(turn);
     }
   }
@@ -178,7 +177,6 @@ __global__ __launch_bounds__(kWgmmaThreads,
     prefetch_tensor_map(&maps.keys);
   }
   __syncthreads();
-  begin_kernel();
   if (threadIdx.x < kProducerThreads) {
     release_registers<kProducerRegisters>();
     if (producer_warp() == kKeyWarp) {
@@ -189,6 +187,7 @@ __global__ __launch_bounds__(kWgmmaThreads,
     }
   } else {
     claim_registers<kConsumerRegisters>();
+    begin_kernel();
     if (uniform_warp() / 4 == 1) {
       Consumer<T, /*kIsFirst=*/true>(call, shared).run();
     } else {
@@ -202,7 +201,8 @@ __global__ __launch_bounds__(kWgmmaThreads,
 void attend_latent(const AttentionLaunch& call, const Context& context) {
   with_half_type(call.attention.dtype, [&](auto type) {
     using T = decltype(type);
-    launch_wgmma_attention<T, Shared>(attend_latents<T>, kWgmmaThreads, kLatentKeys, call, context);
+    launch_wgmma_attention<Shared>(attend_latents<T>, kWgmmaThreads, kLatentKeys, call, context);
+    merge_parts<T>(call, context);
   });
 }
 

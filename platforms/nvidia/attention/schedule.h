@@ -12,7 +12,7 @@ enum class AttentionMethod {
   tiled,     // any heads, on any GPU from sm_80
   streamed,  // a few rows for each sequence
   wgmma,     // many rows
-  pieces,    // the same, with a softmax of its own for each piece of the keys
+  spans,     // the same, with a softmax of its own for each span of the keys
   latent,    // MLA
 };
 
@@ -37,7 +37,7 @@ constexpr int kTallLatentTileRows = kTallTileRows / 2;
 // A warp of the streamed kernel takes this many rows and keys at a time.
 constexpr int kStreamedRows = 8, kChunkKeys = 16;
 constexpr int kMostClusterBlocks = 8;
-constexpr int kWarpgroupRows = 64, kWgmmaKeys = 128;  // the keys of a step, or of a piece
+constexpr int kWarpgroupRows = 64, kWgmmaKeys = 128;  // the keys of a step, or of a span
 constexpr int kLatentRows = 64, kLatentKeys = 64;
 constexpr int kLatentWidth = 512, kLatentKeyWidth = 576;
 
@@ -92,20 +92,20 @@ constexpr TensorCoreSchedule wgmma_schedule(const AttentionSizes& sizes, int64_t
   return {schedule, AttentionMethod::wgmma};
 }
 
-// A row's pieces are joined in one order, whether one block takes them all or each has a block of
-// its own. The second needs a partial row for each piece, and the workspace holds this many.
-constexpr int64_t kMostPieceRows = 1 << 17;
+// A row's spans are joined in one order, whether one block takes them all or each has a block of
+// its own. The second needs a partial row for each span, and the workspace holds this many.
+constexpr int64_t kMostSpanRows = 1 << 17;
 
-constexpr int64_t piece_rows(const AttentionSizes& sizes) {
+constexpr int64_t span_rows(const AttentionSizes& sizes) {
   return sizes.rows() * ceil_div(sizes.most_keys, kWgmmaKeys);
 }
 
-constexpr TensorCoreSchedule pieces_schedule(const AttentionSizes& sizes, int64_t width,
-                                             const Gpu& gpu) {
+constexpr TensorCoreSchedule spans_schedule(const AttentionSizes& sizes, int64_t width,
+                                            const Gpu& gpu) {
   AttentionSchedule schedule = wgmma_schedule(sizes, width, gpu);
-  const bool is_split = schedule.splits > 1 && piece_rows(sizes) <= kMostPieceRows;
+  const bool is_split = schedule.splits > 1 && span_rows(sizes) <= kMostSpanRows;
   schedule.splits = is_split ? ceil_div(sizes.most_keys, kWgmmaKeys) : 1;
-  return {schedule, AttentionMethod::pieces};
+  return {schedule, AttentionMethod::spans};
 }
 
 constexpr TensorCoreSchedule latent_schedule(const AttentionSizes& sizes, bool batch_invariant,
@@ -131,15 +131,15 @@ constexpr TensorCoreSchedule tensor_core_schedule(const AttentionSizes& sizes,
         !batch_invariant && !shape.has_softcap) {
       return streamed_schedule(sizes, gpu);
     }
-    if (has_wgmma && batch_invariant) return pieces_schedule(sizes, shape.key_width, gpu);
+    if (has_wgmma && batch_invariant) return spans_schedule(sizes, shape.key_width, gpu);
     if (has_wgmma) return wgmma_schedule(sizes, shape.key_width, gpu);
   }
   return tiled_schedule(sizes, shape.is_mla, batch_invariant, gpu);
 }
 
 // Room for the partial rows of any of these schedules.
-constexpr int64_t partial_rows_room(const AttentionSizes& sizes, bool has_pieces, const Gpu& gpu) {
-  if (has_pieces) return lesser(piece_rows(sizes), kMostPieceRows);
+constexpr int64_t partial_rows_room(const AttentionSizes& sizes, bool has_spans, const Gpu& gpu) {
+  if (has_spans) return lesser(span_rows(sizes), kMostSpanRows);
   constexpr int kMostRows = wgmma_rows(64);  // on a multiprocessor at once
   static_assert(kMostRows >= 2 * kTallTileRows);
   return most_partial_rows(sizes, kMostRows, gpu.multiprocessors);

@@ -3,6 +3,7 @@
 // Each consumer warpgroup has 64 rows of a tile, and takes 128 keys at a step. They take turns
 // to start their products, so that one computes its softmax while the tensor cores serve another.
 
+#include "platforms/nvidia/attention/join_spans.h"
 #include "platforms/nvidia/attention/wgmma_softmax.h"
 
 namespace opyard::nvidia {
@@ -27,9 +28,9 @@ struct Shared {
   CacheStages<kWgmmaKeys, kWidth, kCacheStages<kWidth>> key_stages, value_stages;
 };
 
-// With kInPieces, each step is a piece: its softmax and its sums start afresh, and are then joined
-// to those before. `join_pieces` does the same, so a row's bits do not depend on who joins them.
-template <class T, int kWidth, bool kInPieces>
+// With kInSpans, each step is a span: its softmax and its sums start afresh, and are then joined
+// to those before. `join_spans` does the same, so a row's bits do not depend on who joins them.
+template <class T, int kWidth, bool kInSpans>
 class Consumer {
  public:
   __device__ Consumer(const AttentionLaunch& call, Shared<kWidth>& shared)
@@ -44,19 +45,23 @@ class Consumer {
       const TaskNotes& task = stages.tasks[turn % kStages];
       const int steps = uniform(task.steps);
       if (steps == TaskNotes::kNoMoreTasks) return;
+      if (kInSpans && uniform(stages.rows[turn % kStages][kWarpgroupRows * warpgroup_].token) < 0) {
+        skip_steps(steps);
+        stages.turns.release(turn);
+        continue;
+      }
       fence_async();
       queries_ = shared_.queries[turn % kStages].rows_from(kWarpgroupRows * warpgroup_);
       const RowPair rows(call_, task, stages.rows[turn % kStages] + 16 * consumer_warp());
       Base2Softmax softmax[] = {rows.softmax_of_sink(0), rows.softmax_of_sink(1)};
       WgmmaSums sums = {};
-      if constexpr (kInPieces) {
-        add_pieces(task.first_key, steps, rows, softmax, sums);
+      if constexpr (kInSpans) {
+        add_spans(task.first_key, steps, rows, softmax, sums);
       } else if (steps > 0) {
         add_steps(task.first_key, steps, rows, softmax, sums);
       }
       rows.write_sums<T, kWidth>(sums, softmax, /*first_column=*/0);
       rows.write_softmax(softmax);
-      __syncwarp();
       stages.turns.release(turn);
     }
   }
@@ -104,12 +109,12 @@ class Consumer {
                                                uint32_t step) const {
     shared_.value_stages.turns.wait_until_full(step);
     const uint64_t values = shared_.values[step % kCacheStages<kWidth>].slices_from(0);
-    if constexpr (!kInPieces) pin_sums<kWidth>(sums);
+    if constexpr (!kInSpans) pin_sums<kWidth>(sums);
     wgmma_begin();
 #pragma unroll
     for (int k16 = 0; k16 < kWgmmaKeys / 16; ++k16) {
       wgmma<T, kWidth, /*kTransposed=*/true>(sums, weights[k16], values + Matrix::rows_offset(k16),
-                                             /*adds=*/k16 > 0 || !kInPieces);
+                                             /*adds=*/k16 > 0 || !kInSpans);
     }
     wgmma_commit();
   }
@@ -153,32 +158,45 @@ class Consumer {
     finish_values(sums, step_++);
   }
 
-  // The registers hold a piece's scores or its sums, but not both, so nothing overlaps here.
-  __device__ __forceinline__ void add_pieces(int32_t first_key, int steps, const RowPair& rows,
-                                             Base2Softmax (&softmax)[2], WgmmaSums& sums) {
+  // The registers hold a span's scores or its sums, but not both, so nothing overlaps here.
+  __device__ __forceinline__ void add_spans(int32_t first_key, int steps, const RowPair& rows,
+                                            Base2Softmax (&softmax)[2], WgmmaSums& sums) {
 #pragma unroll 1
     for (const uint32_t end = step_ + steps; step_ != end; ++step_, first_key += kWgmmaKeys) {
-      WgmmaSums piece;
+      WgmmaSums scores, span;
       wait_for_my_turn();
-      const uint32_t missing = start_scores(piece, step_);
+      const uint32_t missing = start_scores(scores, step_);
       wgmma_wait<0>();
       pass_the_turn();
-      finish_scores(piece, step_, missing, rows, first_key);
-      Base2Softmax of_piece[2];
+      finish_scores(scores, step_, missing, rows, first_key);
+      Base2Softmax of_span[2];
       float unused[2];
-      rows.weigh<kWgmmaKeys>(piece, of_piece, unused);
+      rows.weigh<kWgmmaKeys>(scores, of_span, unused);
       Weights weights;
-      round_weights<T, kWgmmaKeys>(piece, weights);
-      start_values(piece, weights, step_);
+      round_weights<T, kWgmmaKeys>(scores, weights);
+      start_values(span, weights, step_);
       Base2Softmax::Factors factors[2];
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        of_piece[half].gather_total();
-        factors[half] = softmax[half].absorb(of_piece[half]);
+        of_span[half].gather_total();
+        factors[half] = softmax[half].absorb(of_span[half]);
       }
-      finish_values(piece, step_);
+      finish_values(span, step_);
 #pragma unroll
-      for (int i = 0; i < kWidth / 2; ++i) sums[i] = factors[i / 2 % 2].join(sums[i], piece[i]);
+      for (int i = 0; i < kWidth / 2; ++i) sums[i] = factors[i / 2 % 2].join(sums[i], span[i]);
+    }
+  }
+
+  // A warpgroup with no rows leaves the tensor cores to the others.
+  __device__ __forceinline__ void skip_steps(int steps) {
+#pragma unroll 1
+    for (const uint32_t end = step_ + steps; step_ != end; ++step_) {
+      wait_for_my_turn();
+      pass_the_turn();
+      shared_.key_stages.turns.wait_until_full(step_);
+      shared_.key_stages.turns.release(step_);
+      shared_.value_stages.turns.wait_until_full(step_);
+      shared_.value_stages.turns.release(step_);
     }
   }
 
@@ -189,7 +207,7 @@ class Consumer {
   uint32_t step_ = 0;  // counts those of all the tasks
 };
 
-template <class T, int kWidth, bool kInPieces>
+template <class T, int kWidth, bool kInSpans>
 __global__ __launch_bounds__(kBlockThreads<kWidth>,
                              1) void attend_tasks(const __grid_constant__ AttentionLaunch call,
                                                   const __grid_constant__ CacheMaps maps) {
@@ -203,10 +221,9 @@ __global__ __launch_bounds__(kBlockThreads<kWidth>,
     prefetch_tensor_map(&maps.values);
   }
   __syncthreads();
-  begin_kernel();
-  constexpr bool kHasTwo = kWarpgroups<kWidth> == 2;  // consumers, which share out the registers
+  constexpr RegisterShares kRegisters = register_shares(kWarpgroups<kWidth>);
   if (threadIdx.x < kProducerThreads) {
-    release_registers<kHasTwo ? kProducerRegisters : 32>();
+    release_registers<kRegisters.producer>();
     const Attention& a = call.attention;
     if (producer_warp() == kKeyWarp) {
       shared.key_stages.template produce<T, /*kHasValues=*/false>(call, a.keys, maps.keys,
@@ -218,8 +235,9 @@ __global__ __launch_bounds__(kBlockThreads<kWidth>,
       shared.query_stages.template produce<T, kWgmmaKeys>(call, shared.queries);
     }
   } else {
-    claim_registers<kHasTwo ? kConsumerRegisters : 160>();
-    Consumer<T, kWidth, kInPieces>(call, shared).run();
+    claim_registers<kRegisters.consumer>();
+    begin_kernel();
+    Consumer<T, kWidth, kInSpans>(call, shared).run();
   }
 }
 
@@ -227,8 +245,9 @@ template <class T, int kWidth>
 void launch_width(const AttentionLaunch& call, const Context& context) {
   const auto kernel = call.attention.batch_invariant ? attend_tasks<T, kWidth, true>
                                                      : attend_tasks<T, kWidth, false>;
-  launch_wgmma_attention<T, Shared<kWidth>>(kernel, kBlockThreads<kWidth>, kWgmmaKeys, call,
-                                            context);
+  launch_wgmma_attention<Shared<kWidth>>(kernel, kBlockThreads<kWidth>, kWgmmaKeys, call, context);
+  if (call.attention.batch_invariant) return join_spans<T, kWidth>(call, context);
+  merge_parts<T>(call, context);
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ class Turns {
   __device__ void init(int producer_arrivals, int consumer_warps) {
     for (int stage = 0; stage < kStages; ++stage) {
       full_[stage].init(producer_arrivals);
-      empty_[stage].init(consumer_warps);
+      empty_[stage].init(consumer_warps * kWarpSize);
     }
   }
 
@@ -57,10 +57,8 @@ class Turns {
   }
   __device__ void wait_until_full(uint32_t turn) { full_[turn % kStages].wait(turn / kStages % 2); }
 
-  // The whole warp calls it, after a wgmma_wait that follows its last use of the buffer.
-  __device__ void release(uint32_t turn) {
-    if (lane() == 0) empty_[turn % kStages].arrive();
-  }
+  // Every lane calls it, after a wgmma_wait that follows its last use of the buffer.
+  __device__ void release(uint32_t turn) { empty_[turn % kStages].arrive(); }
 
  private:
   Barrier full_[kStages], empty_[kStages];
@@ -94,16 +92,28 @@ constexpr int kKeyWarp = 0, kValueWarp = 1, kFirstQueryWarp = 2, kQueryWarps = 2
 
 // Calls `visit` for this block's tasks that have work. Tasks come longest first, so the blocks take
 // them in one direction and then in the other.
-template <class Visit>
-__device__ __forceinline__ void for_my_tasks(const AttentionLaunch& call, Visit visit) {
+//
+// It calls begin_kernel. The kernel before seldom writes the offsets and lengths, so the first task
+// that they give until then is a good guess, which goes to `prefetch`. Any guess stays in bounds.
+template <class Prefetch, class Visit>
+__device__ __forceinline__ void for_my_tasks(const AttentionLaunch& call, Prefetch prefetch,
+                                             Visit visit) {
   const uint32_t tasks = call.grid.tasks;
-  bool is_backwards = false;
+  bool is_backwards = false, is_guess = true;
 #pragma unroll 1
-  for (uint32_t first = 0; first < tasks; first += gridDim.x, is_backwards = !is_backwards) {
+  for (uint32_t first = 0; first < tasks;) {
     const uint32_t number = first + (is_backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
     if (number >= tasks) break;
     const AttentionTask task(call.attention, call.grid, number);
+    if (is_guess) {
+      is_guess = false;
+      if (task.has_work()) prefetch(task);
+      begin_kernel();
+      if (!call.attention.paged || !task.is_up_to_date()) continue;
+    }
     if (task.has_work()) visit(task);
+    first += gridDim.x;
+    is_backwards = !is_backwards;
   }
 }
 
@@ -138,7 +148,8 @@ struct QueryStages {
       full.arrive_after_copies();
       ++turn;
     };
-    for_my_tasks(call, [&](const AttentionTask& task) {
+    const auto prefetch_nothing = [](const AttentionTask&) {};
+    for_my_tasks(call, prefetch_nothing, [&](const AttentionTask& task) {
       Barrier& full = turns.wait_until_empty(turn);
       const int my_first = (producer_warp() - kFirstQueryWarp) * kWarpSize;
 #pragma unroll 1
@@ -215,7 +226,18 @@ struct CacheStages {
     const int my_key = lane() % kChunks * kChunkKeys;
     const bool starts_box = my_key % box_keys == 0;
     uint32_t turn = 0;
-    for_my_tasks(call, [&](const AttentionTask& task) {
+    const auto for_my_boxes = [&](const AttentionTask& task, const Slot& slot, int page,
+                                  auto visit) {
+      for (int slice = lane() / kChunks; slice < Matrix::kSlices; slice += kWarpSize / kChunks) {
+        visit(slice, int4{slice * kBoxChannels, int(slot.token), task.kv_head, page});
+      }
+    };
+    const auto prefetch_first_step = [&](const AttentionTask& task) {
+      const Slot slot = task.slot_of(notes_of<kStepKeys>(task).first_key + my_key);
+      if (!starts_box || !slot.exists) return;
+      for_my_boxes(task, slot, slot.page, [&](int, int4 corner) { prefetch_box(&map, corner); });
+    };
+    for_my_tasks(call, prefetch_first_step, [&](const AttentionTask& task) {
       const TaskNotes notes = notes_of<kStepKeys>(task);
       const KeyRange seen = task.visible_to_sequence();
       uint32_t key = notes.first_key + my_key;
@@ -235,12 +257,10 @@ struct CacheStages {
         Barrier& full = turns.wait_until_empty(turn);
         if (starts_box && !is_ragged) {
           constexpr int kOutside = -1;
-          for (int slice = lane() / kChunks; slice < Matrix::kSlices;
-               slice += kWarpSize / kChunks) {
-            full.copy_box(to.slices[slice] + my_key * kSwizzledRowBytes, &map,
-                          {slice * kBoxChannels, int(slot.token), task.kv_head,
-                           is_wanted ? int(slot.page) : kOutside});
-          }
+          const int source_page = is_wanted ? int(slot.page) : kOutside;
+          for_my_boxes(task, slot, source_page, [&](int slice, int4 corner) {
+            full.copy_box(to.slices[slice] + my_key * kSwizzledRowBytes, &map, corner);
+          });
         }
         for (uint32_t left = ragged; left != 0; left &= left - 1) {
           const int row = (__ffs(left) - 1) * kChunkKeys;

@@ -110,7 +110,7 @@ class RowPair {
     for (int half = 0; half < 2; ++half) {
       if (notes(half).token < 0) continue;
       const QueryRow row = row_of(half);
-      const float normalizer = leaves_pieces() ? 1 : softmax[half].normalizer();
+      const float normalizer = leaves_spans() ? 1 : softmax[half].normalizer();
       const auto pair = [&](int i) {
         return float2{normalized(sums[4 * i + 2 * half], normalizer),
                       normalized(sums[4 * i + 2 * half + 1], normalizer)};
@@ -136,8 +136,7 @@ class RowPair {
     if (lane() % 4 >= 2 || notes(half).token < 0) return;
     const Base2Softmax mine = half == 0 ? softmax[0] : softmax[1];
     if (call_.grid.parts == 1) return call_.write_final_lse(row_of(half), mine.lse());
-    const Softmax stored =
-        leaves_pieces() ? Softmax{mine.peak, mine.total} : Softmax{mine.lse(), 1};
+    const Softmax stored = leaves_spans() ? Softmax{mine.peak, mine.total} : Softmax{mine.lse(), 1};
     call_.write_partial_softmax(task_.part, task_.used_parts, row_of(half), stored);
   }
 
@@ -147,8 +146,8 @@ class RowPair {
     return {uint32_t(notes(half).token), uint32_t(notes(half).head)};
   }
 
-  // `join_pieces` takes them as they are, and `merge_parts` divided by their totals.
-  __device__ bool leaves_pieces() const {
+  // `join_spans` takes them as they are, and `merge_parts` divided by their totals.
+  __device__ bool leaves_spans() const {
     return call_.grid.parts > 1 && call_.attention.batch_invariant;
   }
 
@@ -176,60 +175,14 @@ __device__ __forceinline__ void rescale(WgmmaSums& sums, const float (&factors)[
   for (int i = 0; i < kN / 2; ++i) sums[i] *= factors[i / 2 % 2];
 }
 
-constexpr int kJoinThreads = 64;
-
-// Joins a row's pieces in their order. A thread takes four numbers of the output.
-template <class T>
-static __global__ void join_pieces(const __grid_constant__ AttentionLaunch call, uint32_t cells) {
-  constexpr int kBatch = 16;  // parts whose loads are in flight together
-  const Attention& a = call.attention;
-  const uint32_t at = blockIdx.x * kJoinThreads + threadIdx.x, row_cells = a.out.width / 4;
-  const uint32_t number = at / row_cells, cell = at % row_cells;
-  const uint32_t heads = a.sizes.kv_heads * a.sizes.group;
-  const QueryRow row{number / heads, number % heads};
-  const int most_parts = call.grid.parts;
-  const auto* of_part = call.partial.softmax + int64_t{number} * most_parts;
-  const auto* sums = reinterpret_cast<const float4*>(call.partial_row(0, row)) + cell;
-  begin_kernel();
-  if (at >= cells) return;
-  // Bad offsets may leave a row unwritten.
-  const int parts = clamped(call.partial.used_parts[number], 0, most_parts);
-
-  Base2Softmax all;
-  float joined[4] = {};
-  for (int first = 0; first < parts; first += kBatch) {
-    Softmax loaded[kBatch];
-    float4 loaded_sums[kBatch];
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      const int part = min(first + i, parts - 1);
-      loaded[i] = of_part[part];
-      loaded_sums[i] = sums[part * row_cells];
-    }
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      // A piece with no keys changes nothing.
-      const auto factors =
-          all.absorb({first + i < parts ? loaded[i].peak : -INFINITY, loaded[i].total});
-      for (int j = 0; j < 4; ++j) joined[j] = factors.join(joined[j], (&loaded_sums[i].x)[j]);
-    }
-  }
-  for (float& sum : joined) sum = normalized(sum, all.normalizer());
-  call.write_final_out<T>(row, 4 * cell, joined);
-  if (cell == 0) call.write_final_lse(row, all.lse());
-}
-
-// Launches a persistent kernel on all the tasks, and then joins what it left.
-template <class T, class Shared, class Kernel>
+// Launches a persistent kernel on all the tasks.
+template <class Shared, class Kernel>
 static void launch_wgmma_attention(Kernel kernel, int threads, int step_keys,
                                    const AttentionLaunch& call, const Context& context) {
   const Attention& a = call.attention;
   const int64_t blocks = lesser(call.grid.tasks, gpu_at(context.device.index).multiprocessors);
   launch(kernel, blocks, {threads, sizeof(Shared) + kSwizzleAlignment}, context, call,
          CacheMaps(a, step_keys));
-  if (call.grid.parts == 1 || !a.batch_invariant) return merge_parts<T>(call, context);
-  const uint32_t cells = a.sizes.rows() * a.out.width / 4;
-  launch(join_pieces<T>, ceil_div(cells, kJoinThreads), kJoinThreads, context, call, cells);
 }
 
 }  // namespace opyard::nvidia
