@@ -55,4 +55,31 @@ struct alignas(16) SharedTile {
   }
 };
 
+// The same with no padding, for a width that is a power of two. A row's copies are permuted
+// instead. A padded row starts in the middle of a 32-byte sector, which doubles its copies' traffic
+// to L2.
+template <class T, int kRows, int kWidth>
+class alignas(kLineBytes) SwizzledTile {
+ public:
+  static constexpr int kCopiesPerRow = kWidth / kCopyWidth;
+
+  // Where a row's numbers from `column` on are. That must be a multiple of kCopyWidth.
+  __device__ T* at(uint32_t row, uint32_t column) {
+    const uint32_t permutation = row / (kLineCopies / kPermuted) % kPermuted;
+    return &rows_[row][column ^ (permutation * kCopyWidth)];
+  }
+
+  __device__ Square square(int row, int column) {
+    Square square;
+    load_matrices(square.words, at(row + lane() % kSquare, column + lane() / kSquare * kCopyWidth));
+    return square;
+  }
+
+ private:
+  static constexpr int kLineCopies = kLineBytes / sizeof(T) / kCopyWidth;
+  static constexpr int kPermuted = kCopiesPerRow < kLineCopies ? kCopiesPerRow : kLineCopies;
+
+  T rows_[kRows][kWidth];
+};
+
 }  // namespace opyard::nvidia

@@ -25,7 +25,7 @@ struct DenseLaunch {
 // One thread's share of the copies of an operand, which is the same columns of a few rows.
 template <class T, int kRows, int kStep>
 class OperandCopier {
-  using Tile = SharedTile<T, kRows, kStep>;
+  using Tile = SwizzledTile<T, kRows, kStep>;
   static constexpr int kRowsAtOnce = kDenseThreads / Tile::kCopiesPerRow;
 
  public:
@@ -41,7 +41,7 @@ class OperandCopier {
     const int64_t channel = first_channel + column;
 #pragma unroll
     for (int i = 0; i < kRows / kRowsAtOnce; ++i) {
-      copy_async_or_zero(&tile.rows[row(i)][column], rows_[i] + channel,
+      copy_async_or_zero(tile.at(row(i), column), rows_[i] + channel,
                          rows_[i] && channel < end_channel);
     }
   }
@@ -61,8 +61,8 @@ class TileProduct {
 
  public:
   struct Stage {
-    SharedTile<T, kRows, kStep> inputs;
-    SharedTile<T, kColumns, kStep> weights;
+    SwizzledTile<T, kRows, kStep> inputs;
+    SwizzledTile<T, kColumns, kStep> weights;
   };
   using Ring = Stage[kStages];
 
@@ -130,7 +130,7 @@ class TileProduct {
   __device__ static int warp_row() { return warp() % kRowWarps * kDown * kSquare; }
   __device__ static int warp_column() { return warp() / kRowWarps * kAcross * kSquare; }
 
-  __device__ void multiply_step(const Stage& stage) {
+  __device__ void multiply_step(Stage& stage) {
 #pragma unroll
     for (int k = 0; k < kStep; k += kSquare) {
       Square inputs[kDown];

@@ -27,7 +27,7 @@ constexpr DenseTile kStreamedDenseTile{8, 16, 64};
 // Long steps read the weights in long runs.
 constexpr DenseTile kDenseTileOf16{16, 64, 128};
 constexpr DenseTile kDenseTileOf32{32, 64, 128, /*stages=*/3};
-constexpr DenseTile kDenseTileOf64{64, 64, 64};
+constexpr DenseTile kDenseTileOf64{64, 64, 128, /*stages=*/3};
 constexpr DenseTile kDenseTileOf128{128, 128, 32};
 
 // Where too few tiles would leave the GPU idle, the channels are cut into parts, which are a
