@@ -5,7 +5,8 @@
 // A platform supplies the rest in its vendor.h: kWarpSize, shuffle_xor, warp_max, warp_matches,
 // quick_exp, quick_rsqrt, quick_divide, Float16, BFloat16, to_float, from_float, launch, and
 // begin_kernel, which a kernel calls before it touches memory. The hints prefetch_line_to_l2 and
-// compute_now may come first. matrix_tiles.h says what it adds if it has matrix instructions.
+// compute_now may come first, and an operator's later kernels may also read its inputs first.
+// matrix_tiles.h says what a platform adds if it has matrix instructions.
 #pragma once
 
 #include <cmath>
@@ -39,6 +40,9 @@ void with_float_type(DType dtype, Body body) {
 inline int64_t blocks_for(int64_t items) { return lesser(items, 1 << 20); }
 __device__ inline int64_t first_thread() { return int64_t{blockIdx.x} * kThreads + threadIdx.x; }
 __device__ inline int64_t all_threads() { return int64_t{gridDim.x} * kThreads; }
+
+// Numbers the blocks backwards. The rows that the kernel before wrote last are still in L2.
+__device__ inline uint32_t last_block_first() { return gridDim.x - 1 - blockIdx.x; }
 
 template <class T>
 __device__ float widen(uint16_t bits) {

@@ -250,7 +250,11 @@ enum class SortStep { count, scan, scatter, pad_and_scatter };
 
 template <SortStep kStep>
 __global__ void sort_step(const RouteSort sort) {
-  begin_kernel();
+  if (kStep == SortStep::pad_and_scatter) {
+    begin_short_kernel();  // so the kernel after the sort must not read before its wait
+  } else {
+    begin_kernel();
+  }
   if (kStep == SortStep::count) sort.count();
   if (kStep == SortStep::scan) sort.scan();
   if (kStep == SortStep::pad_and_scatter) sort.pad();

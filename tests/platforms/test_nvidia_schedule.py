@@ -50,7 +50,7 @@ def assert_a_kernel_takes_it(schedule, gpu, limits):
         assert 1 <= schedule.task_panels <= limits.task_panels
         assert 1 <= schedule.cluster_blocks <= LARGEST_CLUSTER
     else:
-        assert schedule.method == "wgmma" and schedule.planned
+        assert schedule.method == "wgmma"
         assert 0 < schedule.tile <= limits.wgmma_tile
         assert schedule.tile % limits.wgmma_tile_step == 0
 

@@ -1,8 +1,9 @@
 // The projection for a moderate number of routes, on Hopper's wgmma.
 //
-// A thread block runs one task. Each of its warpgroups has a panel, and one more warp fills a ring
-// of stages for them. With so many warps, some decode while others wait. Where tasks are too few,
-// the blocks of a cluster share out the slabs, and add up their sums through shared memory.
+// A thread block runs one task. Each of its warpgroups has a panel, and one or two more warps
+// take turns to fill a ring of stages for them. With so many warps, some decode while others wait.
+// Where tasks are too few, the blocks of a cluster share out the slabs, and add up their sums
+// through shared memory.
 //
 //   a stage   | tokens, channels 0..63 | tokens, channels 64..127 | each panel's records |
 //
@@ -14,25 +15,32 @@
 namespace opyard::nvidia {
 namespace {
 
-constexpr int kMostStages = 16;
-constexpr int kMostThreads = kMostTaskPanels * kWarpgroupThreads + kWarpSize;
+constexpr int kMostStages = 16, kMostProducers = 2;
+constexpr int kMostThreads = kMostTaskPanels * kWarpgroupThreads + kMostProducers * kWarpSize;
 // A unit is a warpgroup's sums for eight routes.
 constexpr int kUnitBytes = kWarpgroupThreads * sizeof(float4);
 
+// The shared memory of a ring decides how many blocks share a multiprocessor. Experts' short tasks
+// need many, to hide their starts. A dense layer's few would crowd together if they could.
+int ring_room(const Projection& p) {
+  constexpr int kHalfOfShared = 110 << 10, kThirdOfShared = 70 << 10, kSixthOfShared = 36 << 10;
+  if (p.block_rows > 0) return kHalfOfShared;
+  return p.schedule.planned ? kSixthOfShared : kThirdOfShared;
+}
+
 struct Ring {
   int token_bytes, stage_bytes, stages;
+  int producers;    // the warps that fill it
   uint32_t across;  // tasks for each block of routes
 
   explicit Ring(const Projection& p)
       : token_bytes(2 * p.schedule.tile * kSwizzledRowBytes),
         across(ceil_div(p.weights.count, p.schedule.task_panels)) {
-    // This leaves room for one or two other blocks, which may be the next kernel's.
-    constexpr int kHalfOfShared = 110 << 10, kThirdOfShared = 70 << 10;
-    const int room = p.schedule.tile == kMostPanelTile ? kHalfOfShared : kThirdOfShared;
     const int used = token_bytes + p.schedule.task_panels * p.slab_bytes;
     stage_bytes = ceil_div(used, kSwizzleAlignment) * kSwizzleAlignment;
     const int slabs = ceil_div(p.slabs, p.schedule.cluster_blocks);
-    stages = std::min({kMostStages, room / stage_bytes, slabs});
+    stages = std::min({kMostStages, ring_room(p) / stage_bytes, slabs});
+    producers = p.schedule.tile == kStreamedTile ? 1 : std::min(kMostProducers, stages);
   }
 };
 
@@ -57,9 +65,9 @@ struct Task {
     return p.weights.address(expert, first_panel + panel) + int64_t{first_slab} * p.slab_bytes;
   }
 
-  __device__ void prefetch(const Projection& p, const Ring& ring, int32_t expert) const {
+  __device__ void prefetch(const Projection& p, int32_t expert, int most_slabs) const {
     // The last slab of a row may be short.
-    const int bytes = min(slabs, ring.stages) * p.slab_bytes - p.overlap_bytes;
+    const int bytes = min(slabs, most_slabs) * p.slab_bytes - p.overlap_bytes;
     if (lane() < panels) prefetch_to_l2(weights(p, expert, lane()), bytes);
   }
 };
@@ -68,15 +76,16 @@ struct Task {
 template <int kN>
 __device__ void produce(const Projection& p, const Ring& ring, const Task& task, char* memory,
                         Barriers& barriers, bool waits) {
-  const int quad = lane() / 4;
-  const uint8_t* weights = task.weights(p, task.block.expert, min(lane(), task.panels - 1));
-  const uint16_t* tokens = p.rows.of(task.block.route) + task.first_slab * kSlab;
+  const int quad = lane() / 4, first = uniform_warp() % 4;
+  const uint8_t* weights =
+      task.weights(p, task.block.expert, min(lane(), task.panels - 1)) + first * p.slab_bytes;
+  const uint16_t* tokens = p.rows.of(task.block.route) + (task.first_slab + first) * kSlab;
   const int routes_left = p.routes - task.block.route;
   compute_now(weights, tokens);
   if (waits) begin_kernel();
   uint32_t parity = 1;
 #pragma unroll 1
-  for (int slab = 0, stage = 0; slab < task.slabs; ++slab) {
+  for (int slab = first, stage = first; slab < task.slabs; slab += ring.producers) {
     char* const to = memory + stage * ring.stage_bytes;
     Barrier& full = barriers.full[stage];
     const bool is_last = task.first_slab + slab == p.slabs - 1;
@@ -101,10 +110,11 @@ __device__ void produce(const Projection& p, const Ring& ring, const Task& task,
       }
     }
     full.arrive_after_copies();
-    weights += p.slab_bytes;
-    tokens += kSlab;
-    if (++stage == ring.stages) {
-      stage = 0;
+    weights += ring.producers * p.slab_bytes;
+    tokens += ring.producers * kSlab;
+    stage += ring.producers;
+    if (stage >= ring.stages) {
+      stage -= ring.stages;
       parity ^= 1;
     }
   }
@@ -125,7 +135,7 @@ class PanelProduct {
     for (int slab = 0, stage = 0; slab < task_.slabs; ++slab) {
       barriers_.full[stage].wait(parity);
       multiply_slab(memory_ + stage * ring_.stage_bytes);
-      if (lane() == 0) barriers_.empty[stage].arrive();
+      barriers_.empty[stage].arrive();
       if (++stage == ring_.stages) {
         stage = 0;
         parity ^= 1;
@@ -288,19 +298,23 @@ __global__ __launch_bounds__(kMostThreads,
   Task task(p, ring);
   if (threadIdx.x < kMostStages) {
     barriers.full[threadIdx.x].init(kWarpSize + 1);
-    barriers.empty[threadIdx.x].init(4 * task.panels);
+    barriers.empty[threadIdx.x].init(kWarpgroupThreads * task.panels);
     if (threadIdx.x == 0) barriers.received.init(1);
     fence_async();
   }
-  if (is_producer && is_dense && number == 0) task.prefetch(p, ring, /*expert=*/0);
+  const bool prefetches = is_producer && uniform_warp() % 4 == 0;
+  if (prefetches && number < p.likely_experts) {
+    task.prefetch(p, /*expert=*/number, is_dense ? ring.stages : task.slabs);
+  }
   __syncthreads();
   // A dense layer has no plan to wait for.
   const bool waits_late = is_dense || p.starts_early;
   if (!waits_late) begin_kernel();
   task.block = find_block(p, routes, number * (kN / kStreamedTile));
   if (task.block.expert < 0 && blockIdx.x > 0) return;
-  if (is_producer && p.starts_early && task.block.expert >= 0)
-    task.prefetch(p, ring, task.block.expert);
+  if (prefetches && p.starts_early && task.block.expert >= 0) {
+    task.prefetch(p, task.block.expert, ring.stages);
+  }
   if (waits_late && (!is_producer || task.block.expert < 0)) begin_kernel();
   if (task.block.expert < 0) return;
 
@@ -327,8 +341,8 @@ void launch_variant(const Projection& p, const Routes& routes, const Context& co
   const int units = ceil_div(s.task_panels * s.tile / 8, s.cluster_blocks) * s.cluster_blocks;
   const int bytes =
       max(ring.stages * ring.stage_bytes, s.cluster_blocks > 1 ? units * kUnitBytes : 0);
-  const Threads threads(s.task_panels * kWarpgroupThreads + kWarpSize, bytes + kSwizzleAlignment,
-                        s.cluster_blocks);
+  const Threads threads(s.task_panels * kWarpgroupThreads + ring.producers * kWarpSize,
+                        bytes + kSwizzleAlignment, s.cluster_blocks);
   const auto run = [&](auto kernel) {
     launch(kernel, p.plan.blocks * ring.across * s.cluster_blocks, threads, context, p, routes,
            ring);

@@ -128,6 +128,10 @@ struct Projection {
   Schedule schedule{};
   int32_t routes = 0;  // their number, which is also the value that pads a block
   Plan plan{};         // only `blocks` counts if the schedule is not planned
+  int block_rows = 0;  // of a dense layer
+  // So many of the first experts very likely have routes. Their weights are prefetched while the
+  // kernels before this one still run.
+  int likely_experts = 0;
   Rows rows{};
   Results out{};
   bool rounds_to_fp8 = false;

@@ -129,7 +129,8 @@ constexpr Schedule invariant_experts_schedule(int64_t tokens, int64_t routes, in
   if (usual.method == Method::tiled) return {Method::tiled, kInvariantTiledTile, /*planned=*/true};
   if (usual.method == Method::wgmma) return usual;
   if (!has_panel_kernel) return {Method::wgmma, kWgmmaTileStep, /*planned=*/true};
-  const int task_panels = usual.planned ? kMostTaskPanels : 1;
+  // A few routes have so few tasks that larger ones can each have a multiprocessor.
+  const int task_panels = usual.planned ? 1 : kMostTaskPanels;
   return {Method::panel_wgmma, kStreamedTile, usual.planned, task_panels};
 }
 
@@ -170,7 +171,7 @@ constexpr double streamed_cost(int64_t rows, int64_t panels, int64_t slabs, cons
 
 constexpr double wgmma_cost(int64_t rows, int64_t panels, int64_t slabs, const DenseSchedule& s,
                             const Gpu& gpu) {
-  constexpr double kToStart = 3000;                             // the plan, and filling the ring
+  constexpr double kToStart = 2000;                             // filling the ring
   constexpr double kPerSlab = 700, kPerSlabAndRow = 7.2;        // of a task
   constexpr double kToSumParts = 2000, kPerPanelSummed = 0.15;  // for each row and part
   const int64_t waves =
@@ -252,7 +253,7 @@ constexpr DenseSchedule dense_schedule(int64_t rows, const DenseShape& shape, bo
     if (batch_invariant && parts != invariant_parts(shape, gpu)) continue;
     for (int block_rows = kWgmmaGrain; block_rows <= most_rows && shape.splits_into(parts);
          block_rows += kWgmmaGrain) {
-      consider({{Method::wgmma, wgmma_tile(block_rows), /*planned=*/true}, block_rows, parts},
+      consider({{Method::wgmma, wgmma_tile(block_rows), /*planned=*/false}, block_rows, parts},
                wgmma_cost);
     }
     for (int tile = kStreamedTile; tile <= kMostPanelTile && shape.has_panel_kernel; tile *= 2) {

@@ -53,8 +53,10 @@ class Stream {
     __syncwarp();
   }
 
-  __device__ void prefetch(int32_t expert) const {
-    if (count_ > 0 && elect_one()) prefetch_to_l2(weights_of(expert), p_.slab_bytes);
+  __device__ void prefetch(int32_t expert, int most_slabs) const {
+    // The last slab of a row may be short.
+    const int bytes = min(end_ - begin_, most_slabs) * p_.slab_bytes - p_.overlap_bytes;
+    if (count_ > 0 && elect_one()) prefetch_to_l2(weights_of(expert), bytes);
   }
 
   __device__ void run(const RouteBlock& block) {
@@ -225,7 +227,7 @@ __global__ __maxnreg__(kRegisters) void streamed(const __grid_constant__ Project
   const uint32_t number = blockIdx.x / across;
   const int warp = (blockIdx.x % across * blockDim.x + threadIdx.x) / kWarpSize;
   Job job(p, split, barriers, warp);
-  if (!routes.topk_ids.present && number == 0) job.prefetch(0);
+  if (number < p.likely_experts) job.prefetch(number, routes.topk_ids.present ? p.slabs : 1);
   if (!p.starts_early) {
     wait_for_last_kernel();
     if (hastens_next) let_next_kernel_start();

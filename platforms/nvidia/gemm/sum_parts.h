@@ -14,15 +14,26 @@ struct PartialSums {
 };
 
 template <class T>
-static __global__ void add_parts(const ChunkGrid grid, const PartialSums sums, const T* bias,
-                                 T* out) {
+static __global__ __launch_bounds__(kThreads, 2) void add_parts(const ChunkGrid grid,
+                                                                const PartialSums sums,
+                                                                const T* bias, T* out) {
+  constexpr int kBatch = 8;  // parts whose loads are in flight together
   begin_kernel();
   grid.for_each([&](int64_t row, int64_t column, int64_t left) {
     Chunk sum = bias ? load(bias + column, left) : Chunk{};
-#pragma unroll 4
-    for (int part = 0; part < sums.parts; ++part) {
-      const auto more = *reinterpret_cast<const Aligned<float>*>(sums.of(row, part) + column);
-      for (int i = 0; i < kChunk; ++i) sum[i] += more.values[i];
+#pragma unroll 1
+    for (int first = 0; first < sums.parts; first += kBatch) {
+      Loading<float> loaded[kBatch];
+#pragma unroll
+      for (int j = 0; j < kBatch; ++j) {
+        if (first + j < sums.parts)
+          loaded[j] = start_aligned_load(sums.of(row, first + j) + column);
+      }
+#pragma unroll
+      for (int j = 0; j < kBatch; ++j) {
+        if (first + j >= sums.parts) break;
+        for (int i = 0; i < kChunk; ++i) sum[i] += loaded[j].read()[i];
+      }
     }
     store(out + row * grid.width + column, sum, left);
   });

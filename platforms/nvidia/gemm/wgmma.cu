@@ -23,10 +23,9 @@ class Consumer {
     for (WgmmaTask task = tasks.next(); task.block >= 0; task = tasks.next()) {
       barriers_.full[at_.stage].wait(at_.parity);
       // Each lane looks at every eighth route, which counts them to within 8.
-      const auto* routes = reinterpret_cast<const int32_t*>(stage() + ring_.routes_at);
-      const bool has_route = 8 * lane() < p_.schedule.tile && routes[8 * lane()] < p_.routes;
-      work<kGrain>(task.first_panel + consumer_warp() / 2,
-                   8 * __popc(__ballot_sync(~0u, has_route)));
+      const int place = 8 * lane();
+      const bool has_route = place < p_.schedule.tile && route_at(task, place) < p_.routes;
+      work<kGrain>(task, 8 * __popc(__ballot_sync(~0u, has_route)));
     }
   }
 
@@ -43,6 +42,27 @@ class Consumer {
       kIsCommon && Variant::kGroupSize == kSlab ? kWgmmaGrain : kWgmmaTileStep;
 
   __device__ char* stage() const { return memory_ + at_.stage * ring_.stage_bytes; }
+
+  __device__ int32_t route_at(const WgmmaTask& task, int place) const {
+    if (!p_.schedule.planned) return dense_route(p_, task.block, place);
+    return reinterpret_cast<const int32_t*>(stage() + ring_.routes_at)[place];
+  }
+
+  // Of every eight routes, lane t of a quad has the sums of routes 2t and 2t + 1.
+  template <int kCount>
+  __device__ __forceinline__ void find_my_routes(const WgmmaTask& task, uint2 (&routes)[kCount]) {
+    if (p_.schedule.planned) {
+      const auto* listed = reinterpret_cast<const uint2*>(stage() + ring_.routes_at) + lane() % 4;
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) routes[i] = listed[4 * i];
+      return;
+    }
+    const uint32_t first = dense_route(p_, task.block, 2 * (lane() % 4));
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      routes[i] = {first + 8 * i * p_.parts, first + (8 * i + 1) * p_.parts};
+    }
+  }
 
   // Every lane arrives for its own reads. A __syncwarp in the loop would cost ptxas its uniform
   // registers, and 5% of the speed.
@@ -147,9 +167,9 @@ class Consumer {
 
   // Runs a task with the smallest N, from kN up, that holds its rows.
   template <int kN>
-  __device__ __forceinline__ void work(int panel, int rows) {
+  __device__ __forceinline__ void work(const WgmmaTask& task, int rows) {
     if constexpr (kN < kWgmmaTile) {
-      if (rows > kN) return work<kN + kGrain>(panel, rows);
+      if (rows > kN) return work<kN + kGrain>(task, rows);
     }
     Sums sums = {};
     int left = p_.slabs;
@@ -160,18 +180,16 @@ class Consumer {
     }
     if (!Variant::kIsFactored || left > 0) multiply<kN, /*kFactored=*/false>(sums, left);
 
-    // Of every eight routes, lane t of a quad has the sums of routes 2t and 2t + 1.
-    const auto* listed = reinterpret_cast<const int2*>(stage() + ring_.routes_at) + lane() % 4;
-    int2 routes[kN / 8];
-#pragma unroll
-    for (int i = 0; i < kN / 8; ++i) routes[i] = listed[4 * i];
+    uint2 routes[kN / 8];
+    find_my_routes(task, routes);
     barriers_.empty[at_.stage].arrive_after_loads();
     at_.advance(ring_);
+    const int panel = task.first_panel + consumer_warp() / 2;
     if (panel >= p_.weights.count) return;
 
     const int quad = lane() / 4, strip = consumer_warp() % 2;
     p_.with_writer<T, 2>(panel, first_column(strip, quad), swaps(quad), [&](auto write) {
-      const auto write_route = [&](int32_t route, int at) {
+      const auto write_route = [&](uint32_t route, int at) {
         write(route, {{sums[0][at], sums[0][at + 2]}, {sums[1][at], sums[1][at + 2]}});
       };
 #pragma unroll
@@ -211,7 +229,9 @@ __global__ __launch_bounds__(kWgmmaThreads,
 }  // namespace
 
 template <class Format>
-void project_wgmma(const Projection& p, const Context& context) {
+void project_wgmma(const Projection& projection, const Context& context) {
+  Projection p = projection;
+  if (!p.schedule.planned) p.starts_early = true;  // until its wait it then only prefetches
   with_slab_variant<Format>(p, [&](auto variant) {
     launch(multiply_tasks<Consumer<decltype(variant)>>,
            gpu_at(context.device.index).multiprocessors, {kWgmmaThreads, kWgmmaSharedBytes},

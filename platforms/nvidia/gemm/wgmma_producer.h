@@ -20,6 +20,14 @@ __device__ inline void produce_stages(const Projection& p, const WgmmaRing& ring
   const auto look_ahead = [&] {
     task = tasks.next();
     if (task.block < 0) return;
+    if (!p.schedule.planned) {
+      expert = task.block % p.parts;
+#pragma unroll
+      for (int turn = 0; turn < kTurns; ++turn) {
+        routes[turn] = dense_route(p, task.block, turn * kTurnRows + first_row);
+      }
+      return;
+    }
     expert = p.plan.block_experts[task.block];
     const int32_t* block = p.plan.sorted + task.block * p.schedule.tile;
 #pragma unroll
@@ -28,8 +36,18 @@ __device__ inline void produce_stages(const Projection& p, const WgmmaRing& ring
       routes[turn] = row < p.schedule.tile ? block[row + first_row] : p.routes;
     }
   };
+  // With split-K, `expert` is a part of the only real one.
+  const auto first_slab = [&]() -> int64_t { return p.parts > 1 ? expert * p.slabs : 0; };
+  const auto weights_of_task = [&] {
+    const int panel = lesser(task.first_panel + warp, p.weights.count - 1);
+    return p.weights.address(p.parts > 1 ? 0 : expert, panel) + first_slab() * p.slab_bytes;
+  };
 
   look_ahead();
+  if (p.starts_early && task.block >= 0 && elect_one()) {
+    const int bytes = min(p.slabs, ring.stages) * ring.panel_bytes - p.overlap_bytes;
+    prefetch_to_l2(weights_of_task(), bytes);
+  }
   p.wait_for_rows();
   WgmmaRing::Cursor at;
   while (task.block >= 0) {
@@ -38,12 +56,9 @@ __device__ inline void produce_stages(const Projection& p, const WgmmaRing& ring
     for (int turn = 0; turn < kTurns; ++turn) {
       rows[turn] = routes[turn] < p.routes ? int32_t(p.rows.number_of(routes[turn])) : -1;
     }
-    const int panel = lesser(task.first_panel + warp, p.weights.count - 1), block = task.block;
-    // With split-K, `expert` is a part of the only real one.
-    const int64_t first_slab = p.parts > 1 ? expert * p.slabs : 0;
-    const uint8_t* weights =
-        p.weights.address(p.parts > 1 ? 0 : expert, panel) + first_slab * p.slab_bytes;
-    const uint16_t* tokens = p.rows.data + first_slab * kSlab + chunk * 8;
+    const int block = task.block;
+    const uint8_t* weights = weights_of_task();
+    const uint16_t* tokens = p.rows.data + first_slab() * kSlab + chunk * 8;
     look_ahead();
 
     for (int left = p.slabs; left--; at.advance(ring)) {
@@ -54,12 +69,13 @@ __device__ inline void produce_stages(const Projection& p, const WgmmaRing& ring
       tokens -= overlap;
       barriers.empty[at.stage].wait(at.parity ^ 1);
       if (elect_one()) {
-        const uint32_t route_bytes = warp == 0 ? p.schedule.tile * sizeof(int32_t) : 0;
+        const bool has_routes = warp == 0 && p.schedule.planned;
+        const uint32_t route_bytes = has_routes ? p.schedule.tile * sizeof(int32_t) : 0;
         full.arrive_and_expect(ring.panel_bytes + route_bytes);
         // With a small tile, most experts have one block.
         full.copy_bulk(stage + ring.panel_at(warp), weights, ring.panel_bytes,
                        /*read_once=*/p.schedule.tile < kWgmmaTile);
-        if (route_bytes > 0) {
+        if (has_routes) {
           full.copy_bulk(stage + ring.routes_at, p.plan.sorted + block * p.schedule.tile,
                          route_bytes);
         }

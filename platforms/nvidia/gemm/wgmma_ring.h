@@ -61,6 +61,12 @@ struct WgmmaRing {
   };
 };
 
+// A dense layer's routes need no plan. With split-K, route r is part r % parts of row r / parts.
+__device__ inline int32_t dense_route(const Projection& p, uint32_t block, int place) {
+  const uint32_t row = block / p.parts * p.block_rows + place;
+  return place < p.block_rows ? min(row * p.parts + block % p.parts, uint32_t(p.routes)) : p.routes;
+}
+
 struct WgmmaTask {
   int block, first_panel;  // block is -1 past the last task
 };

@@ -177,6 +177,16 @@ Projection projection_of(const Tensor& packed, const Layout& layout, const Scrat
   return p;
 }
 
+// The memory is idle while the routes are chosen and sorted. With this many routes nearly every
+// expert is used, so that time goes to fetching the first ones. L2 must hold them until then.
+int likely_experts(const QuantizedExperts& op) {
+  constexpr int kLeastMeanRoutes = 2, kMostBytes = 16 << 20;
+  if (op.expert_map.present || op.routes < kLeastMeanRoutes * op.E) return 0;
+  const Panels weights(op.gate_up);
+  return lesser(op.E,
+                kMostBytes / greater(weights.count * weights.groups * weights.record_bytes, 1));
+}
+
 // Whether the down projection adds its bias. If not, `sum_products` adds it.
 bool adds_down_bias(const Schedule& schedule) { return schedule.method == Method::streamed; }
 
@@ -188,6 +198,7 @@ bool project_routes(const QuantizedExperts& op, const Scratch& scratch, const Co
   Projection gate_up = projection_of(op.gate_up, op.gate_up_layout, scratch);
   gate_up.rows = {op.input.as<uint16_t>(), op.input.strides[0], uint32_t(op.top_k)};
   gate_up.out = gate_up_results(op, scratch.schedule, scratch.gated, scratch.gate_up_sums);
+  gate_up.likely_experts = likely_experts(op);
   project(gate_up, routes, op.gate_up_order, scratch.reordered_input, context);
   if (gate_up.out.kind == Results::float32) {
     with_half_type(op.input.dtype, [&](auto type) {

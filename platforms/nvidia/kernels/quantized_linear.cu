@@ -34,8 +34,6 @@ struct Call {
   const QuantizedLinear op;
   Workspace& workspace;
   DenseSchedule schedule = schedule_of(op, /*aligned_results=*/true);
-  Plan plan =
-      schedule.planned ? Plan::take(workspace, schedule.blocks(op.rows), schedule.tile) : Plan{};
   uint16_t* reordered = workspace.take<uint16_t>(op.order.present ? op.rows * op.K : 0);
   Fp8Rows fp8_rows = Fp8Rows::take(workspace, rounds_to_fp8(op) ? op.rows * op.K : 0);
   // Whether the GEMM may have to leave float32 sums for `sum_parts`.
@@ -43,20 +41,6 @@ struct Call {
   uint32_t width = op.panels * kPanelWidth;
   float* sums = workspace.take<float>(has_sums ? op.rows * schedule.parts * width : 0);
 };
-
-// Route r is part r % parts of row r / parts.
-__global__ void fill_plan(const Plan plan, const DenseSchedule schedule, int32_t rows) {
-  begin_kernel();
-  const int64_t at = first_thread();
-  if (at == 0) *plan.total = plan.sorted_size;
-  if (at < plan.blocks) plan.block_experts[at] = at % schedule.parts;
-  if (at >= plan.sorted_size) return;
-  const int64_t block = at / schedule.tile, within_block = at % schedule.tile;
-  const int64_t row = block / schedule.parts * schedule.block_rows + within_block;
-  const bool is_padding = within_block >= schedule.block_rows || row >= rows;
-  plan.sorted[at] =
-      is_padding ? rows * schedule.parts : row * schedule.parts + block % schedule.parts;
-}
 
 void run_call(const Call& call, const Context& context) {
   const QuantizedLinear& op = call.op;
@@ -66,16 +50,13 @@ void run_call(const Call& call, const Context& context) {
   const Results out = writes_out ? whole : Results{Results::float32, call.sums, call.width};
   const DenseSchedule schedule =
       out.is_aligned() ? call.schedule : schedule_of(op, /*aligned_results=*/false);
-  if (schedule.planned) {
-    launch(fill_plan, ceil_div(call.plan.sorted_size, kThreads), kThreads, context, call.plan,
-           schedule, int32_t(op.rows));
-  }
 
   Projection p(op.packed, op.layout, op.input.dtype, schedule.parts);
   p.schedule = schedule;
   p.routes = op.rows * schedule.parts;
-  p.plan = call.plan;
   p.plan.blocks = schedule.blocks(op.rows);
+  p.block_rows = schedule.block_rows;
+  p.likely_experts = 1;
   p.rows = {op.input.as<uint16_t>(), /*stride=*/op.K, /*routes_per_row=*/uint32_t(schedule.parts)};
   p.out = out;
   p.rounds_to_fp8 = rounds_to_fp8(op);

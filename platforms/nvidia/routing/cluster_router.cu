@@ -4,8 +4,8 @@
 //
 //   1. Warp w adds token w's slice to the residual, and sends its sum of squares to every block.
 //   2. It normalises that slice.
-//   3. The warps multiply the slices by 16 experts' weights each, and send token t's sums to block
-//   t.
+//   3. The warps multiply the slices by 16 experts' weights each, and send token t's sums to
+//      block t.
 //   4. One warp of block t adds those up, and chooses the token's experts.
 
 #include "platforms/nvidia/routing/cluster_router.h"
@@ -119,13 +119,9 @@ class ClusterRouter {
   __device__ Chunk read(Array array, int at) const {
     return reinterpret_cast<const Loading<T>*>(slice_of(array, warp_) + at)->read();
   }
-  __device__ static uint4 rounded(Chunk x) {
-    return {round_pair<T>(x[0], x[1]), round_pair<T>(x[2], x[3]), round_pair<T>(x[4], x[5]),
-            round_pair<T>(x[6], x[7])};
-  }
   __device__ void write(Chunk chunk, T* to, int at) const {
-    *reinterpret_cast<uint4*>(slice_of(kInput, warp_) + at) = rounded(chunk);
-    *reinterpret_cast<uint4*>(to + at) = rounded(chunk);
+    store_aligned(slice_of(kInput, warp_) + at, chunk);
+    store_aligned(to + at, chunk);
   }
 
   __device__ void prefetch_weights() const {

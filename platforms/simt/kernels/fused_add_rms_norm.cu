@@ -29,7 +29,8 @@ template <class T, int kChunks>
 __global__ void add_and_normalize_in_registers(const FusedAddRmsNorm op, float inverse_width) {
   __shared__ float of_warp[kWarps];
   const int first = threadIdx.x * kChunk, left = op.H - first;
-  const auto mine = [&](const Tensor& rows) { return rows.row<T>(blockIdx.x) + first; };
+  const uint32_t row = last_block_first();
+  const auto mine = [&](const Tensor& rows) { return rows.row<T>(row) + first; };
   T *input = mine(op.input), *residual = mine(op.residual), *weights = op.weight.as<T>() + first;
   T *out = mine(op.out), *residual_out = mine(op.residual_out);
   float residual_scale = op.residual_scale, eps = op.eps;

@@ -89,7 +89,8 @@ bool suits_teams(const FusedQkNormRopeCache& op) {
 template <class T, int kWidth>
 __global__ void prepare_heads_in_teams(const Preparation p, const Teams teams) {
   constexpr int kHalf = kWidth / 2, kLanes = kHalf / kChunk;
-  const uint32_t team = uint32_t(first_thread()) / kLanes, first = threadIdx.x % kLanes * kChunk;
+  const uint32_t team = (last_block_first() * kThreads + threadIdx.x) / kLanes,
+                 first = threadIdx.x % kLanes * kChunk;
   // Lanes past the end still take part in the shuffles.
   const uint32_t number = team < teams.all_heads ? team : 0,
                  token = teams.by_heads.quotient(number);

@@ -6,14 +6,14 @@ namespace opyard::OPYARD_TARGET {
 namespace {
 
 template <class T>
-__global__ void layer_norm_rows(const LayerNorm op, const float eps) {
+__global__ void layer_norm_rows(const LayerNorm op, const float eps, const float width) {
   begin_kernel();
   for (int64_t number = blockIdx.x; number < op.rows; number += gridDim.x) {
     const BlockRow<T> row(op.input.row<T>(number), op.H);
-    const float mean = row.sum(0, [](float x) { return x; }) / op.H;
+    const float mean = row.sum(0, [](float x) { return x; }) / width;
     // The mean of the squares, less the square of the mean, would cancel.
     const float squares = row.sum(mean, [&](float x) { return (x - mean) * (x - mean); });
-    const float scale = 1 / sqrtf(squares / op.H + eps);
+    const float scale = quick_rsqrt(quick_divide(squares, width) + eps);
 
     T* out = op.out.row<T>(number);
     row.for_mine(0, [&](int64_t at, Chunk x) {
@@ -35,7 +35,7 @@ void run(const LayerNorm& op, const Context& context) {
   if (op.H == 0) return;
   with_float_type(op.input.dtype, [&](auto type) {
     launch(layer_norm_rows<decltype(type)>, blocks_for(op.rows), kThreads, context, op,
-           float(op.eps));
+           float(op.eps), float(op.H));
   });
 }
 
