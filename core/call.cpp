@@ -16,7 +16,7 @@ namespace {
 
 constexpr int64_t kMaxBatchTried = 1 << 20;
 
-// Watched from load time: the fork may come before a platform's first use.
+// The handler is set at load time, since a fork may come before a platform's first use.
 bool forked = false;
 [[maybe_unused]] const int kForkWatch = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
@@ -138,7 +138,7 @@ Call::Call(const Operator& operator_, void* op, const Choice& choice)
   workspace_size_ = kernel_->workspace_size(op);
 }
 
-// A small batch may need more than a large one, since a GPU then splits its sums. So each is tried.
+// Every batch size is tried. A small one may need more than a large one, as with split-K on a GPU.
 size_t Call::max_workspace_size() const {
   if (!kernel_ || !operator_.resize) return workspace_size_;
   OperatorStorage storage;

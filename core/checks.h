@@ -1,4 +1,4 @@
-// The vocabulary of the generated checks. Each names the argument that it refuses.
+// The functions that the generated checks call. Each one's error names the argument.
 #pragma once
 
 #include <cmath>

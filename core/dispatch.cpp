@@ -18,7 +18,8 @@ namespace {
        join(platforms, name, " or ").c_str(), join(platforms, option, " or ").c_str());
 }
 
-// Vendors share DLPack's codes, so a code may need the machine's help to name a platform.
+// Several vendors share a DLPack device type. If more than one of them was built, the owner is the
+// one that finds a device on this machine.
 const Platform& owner_of(Device device) {
   const Platform* owner = nullptr;
   int built = 0;
@@ -47,7 +48,7 @@ const Platform& owner_of(Device device) {
        join(present, name, " or ").c_str());
 }
 
-// Runs `check`. The call is sound by now, so whatever that refuses is a limit of the slot's own.
+// Runs `check`. The call is valid by now, so a failure is reported as a limit of this slot.
 template <class Check>
 void check_limits(const Availability& available, int slot, Check check) try {
   check();

@@ -1,4 +1,4 @@
-// What the core and a platform's library say to each other.
+// The interface between the core and a platform's library.
 #pragma once
 
 #include "core/tensor.h"
@@ -44,7 +44,7 @@ struct OptionalReal {
 struct Kernel {
   void (*run)(const void* op, const Context&);
   size_t (*workspace_size)(const void* op);
-  int revision = 1;  // the core refuses arguments of later ones, unless they are at their defaults
+  int revision = 1;  // arguments of a later revision are refused, unless they have their defaults
 };
 
 // The vendors' compilers copy every constant to the device, where a host function cannot link.
@@ -60,8 +60,8 @@ OPYARD_HOST_CONSTEXPR Kernel kernel_of() {
           [](const void*) { return size_t{0}; }};
 }
 
-// For a kernel with a workspace. `Scratch{op, workspace}` takes its arrays, which also states the
-// size.
+// For a kernel with a workspace. `Scratch{op, workspace}` takes its arrays from the workspace. The
+// same code gives the workspace's size, when it runs with no memory behind it.
 template <class Op, class Scratch, void (*run)(const Op&, const Scratch&, const Context&)>
 OPYARD_HOST_CONSTEXPR Kernel kernel_of() {
   return {[](const void* erased, const Context& context) {

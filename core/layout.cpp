@@ -17,7 +17,7 @@ struct Field {
 constexpr Field kGroupSize{0, 31}, kFormat{31, 6}, kIsBFloat16{37, 1}, kGated{38, 1},
     kReordered{39, 1}, kSlot{40, 5}, kPlatform{45, 8}, kSignature{53, 11};
 
-// Keeps a small number, such as a count of bits, from passing for a token.
+// Keeps a small number, such as `bit`, from being mistaken for a token.
 constexpr int64_t kOurSignature = 0x2A5;
 
 }  // namespace

@@ -6,7 +6,8 @@
 
 namespace opyard {
 
-// Where the platforms' libraries lie, from the binary that holds the core. Each binding defines it.
+// The folder of the platforms' libraries, relative to the binary that holds the core. Each binding
+// defines it.
 extern const char kLibraryFolder[];
 
 const Backend& backend_of(const Platform&);
@@ -14,7 +15,7 @@ const Backend& backend_of(const Platform&);
 // Whether its library loads and finds a device. The answer is kept.
 bool is_present(const Platform&);
 
-// Has the platform choose its variant afresh.
+// Like backend_of, but the platform chooses its level again. Tests change levels this way.
 const Backend& open_backend(const Platform&);
 
 }  // namespace opyard

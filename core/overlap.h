@@ -1,4 +1,4 @@
-// Whether views share memory. Both tests may err only towards "they do".
+// Whether views share memory. These may report an overlap that is not there, but never miss one.
 #pragma once
 
 #include "core/tensor.h"

@@ -25,7 +25,7 @@ struct Parameter {
   Kind kind;
   size_t offset;  // in the operator's struct
   bool optional;
-  uint64_t in_place_of;       // a bit for each parameter that this output may be
+  uint64_t in_place_of;       // a bit for each input whose memory this output may reuse
   List<const char*> choices;  // the names of an enum's members
 
   bool is_written() const { return kind == Kind::update || kind == Kind::output; }

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// A platform whose device code uses these views defines this on its compiler's command line.
+// A platform whose device code uses these views defines this before it includes them.
 #ifndef OPYARD_HOST_DEVICE
 #define OPYARD_HOST_DEVICE
 #endif
@@ -92,8 +92,8 @@ struct Tensor {
     return as<T>() + row_offset(number);
   }
 
-  // For contiguous tensors of any index type. All ones in uint32 stands for -1, as does the rest
-  // of its upper half for other negative numbers: no size reaches 2^31.
+  // An element of a contiguous tensor of indices. A uint32 is read as an int32, so all ones is -1.
+  // No valid index is lost that way, since no size reaches 2^31.
   OPYARD_HOST_DEVICE int64_t index(int64_t at) const {
     return dtype == DType::int64 ? as<int64_t>()[at] : as<int32_t>()[at];
   }

@@ -51,7 +51,7 @@ constexpr Encoding kEncodings[] = {{1, 0, "\xEF\xBB\xBF"sv},
                                    {4, 0, "\xFF\xFE\0\0"sv},
                                    {4, 3, "\0\0\xFE\xFF"sv}};
 
-// A trace is all ASCII, so any other character gives nothing.
+// A trace is all ASCII, so this gives nullopt for any other character.
 std::optional<std::string> decode(std::string_view bytes, const Encoding& encoding) {
   const std::string_view mark = encoding.byte_order_mark;
   if (bytes.substr(0, mark.size()) == mark) bytes.remove_prefix(mark.size());
