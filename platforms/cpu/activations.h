@@ -1,6 +1,7 @@
 // Activations on vectors, and the loop of the gated activations.
 #pragma once
 
+#include "ops/common/erfc.h"
 #include "platforms/cpu/lanes.h"
 #include "platforms/cpu/parallel.h"
 
@@ -14,21 +15,19 @@ inline Floats polynomial(Floats x, std::initializer_list<float> coefficients) {
 }
 
 inline Floats tanh(Floats x) {
-  const Floats size = x < 0 ? -x : x, small = exp_nonpositive(-2 * size);
+  const Floats magnitude = x < 0 ? -x : x, small = exp_nonpositive(-2 * magnitude);
   const Floats ratio = (1 - small) / (1 + small);
   // Near 0 that difference cancels, so Taylor's series takes over.
   const Floats series = x * polynomial(x * x, {62.f / 2835, -17.f / 315, 2.f / 15, -1.f / 3, 1});
   const Floats signed_ratio = x < 0 ? -ratio : ratio;
-  return size < 0.25f ? series : signed_ratio;
+  return magnitude < 0.25f ? series : signed_ratio;
 }
 
+// `tail` is erfc(|x| / sqrt(2)) / 2, by the approximation in erfc.h.
 inline Floats gelu(Floats x) {
-  // erfc(z) = t * exp(p(t) - z * z), where t = 1 / (1 + z / 2). The polynomial p is a least-squares
-  // fit at Chebyshev's points for 0 <= z <= 10, past which erfc underflows.
   const Floats z = (x < 0 ? -x : x) * float(M_SQRT1_2), t = 2 / (2 + z);
-  const Floats p =
-      polynomial(t, {0.0800272673f, -0.561881602f, 1.48869431f, -1.79704714f, 0.862503529f,
-                     -0.240185931f, 0.440219015f, 0.992856383f, -1.26518607f});
+  Floats p{};
+  for_each_erfc_coefficient([&](float coefficient) { p = multiply_add(p, t, splat(coefficient)); });
   const Floats tail = 0.5f * t * exp_nonpositive(multiply_add(x, -0.5f * x, p));
   return x * (x < 0 ? tail : 1 - tail);
 }

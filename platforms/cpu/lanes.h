@@ -101,14 +101,14 @@ inline bool any_lane(Ints mask) {
 #endif
 }
 
-// A NaN in `candidate` is passed over.
-inline Floats raise_to(Floats highest, Floats candidate) {
+// Only `candidate` may be NaN.
+inline Floats max_ignoring_nan(Floats highest, Floats candidate) {
   return candidate > highest ? candidate : highest;
 }
 
-inline float max_lanes(Floats x) { return reduce_lanes(x, raise_to); }
+inline float max_lanes(Floats x) { return reduce_lanes(x, max_ignoring_nan); }
 
-// A NaN stays one.
+// It keeps a NaN.
 inline Floats clamp(Floats x, float low, float high) {
   x = x < low ? splat(low) : x;
   return x > high ? splat(high) : x;

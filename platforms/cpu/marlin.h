@@ -18,8 +18,7 @@ inline Place source_of(int word, int field, int fields, bool is_a_8bit) {
   const int quads_apart = fields == 8 ? field % 2 * 4 + field / 2 : field;
   const int value = word * fields + (is_a_8bit ? quads_apart : pairs_apart);
   const int thread = value / 32, v = value % 32, run = is_a_8bit ? 4 : 2;
-  // A thread has runs of neighbouring channels: two runs of one output, then of the eighth after
-  // it.
+  // A thread has two runs of neighbouring channels of output n, then two of output n + 8.
   const int k = (v / run % 2 * 4 + thread % 4) * run + v % run;
   const int n = v / run / 2 * 8 + thread / 4;
   return {uint8_t(k), uint8_t(n)};

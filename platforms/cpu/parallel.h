@@ -15,8 +15,7 @@ inline int threads_for(const Context& context, int64_t work) {
   return lesser(omp_get_max_threads(), work / kWorkPerThread);
 }
 
-// Cuts tasks 0 to `count - 1` into runs, and calls `run(first, end)`, which must not throw, on
-// each.
+// Cuts tasks 0 to `count - 1` into runs, and calls `run(first, end)` on each. It must not throw.
 template <class Run>
 void parallel_for_runs(int threads, int64_t count, Run run) {
   const RunTasks run_tasks = [](const void* erased, int64_t first, int64_t end) {

@@ -39,7 +39,7 @@ class Sampler {
         settings_(settings) {
     for (int64_t block = 0; block < blocks_; ++block) {
       Floats highest = splat(-INFINITY);
-      for_block(block, [&](Floats x, int64_t) { highest = raise_to(highest, x); });
+      for_block(block, [&](Floats x, int64_t) { highest = max_ignoring_nan(highest, x); });
       block_largest_[block] = max_lanes(highest);
       largest_ = std::max(largest_, block_largest_[block]);
     }
@@ -50,8 +50,8 @@ class Sampler {
     float floor = top_k_floor(min_p_floor());
     if (!(settings_.top_p < 1)) return draw(floor, noise);
 
-    // Top-p needs no floor of its own. A winner that it keeps is the winner among all that it
-    // keeps. One that it drops shows that those all lie higher, so the draw is repeated there.
+    // Top-p is done by rejection. If it keeps the token that is drawn, that token also wins among
+    // those that it keeps. If not, those all have larger logits, so the draw is repeated above it.
     const double limit = settings_.top_p * weight_above(floor);
     while (true) {
       const int64_t token = draw(floor, noise);

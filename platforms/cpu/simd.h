@@ -107,20 +107,21 @@ inline Floats widen(Shorts bits, Float16) { return vcvt_f32_f16(float16x4_t(bits
 inline Shorts narrow(Floats x, Float16) { return Shorts(vcvt_f16_f32(x)); }
 #else
 inline Floats widen(Shorts bits, Float16) {
-  const Words all = zero_extend(bits), size = all & 0x7FFF;
-  const Words subnormal = Words(__builtin_convertvector(Ints(size), Floats) * 0x1p-24f);
-  const Words normal = (size << 13) + (size >= 0x7C00 ? 224u << 23 : Words{} + (112 << 23));
-  return Floats((size < 0x400 ? subnormal : normal) | (all & 0x8000) << 16);
+  const Words all = zero_extend(bits), magnitude = all & 0x7FFF;
+  const Words subnormal = Words(__builtin_convertvector(Ints(magnitude), Floats) * 0x1p-24f);
+  const Words normal =
+      (magnitude << 13) + (magnitude >= 0x7C00 ? 224u << 23 : Words{} + (112 << 23));
+  return Floats((magnitude < 0x400 ? subnormal : normal) | (all & 0x8000) << 16);
 }
 inline Shorts narrow(Floats x, Float16) {
-  const Words size = Words(x) & 0x7FFFFFFF;
+  const Words magnitude = Words(x) & 0x7FFFFFFF;
   // Beside 0.5, float32's last place is float16's smallest step, so the addition does the rounding.
-  const Words subnormal = Words(Floats(size) + 0.5f) - Words(splat(0.5f));
-  const Words normal = (size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13;
-  const Words finite = Floats(size) < 0x1p-14f ? subnormal : normal;
+  const Words subnormal = Words(Floats(magnitude) + 0.5f) - Words(splat(0.5f));
+  const Words normal = (magnitude - (112 << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;
+  const Words finite = Floats(magnitude) < 0x1p-14f ? subnormal : normal;
   const Words special = x == x ? Words{} + 0x7C00 : Words{} + 0x7E00;
   const Words sign = Words(x) >> 16 & 0x8000;
-  return __builtin_convertvector((Floats(size) < 65536.f ? finite : special) | sign, Shorts);
+  return __builtin_convertvector((Floats(magnitude) < 65536.f ? finite : special) | sign, Shorts);
 }
 #endif
 

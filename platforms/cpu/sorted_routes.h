@@ -1,4 +1,4 @@
-// A stable counting sort of routes by expert.
+// Sorts routes by expert, and cuts the sorted list into blocks.
 #pragma once
 
 #include <algorithm>
@@ -7,8 +7,8 @@
 
 namespace opyard::OPYARD_TARGET {
 
-// Each expert's routes go to sorted[starts[e]] up to sorted[ends[e]], and start at a multiple of
-// `block`. Returns the padded total.
+// A stable counting sort. Each expert's routes go to sorted[starts[e]] up to sorted[ends[e]], and
+// start at a multiple of `block`. Returns the padded total. It throws only before it writes.
 inline int32_t sort_routes(const Tensor& topk_ids, const Tensor& expert_map, int64_t experts,
                            int64_t block, int32_t* starts, int32_t* ends, int32_t* sorted) {
   require_index_type(topk_ids.dtype);
@@ -28,6 +28,27 @@ inline int32_t sort_routes(const Tensor& topk_ids, const Tensor& expert_map, int
   }
   for_routes([&](int32_t route, int32_t expert) { sorted[ends[expert]++] = route; });
   return total;
+}
+
+// Neighbours in the sorted list of routes, all of one expert.
+struct RouteBlock {
+  int32_t expert, first, count;
+};
+
+inline int64_t max_route_blocks(int64_t experts, int64_t routes, int block_size) {
+  return experts + routes / block_size;
+}
+
+// Cuts each expert's routes into blocks of up to `block_size`. Returns the number of blocks.
+inline int64_t cut_into_blocks(int64_t experts, const int32_t* starts, const int32_t* ends,
+                               int block_size, RouteBlock* blocks) {
+  int64_t count = 0;
+  for (int32_t expert = 0; expert < experts; ++expert) {
+    for (int32_t first = starts[expert]; first < ends[expert]; first += block_size) {
+      blocks[count++] = {expert, first, std::min(block_size, ends[expert] - first)};
+    }
+  }
+  return count;
 }
 
 }  // namespace opyard::OPYARD_TARGET

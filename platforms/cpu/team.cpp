@@ -11,9 +11,9 @@ namespace {
 
 // Longer than the gaps between a step's loops, and far shorter than a scheduler's time slice.
 constexpr std::chrono::microseconds kLongestSpin{200};
-constexpr int kSpinsPerLook = 64;  // at the clock
-// An idle worker prefetches a little between two looks for work, and in all no more than L2 holds.
-constexpr int kLineBytes = 64, kBytesPerSpin = 4096, kMostPrefetchedBytes = 1 << 19;
+constexpr int kSpinsPerClockRead = 64;
+// An idle worker prefetches a little each time it polls for work, and in all no more than L2 holds.
+constexpr int kBytesPerSpin = 4096, kMostPrefetchedBytes = 1 << 19;
 
 thread_local Team* led_team = nullptr;
 
@@ -32,7 +32,7 @@ void Team::Signal::wait(Condition is_met, Spin spin_once) {
   if (is_met()) return;
   const auto deadline = std::chrono::steady_clock::now() + kLongestSpin;
   do {
-    for (int spin = 0; spin < kSpinsPerLook; ++spin) {
+    for (int spin = 0; spin < kSpinsPerClockRead; ++spin) {
       if (is_met()) return;
       spin_once();
     }
@@ -110,7 +110,7 @@ void Team::prefetch_while_idle(const void* start) {
 void Team::prefetch_or_relax() {
   if (to_prefetch_ == 0 || prefetched_bytes_ >= kMostPrefetchedBytes) return relax();
   const uintptr_t start = to_prefetch_ + prefetched_bytes_.fetch_add(kBytesPerSpin);
-  for (int at = 0; at < kBytesPerSpin; at += kLineBytes) {
+  for (int at = 0; at < kBytesPerSpin; at += kCacheLineBytes) {
     __builtin_prefetch(reinterpret_cast<const void*>(start + at));
   }
 }

@@ -1,14 +1,16 @@
 // Threads that stay together for many kernels, such as those of a decoder's step.
 //
-// A loop of OpenMP ends when every thread has been through it, so one thread that has lost its core
-// holds up the rest, which spin. A team waits only for tasks that were begun, and not for long
-// before it sleeps. It is still made of OpenMP's threads, so it does not compete with torch's.
+// An OpenMP loop ends at a barrier, so one thread that has lost its core holds up the rest, which
+// spin. A team waits only for tasks that were begun, and spins briefly before it sleeps. It is
+// still made of OpenMP's threads, so it does not compete with torch's.
 #pragma once
 
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
+
+#include "platforms/cpu/cache_line.h"
 
 namespace opyard {
 
@@ -56,12 +58,12 @@ class Team {
   RunTasks run_tasks_ = nullptr;
   const void* loop_ = nullptr;
 
-  alignas(64) std::atomic<int64_t> untaken_{0}, taken_by_workers_{0};
+  alignas(kCacheLineBytes) std::atomic<int64_t> untaken_{0}, taken_by_workers_{0};
   std::atomic<bool> is_dismissed_{false};
-  alignas(64) std::atomic<int64_t> unfinished_{0};
-  alignas(64) std::atomic<uintptr_t> to_prefetch_{0};
+  alignas(kCacheLineBytes) std::atomic<int64_t> unfinished_{0};
+  alignas(kCacheLineBytes) std::atomic<uintptr_t> to_prefetch_{0};
   std::atomic<int> prefetched_bytes_{0};
-  alignas(64) Signal has_work_, is_finished_;
+  alignas(kCacheLineBytes) Signal has_work_, is_finished_;
 };
 
 }  // namespace opyard

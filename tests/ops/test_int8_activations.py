@@ -147,6 +147,20 @@ def test_a_token_does_not_depend_on_its_batch(target):
         assert torch.equal(experts.compute(target, arguments | rows), whole[part])
 
 
+@on_experts
+def test_rounded_activations_need_less_workspace(target):
+    """Between the projections a route keeps its int8 codes in place of its 16-bit floats."""
+    if target.slot != 0:
+        pytest.skip("only the CPU kernel has such a workspace")
+    arguments = experts.layer(40, 2, 2, hidden=32, inner=512)
+
+    def workspace_size(arguments):
+        tensors, _ = run_once(target, "quantized_experts", arguments)
+        return tensors["workspace"].view.numel()
+
+    assert workspace_size(arguments | INT8) < workspace_size(arguments)
+
+
 @on_linear
 def test_roundings_that_do_not_suit_the_weights_or_the_platform(target):
     fp8, int4 = linear.layer(format="fp8"), linear.layer()

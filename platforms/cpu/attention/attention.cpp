@@ -10,7 +10,7 @@ namespace {
 
 // With fewer tiles than this for each thread, the threads share each tile's pieces.
 constexpr int64_t kTilesPerThread = 8;
-// The workspace for that is bounded. A problem that would need more has tiles enough, or nearly.
+// These bound the workspace for that. A larger problem has nearly enough tiles for every thread.
 constexpr int64_t kMaxSharedRows = 1024, kMaxPieceFloats = 1 << 22;
 
 int64_t piece_floats_for(const Problem& problem) {
@@ -27,7 +27,7 @@ class Schedule {
     plan.first_token[0] = std::clamp<int64_t>(problem.cu_seqlens_q[0], 0, problem.tokens());
     plan.first_tile[0] = 0;
     for (int64_t s = 0; s < problem.sequences; ++s) {
-      // Offsets are made to rise, so that no two tiles write one row.
+      // An offset that falls is raised to the one before it, so that no two tiles write one row.
       const int64_t first = plan.first_token[s];
       const int64_t end = std::clamp<int64_t>(problem.cu_seqlens_q[s + 1], first, problem.tokens());
       plan.first_token[s + 1] = end;

@@ -1,10 +1,11 @@
 // The keys and values that the main loop takes at a time.
 //
-// The processor cannot foresee a page table, so every loop that reads a block prefetches the same
-// part of the next one. Fetching it all in one burst would stall the core.
+// The hardware's prefetcher cannot follow a block table, so every loop that reads a block
+// prefetches the same part of the next one. Fetching it all in one burst would stall the core.
 #pragma once
 
 #include "platforms/cpu/attention/attention.h"
+#include "platforms/cpu/cache_line.h"
 
 namespace opyard::OPYARD_TARGET::attention {
 
@@ -26,7 +27,7 @@ struct Block {
 
 template <int kChannels, class T>
 __attribute__((always_inline)) inline void prefetch_channels(const T* first) {
-  constexpr int kChannelsInALine = 64 / sizeof(T);
+  constexpr int kChannelsInALine = kCacheLineBytes / sizeof(T);
   for (int i = 0; i < kChannels; i += kChannelsInALine) __builtin_prefetch(first + i);
 }
 

@@ -12,7 +12,8 @@ namespace opyard::OPYARD_TARGET::attention {
 
 static_assert(kBlockKeys % kOperandWidth == 0 && kBlockKeys <= kOperandDepth);
 
-// More rows share the cost of staging an operand. Each array of them takes 54 KiB of stack.
+// The more rows a tile has, the more share the cost of staging an operand. An array of kTileFloats
+// takes 54 KiB of stack.
 constexpr int kMaxTileRows = 96, kTileFloats = kMaxTileRows * (128 + 16);
 
 // The floats of a row's Softmax. The values are padded to whole operands.

@@ -25,7 +25,7 @@ class Softmax {
   // Turns scores into their weights. The caller then adds the weighted values.
   void weigh(float* scores, int count) {
     Floats highest = splat(-INFINITY);
-    for (int i = 0; i < count; i += kLanes) highest = raise_to(highest, load(scores + i));
+    for (int i = 0; i < count; i += kLanes) highest = max_ignoring_nan(highest, load(scores + i));
     raise_peak(max_lanes(highest));
     const float origin = this->origin();
     Floats sum{};
@@ -37,7 +37,7 @@ class Softmax {
     total() += sum_lanes(sum);
   }
 
-  // A score that has no value.
+  // A sink is a score with no value vector, so it only adds to the denominator.
   void add_sink(float score) {
     raise_peak(score);
     total() += weight_of(score);

@@ -74,7 +74,8 @@ struct NarrowDot {
   static Ints finish(Ints sum) { return add_pairs(Pairs16(sum)); }
 };
 
-// A pair of unsigned bytes would saturate. So weights are signed, and give their signs to x.
+// With unsigned 8-bit weights, the sum of two products could saturate. So the weights are signed:
+// their magnitudes multiply x, which takes their signs.
 struct WideDot {
   static constexpr bool kIsSigned = true, kIsNarrow = false;
   static constexpr int kRun = kBlockQuads;
@@ -82,14 +83,14 @@ struct WideDot {
   static Ints add(Ints sum, Words weights, Words x) {
 #ifdef __AVX512BW__
     const __mmask64 is_negative = _mm512_movepi8_mask(__m512i(weights));
-    const Words sizes = Words(_mm512_abs_epi8(__m512i(weights)));
+    const Words magnitudes = Words(_mm512_abs_epi8(__m512i(weights)));
     const Words with_signs =
         Words(_mm512_mask_sub_epi8(__m512i(x), is_negative, __m512i{}, __m512i(x)));
 #else
-    const Words sizes = Words(_mm256_abs_epi8(__m256i(weights)));
+    const Words magnitudes = Words(_mm256_abs_epi8(__m256i(weights)));
     const Words with_signs = Words(_mm256_sign_epi8(__m256i(x), __m256i(weights)));
 #endif
-    return sum + add_pairs(multiply_pairs(sizes, with_signs));
+    return sum + add_pairs(multiply_pairs(magnitudes, with_signs));
   }
   static Ints finish(Ints sum) { return sum; }
 };

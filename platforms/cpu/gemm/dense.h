@@ -20,7 +20,7 @@ constexpr int kStagedFloats = 4096;  // inputs that stay in L1
 struct Product {
   Tensor input, weight, bias, out;
   int64_t rows, outputs, channels;
-  int task_outputs = kTaskOutputs;  // at most that, in whole tiles
+  int task_outputs = kTaskOutputs;  // a whole number of tiles, and at most kTaskOutputs
 };
 
 using Sums = Floats[kTileRows];  // of one output
@@ -81,8 +81,8 @@ void write_outputs(const Product& product, int64_t row, int64_t first, Floats to
 
 // For threads_for. Each tile of rows is a pass over the weights.
 inline int64_t work(int64_t rows, const Tensor& weight) {
-  constexpr int64_t kPlenty = 1 << 24;  // keeps the product from overflowing
-  return lesser(ceil_div(rows, kTileRows), kPlenty) * lesser(weight.count(), kPlenty);
+  constexpr int64_t kCap = 1 << 24;  // keeps the product from overflowing
+  return lesser(ceil_div(rows, kTileRows), kCap) * lesser(weight.count(), kCap);
 }
 
 inline int64_t task_count(int64_t rows, int64_t outputs, int task_outputs = kTaskOutputs) {

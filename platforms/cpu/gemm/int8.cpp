@@ -11,6 +11,7 @@
 #include <algorithm>
 
 #include "generated/decoders/cpu.h"
+#include "platforms/cpu/cache_line.h"
 #include "platforms/cpu/gemm/byte_dots.h"
 #include "platforms/cpu/gemm/multiplier.h"
 #include "platforms/cpu/gemm/packing.h"
@@ -32,10 +33,10 @@ constexpr int direct_vectors(int rows) {
 }
 // Without dot products of bytes, decoding is a small part of the work.
 constexpr int kMostDirectRows = kHasByteDots ? 4 : 1;
-// A tile takes so many channels before it stores its sums. The buffer for them stays in L1.
+// A tile takes this many channels before it stores its sums. The buffer for them stays in L1.
 constexpr int kDirectChannels = 64, kBufferChannels = 256;
 // Weights are prefetched this far past the end of the channels that the tiles are taking.
-constexpr int kLineBytes = 64, kPrefetchBytes = 2048;
+constexpr int kPrefetchBytes = 2048;
 
 // The part of a block that lies under one step of the weights.
 template <int kQuads>
@@ -54,16 +55,21 @@ struct RowStep {
   const ActivationSum* sum;
 };
 
-// Adds `count` steps from `first` on to the sums of some rows, for some vectors of columns. Step 0
-// starts the sums.
-// `next_weights()` gives each step's, with `bytes(quad, v)`, `scale(v)` and `offset(v)`. Memory
-// that is fetched in a burst stalls the core, so `prefetch(quad)` is called before each quad.
+// Adds steps `first` to `first + count - 1` to a tile of the sums: kRows rows, and kVectors vectors
+// from `column` on. If `first` is 0, the sums are overwritten.
+//
+// `next_weights()` gives the next step's weights, with `bytes(quad, v)`, `scale(v)` and
+// `offset(v)`. A burst of prefetches stalls the core, so `prefetch(quad)` runs before each quad.
 template <class Dot, int kQuads, bool kIsSymmetric, int kRows, int kVectors, class NextWeights,
           class Prefetch>
 __attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights, Prefetch prefetch,
                                                        const void* const* rows, int64_t first,
                                                        int64_t count, Sums* sums, int column) {
   constexpr int kRun = std::min(Dot::kRun, kQuads);
+  // Symmetric weights' dot products start from the row's `dot_start`. A 16-bit sum has no room for
+  // it, so there it is added at the end.
+  constexpr bool kAddsStartFirst = kIsSymmetric && !Dot::kIsNarrow;
+  constexpr bool kAddsStartLast = kIsSymmetric && Dot::kIsNarrow;
   Floats tile[kRows][kVectors];
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
@@ -74,10 +80,6 @@ __attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights,
   }
   for (int64_t step = first; step < first + count; ++step) {
     const auto& weights = next_weights();
-    // A narrow sum has no room for its start, which is added at the end.
-    const auto start = [&](int r, bool is_due) __attribute__((always_inline)) {
-      return Ints{} + (kIsSymmetric && is_due ? RowStep<kQuads>(rows[r], step).sum->dot_start : 0);
-    };
     Ints dots[kRows][kVectors], run[kRows][kVectors];
 #pragma GCC unroll 8
     for (int quad = 0; quad < kQuads; ++quad) {
@@ -87,11 +89,12 @@ __attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights,
       for (int v = 0; v < kVectors; ++v) bytes[v] = weights.bytes(quad, v);
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) {
-        const int8_t* codes = RowStep<kQuads>(rows[r], step).codes + quad * kQuadChannels;
-        const Words x = Words{} + read<uint32_t>(codes);
+        const RowStep<kQuads> row(rows[r], step);
+        const Words x = Words{} + read<uint32_t>(row.codes + quad * kQuadChannels);
+        const int32_t start = kAddsStartFirst && quad == 0 ? row.sum->dot_start : 0;
 #pragma GCC unroll 8
         for (int v = 0; v < kVectors; ++v) {
-          if (quad % kRun == 0) run[r][v] = start(r, quad == 0 && !Dot::kIsNarrow);
+          if (quad % kRun == 0) run[r][v] = Ints{} + start;
           run[r][v] = in_register(Dot::add(run[r][v], bytes[v], x));
           if ((quad + 1) % kRun != 0 && quad + 1 < kQuads) continue;
           dots[r][v] = (quad < kRun ? Ints{} : dots[r][v]) + Dot::finish(run[r][v]);
@@ -107,8 +110,8 @@ __attribute__((always_inline)) inline void add_to_tile(NextWeights next_weights,
         if constexpr (!kIsSymmetric) {
           tile[r][v] = multiply_add(offset, splat(row.sum->of_values), tile[r][v]);
         }
-        const Floats dot = to_floats(dots[r][v] + start(r, Dot::kIsNarrow));
-        tile[r][v] = multiply_add(dot, scale * *row.scale, tile[r][v]);
+        if constexpr (kAddsStartLast) dots[r][v] += row.sum->dot_start;
+        tile[r][v] = multiply_add(to_floats(dots[r][v]), scale * *row.scale, tile[r][v]);
       }
     }
   }
@@ -201,9 +204,9 @@ void multiply_directly(Steps<Format> steps, int64_t count, const void* const* ro
   using Step = PackedStep<Format, T>;
   constexpr int kVectors = direct_vectors(kRows), kTiles = kPanelVectors / kVectors;
   constexpr int kChunkSteps = kDirectChannels / kStepChannels<Format>;
-  // With the header, which a step has to itself if the groups are small.
+  // This counts a header for every step, as small groups have.
   constexpr int kTileBytes = (header_bytes(Format::kFormat) + step_bytes(Format::kFormat)) / kTiles;
-  constexpr int kTileLines = ceil_div(kTileBytes, kLineBytes);
+  constexpr int kTileLines = ceil_div(kTileBytes, kCacheLineBytes);
   constexpr int kChunkBytes = kChunkSteps * step_bytes(Format::kFormat);
   for (int64_t first = 0; first < count; first += kChunkSteps) {
     const Steps<Format> chunk = steps;
@@ -217,7 +220,7 @@ void multiply_directly(Steps<Format> steps, int64_t count, const void* const* ro
         const int end = (quad + 1) * kTileLines / Step::kQuads;
 #pragma GCC unroll 64
         for (int line = quad * kTileLines / Step::kQuads; line < end; ++line) {
-          __builtin_prefetch(ahead + line * kLineBytes);
+          __builtin_prefetch(ahead + line * kCacheLineBytes);
         }
         if (quad == Step::kQuads - 1) ahead += kTileBytes;
       };
@@ -249,7 +252,7 @@ struct Buffer {
   const uint8_t *next, *next_end;  // the packed weights that it will hold next
 };
 
-// It knows no format, so several share each copy of it.
+// It does not depend on the format, so several formats share each instantiation.
 template <class Dot, int kQuads, bool kIsSymmetric>
 __attribute__((noinline)) void multiply_buffer(const Buffer<kQuads>& buffer,
                                                const void* const* rows, int count, Sums* sums) {
@@ -265,7 +268,7 @@ __attribute__((noinline)) void multiply_buffer(const Buffer<kQuads>& buffer,
         const auto next_weights = [&]() -> const BufferedStep<kQuads>& { return *step++; };
         const auto prefetch = [&](int quad) __attribute__((always_inline)) {
           if (quad > 0) return;
-          for (int at = 0; at < share; at += kLineBytes) __builtin_prefetch(ahead + at);
+          for (int at = 0; at < share; at += kCacheLineBytes) __builtin_prefetch(ahead + at);
           ahead += share;
         };
         add_to_tile<Dot, kQuads, kIsSymmetric, tile_rows(), kBufferedVectors>(

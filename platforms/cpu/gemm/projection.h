@@ -47,9 +47,7 @@ class Projection {
     }
   }
 
-  // Whether a row may be prepared one Int8Block at a time, with `prepare_block`.
-  bool takes_blocks() const { return rounds_ && !order_.present; }
-
+  // Prepares one Int8Block of a row. It is only for int8 activations, and weights with no order.
   void prepare_block(const T* channels, int64_t number, uint8_t* to) const {
     round_block(channels, int8_.row_form, reinterpret_cast<Int8Block*>(to)[number]);
   }

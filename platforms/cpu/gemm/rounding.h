@@ -12,26 +12,26 @@ namespace opyard::OPYARD_TARGET {
 template <class T>
 void round_block(const T* from, RowForm form, Int8Block& block) {
   constexpr int kChannels = Int8Block::kChannels, kVectors = kChannels / kLanes;
-  // Absolute values compare as integers just as they do as floats, and a NaN is then the largest.
-  const auto larger_bits = [](Floats a, Floats b) {
-    return Floats(Ints(a) > Ints(b) ? Ints(a) : Ints(b));
-  };
   Floats values[kVectors], peaks{};
+  Ints not_finite{};
   for (int v = 0; v < kVectors; ++v) {
     values[v] = load(from + v * kLanes);
-    peaks = larger_bits(peaks, Floats(Words(values[v]) & 0x7FFFFFFF));
+    const Floats magnitudes = Floats(Words(values[v]) & 0x7FFFFFFF);
+    peaks = max_ignoring_nan(peaks, magnitudes);
+    not_finite |= ~(magnitudes < INFINITY);
   }
-  const float peak = reduce_lanes(peaks, larger_bits), divisor = peak == 0 ? 1 : peak;
-  block.scale = peak < INFINITY ? peak / Int8Block::kLargestCode : NAN;
+  const bool is_finite = !any_lane(not_finite);
+  const float peak = max_lanes(peaks), divisor = peak == 0 ? 1 : peak;
+  block.scale = is_finite ? peak / Int8Block::kLargestCode : NAN;
 
   // Adding 1.5 * 2^23 rounds to the nearest even integer, and leaves that in the low bits.
   constexpr float kRounder = 0x1.8p23f;
   int32_t codes[kChannels];
-  Words halves[2] = {};
+  Floats halves[2] = {};
   for (int v = 0; v < kVectors; ++v) {
     const Floats shifted = values[v] / divisor * float{Int8Block::kLargestCode} + kRounder;
     memcpy(codes + v * kLanes, &shifted, sizeof shifted);
-    halves[2 * v / kVectors] += Words(shifted) - Words(splat(kRounder));
+    halves[2 * v / kVectors] += shifted - kRounder;
   }
   for (int i = 0; i < kChannels; ++i) block.codes[i] = int8_t(codes[i]);
   if (form.for_nibbles) {
@@ -44,15 +44,10 @@ void round_block(const T* from, RowForm form, Int8Block& block) {
     }
   }
 
-  // A half's sum fits in 16 bits, so one pass over the lanes adds up both.
-  const Words packed = halves[0] + (halves[1] << 16);
-  const auto add_words = [](Floats a, Floats b) { return Floats(Words(a) + Words(b)); };
-  const float both = reduce_lanes(Floats(packed), add_words);
-  const int32_t first_half = int16_t(read<uint32_t>(&both));
-  const int32_t second_half = int16_t((read<uint32_t>(&both) - first_half) >> 16);
-  const auto write_sum = [&](int32_t sum, ActivationSum& to) {
+  const float first_half = sum_lanes(halves[0]), second_half = sum_lanes(halves[1]);
+  const auto write_sum = [&](float sum, ActivationSum& to) {
     if (form.for_symmetric) {
-      to.dot_start = -form.zero_byte * sum;
+      to.dot_start = is_finite ? -form.zero_byte * int32_t(sum) : 0;  // no integer stands for NaN
     } else {
       to.of_values = sum * block.scale;
     }

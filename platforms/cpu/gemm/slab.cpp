@@ -71,7 +71,7 @@ void multiply_through_buffer(const Slab<Format>& slab, Product<E>& product) {
   }
 }
 
-// All of a column's weights in the slab include its minimum, which so adds minimum * sum(x).
+// Every weight in a column of the slab includes its minimum, so the sum gains minimum * sum(x).
 template <class Format, class T>
 void add_minimums(const Slab<Format>& slab, const void* const* rows, int count, int64_t channel,
                   Sums* sums) {
@@ -81,8 +81,9 @@ void add_minimums(const Slab<Format>& slab, const void* const* rows, int count, 
   }
   for (int r = 0; r < count; ++r) {
     Floats lane_sums{};
-    for (int k = 0; k < slab.depth; k += kLanes)
+    for (int k = 0; k < slab.depth; k += kLanes) {
       lane_sums += load(static_cast<const T*>(rows[r]) + channel + k);
+    }
     const Floats x_sum = splat(sum_lanes(lane_sums));
     for (int v = 0; v < kPanelWidth / kLanes; ++v) {
       float* sum = sums[r] + v * kLanes;
@@ -101,8 +102,9 @@ __attribute__((noinline)) void accumulate(const Slab<Format>& slab, const void* 
   product.sums = sums;
   product.rows = count;
   product.words = slab.depth / CpuRecord<Format>::kPieceChannels;
-  for (int r = 0; r < count; ++r)
+  for (int r = 0; r < count; ++r) {
     E::stage(static_cast<const T*>(rows[r]) + channel, slab.depth, product.x[r]);
+  }
   for (int column = 0; column < kPanelWidth; column += kLanes) {
     store(product.scales + column, Decoder::template scale<T>(slab.headers, column));
   }

@@ -22,7 +22,8 @@ struct Product {
   alignas(64) typename E::Activation x[kMaxRows][kMaxSteps];
   alignas(64) float scales[kPanelWidth];
   Sums* sums;
-  int rows, words;  // the latter in each column of the slab
+  int rows;
+  int words;  // of codes, in each column of the slab
 
   // Memory that is fetched in a burst stalls the core, so each step fetches `stride` more bytes.
   const uint8_t* ahead;
@@ -31,7 +32,7 @@ struct Product {
   // Covers the rows with tiles. `weights(word, step, vector)` gives what the engine multiplies by.
   template <int kMostRows, int kVectors, class Weights>
   void sweep(const Weights& weights, int column) {
-    // Tiles are about equal, since a last one of a row or two would wait on its own sums.
+    // Tiles are about equal, since one of a row or two has too few sums to hide their latency.
     for (int first = 0, tiles_left = ceil_div(rows, kMostRows); tiles_left > 0; --tiles_left) {
       with_constant<kMostRows>((rows - first) / tiles_left, [&](auto tile_rows) {
         tile<tile_rows(), kVectors>(weights, first, column);

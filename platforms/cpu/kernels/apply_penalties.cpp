@@ -21,8 +21,9 @@ float penalized(const ApplyPenalties& op, int64_t row, float logit, int32_t time
     logit = logit > 0 ? logit / penalty : logit * penalty;
   }
   if (times_generated == 0) return logit;
-  if (op.frequency_penalty.present)
+  if (op.frequency_penalty.present) {
     logit -= op.frequency_penalty.as<float>()[row] * times_generated;
+  }
   if (op.presence_penalty.present) logit -= op.presence_penalty.as<float>()[row];
   return logit;
 }

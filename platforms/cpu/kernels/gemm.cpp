@@ -101,8 +101,8 @@ void run_tile(const TiledGemm& problem, const TiledGemm::Tile& tile) {
 
 void run(const Gemm& op, const Context& context) {
   const TiledGemm problem(op);
-  constexpr int64_t kPlenty = 1 << 24;  // keeps the product from overflowing
-  const int64_t work = lesser(problem.tiles, kPlenty) * kSide * (op.K + kSide);
+  constexpr int64_t kCap = 1 << 24;  // keeps the product from overflowing
+  const int64_t work = lesser(problem.tiles, kCap) * kSide * (op.K + kSide);
   parallel_for(threads_for(context, work), problem.tiles,
                [&](int64_t number) { run_tile(problem, problem.tile(number)); });
 }

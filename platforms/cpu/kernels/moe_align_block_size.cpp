@@ -13,18 +13,18 @@ struct Scratch {
 };
 
 void run(const MoeAlignBlockSize& op, const Scratch& scratch, const Context&) {
-  require_index_type(op.topk_ids.dtype);  // before anything is written
   int32_t* sorted = op.sorted_token_ids.as<int32_t>();
   int32_t* expert_ids = op.expert_ids.as<int32_t>();
-  std::fill_n(sorted, op.L, op.routes);
-  std::fill_n(expert_ids, op.blocks, -1);
-  *op.num_tokens_post_pad.as<int32_t>() =
-      sort_routes(op.topk_ids, op.expert_map, op.num_experts, op.block_size, scratch.starts,
-                  scratch.ends, sorted);
+  const int32_t total = sort_routes(op.topk_ids, op.expert_map, op.num_experts, op.block_size,
+                                    scratch.starts, scratch.ends, sorted);
   for (int64_t expert = 0; expert < op.num_experts; ++expert) {
-    std::fill(expert_ids + scratch.starts[expert] / op.block_size,
-              expert_ids + ceil_div(scratch.ends[expert], op.block_size), expert);
+    const int64_t end_block = ceil_div(scratch.ends[expert], op.block_size);
+    std::fill(sorted + scratch.ends[expert], sorted + end_block * op.block_size, op.routes);
+    std::fill(expert_ids + scratch.starts[expert] / op.block_size, expert_ids + end_block, expert);
   }
+  std::fill(sorted + total, sorted + op.L, op.routes);
+  std::fill(expert_ids + total / op.block_size, expert_ids + op.blocks, -1);
+  *op.num_tokens_post_pad.as<int32_t>() = total;
 }
 
 }  // namespace

@@ -9,33 +9,30 @@
 namespace opyard::OPYARD_TARGET {
 namespace {
 
-// Up to kMaxRows neighbours in the sorted list of routes, all of one expert.
-struct Block {
-  int32_t expert, first, count;
-};
-
 struct Scratch {
   const QuantizedExperts& op;
   Workspace& workspace;
   bool rounds = op.activations == QuantizedExperts::Activations::int8;
+  // Without an order, each panel's activations are rounded as they are made, and never stored.
+  bool rounds_by_panel = rounds && !op.down_order.present;
   int64_t down_panels = ceil_div(op.H, kPanelWidth);
 
   int32_t* starts = workspace.take<int32_t>(op.E);
   int32_t* ends = workspace.take<int32_t>(op.E);
   int32_t* sorted = workspace.take<int32_t>(op.routes);
   float* routing_weights = workspace.take<float>(op.routes);
-  Block* blocks = workspace.take<Block>(op.E + op.routes / kMaxRows);
+  RouteBlock* blocks = workspace.take<RouteBlock>(max_route_blocks(op.E, op.routes, kMaxRows));
   // A row for each token, or for each sorted route if the experts have orders of their own.
   uint8_t* prepared_input =
       workspace.take<uint8_t>((op.gate_up_order.present ? op.routes : op.M) *
                               prepared_row_bytes(op.H, op.gate_up_order, rounds));
   // These two have a row for each sorted route.
-  uint16_t* gated = workspace.take<uint16_t>(op.routes * op.I);
+  uint16_t* gated = workspace.take<uint16_t>(rounds_by_panel ? 0 : op.routes * op.I);
   uint8_t* prepared_gated =
       workspace.take<uint8_t>(op.routes * prepared_row_bytes(op.I, op.down_order, rounds));
-  Sums* kept = workspace.take<Sums>(
-      down_panels * lesser(op.routes, cpu_schedule::kMostKeptRoutes));  // [panel][at]
-  Sums* totals = workspace.take<Sums>(down_panels * op.M);              // [panel][token]
+  // The down projection's results, as [panel][sorted route] and as [panel][token].
+  Sums* kept = workspace.take<Sums>(down_panels * lesser(op.routes, cpu_schedule::kMostKeptRoutes));
+  Sums* totals = workspace.take<Sums>(down_panels * op.M);
 };
 
 // A route is known here by `at`, its place in the sorted list.
@@ -57,13 +54,12 @@ class Layer {
     parallel_for(threads_, blocks_ * panels, [&](int64_t task) {
       project_gate_up(scratch_.blocks[task / panels], task % panels);
     });
-    if (down_.row_bytes() > 0 && !down_.takes_blocks()) {
+    if (down_.row_bytes() > 0 && !scratch_.rounds_by_panel) {
       for_routes(op_.I, [&](int32_t expert, int64_t at) {
         down_.prepare(gated_row(at), expert, prepared_gated(at));
       });
     }
-    // Either way a token's routes are added in the order of their experts, so the bits are the
-    // same.
+    // Both add a token's routes in the order of their experts, and so give the same bits.
     if (cpu_schedule::keeps_routes(op_.routes)) {
       project_down_and_keep();
     } else {
@@ -83,15 +79,9 @@ class Layer {
   Sums* totals(int64_t panel) const { return scratch_.totals + panel * op_.M; }
 
   void plan() {
-    sort_routes(op_.topk_ids, op_.expert_map, op_.E, /*block=*/1, scratch_.starts, scratch_.ends,
-                scratch_.sorted);
-    for (int32_t expert = 0; expert < op_.E; ++expert) {
-      const int32_t end = scratch_.ends[expert];
-      for (int32_t first = scratch_.starts[expert]; first < end; first += kMaxRows) {
-        scratch_.blocks[blocks_++] = {expert, first, std::min(kMaxRows, end - first)};
-      }
-      local_routes_ += end - scratch_.starts[expert];
-    }
+    local_routes_ = sort_routes(op_.topk_ids, op_.expert_map, op_.E, /*block=*/1, scratch_.starts,
+                                scratch_.ends, scratch_.sorted);
+    blocks_ = cut_into_blocks(op_.E, scratch_.starts, scratch_.ends, kMaxRows, scratch_.blocks);
     with_float_type(op_.topk_weights.dtype, [&](auto type) {
       const auto* given = op_.topk_weights.as<decltype(type)>();
       for (int64_t route = 0; route < op_.routes; route += kLanes) {
@@ -105,7 +95,7 @@ class Layer {
   template <class Visit>
   void for_routes(int64_t width, Visit visit) const {
     parallel_for(threads_for(context_, local_routes_ * width), blocks_, [&](int64_t number) {
-      const Block& block = scratch_.blocks[number];
+      const RouteBlock& block = scratch_.blocks[number];
       for (int64_t at = block.first; at < block.first + block.count; ++at) visit(block.expert, at);
     });
   }
@@ -133,7 +123,7 @@ class Layer {
   }
 
   // Adds an expert's `count` biases, from `first` on, to each row's sums from `column` on.
-  void add_bias(const Tensor& bias, const Block& block, int64_t first, int count, int column,
+  void add_bias(const Tensor& bias, const RouteBlock& block, int64_t first, int count, int column,
                 Sums* sums) const {
     if (!bias.present) return;
     for (int i = 0; i < count; i += kLanes) {
@@ -144,7 +134,7 @@ class Layer {
     }
   }
 
-  void project_gate_up(const Block& block, int64_t panel) const {
+  void project_gate_up(const RouteBlock& block, int64_t panel) const {
     const void* rows[kMaxRows] = {};
     for (int r = 0; r < block.count; ++r) rows[r] = gate_up_input(block.first + r);
     alignas(64) Sums sums[kMaxRows];
@@ -155,7 +145,7 @@ class Layer {
     // A panel gives each row one Int8Block, which is best rounded while it is still in L1.
     static_assert(kGateWidth == Int8Block::kChannels);
     T to_round[kMaxRows][kGateWidth];
-    const bool rounds_now = down_.takes_blocks();
+    const bool rounds_now = scratch_.rounds_by_panel;
     for (int r = 0; r < block.count; ++r) {
       T* out = rounds_now ? to_round[r] : gated_row(block.first + r) + panel * kGateWidth;
       for (int i = 0; i < kGateWidth; i += kLanes) {
@@ -168,7 +158,7 @@ class Layer {
     }
   }
 
-  void project_down(const Block& block, int64_t panel, Sums* sums) const {
+  void project_down(const RouteBlock& block, int64_t panel, Sums* sums) const {
     const void* rows[kMaxRows] = {};
     for (int r = 0; r < block.count; ++r) rows[r] = down_input(block.first + r);
     down_.multiply(block.expert, panel, rows, block.count, sums);
@@ -180,7 +170,7 @@ class Layer {
     const int64_t panels = scratch_.down_panels;
     const auto kept = [&](int64_t panel) { return scratch_.kept + panel * op_.routes; };
     parallel_for(threads_, blocks_ * panels, [&](int64_t task) {
-      const Block& block = scratch_.blocks[task / panels];
+      const RouteBlock& block = scratch_.blocks[task / panels];
       project_down(block, task % panels, kept(task % panels) + block.first);
     });
     parallel_for(threads_for(context_, op_.routes * op_.H), panels, [&](int64_t panel) {
@@ -196,7 +186,7 @@ class Layer {
     parallel_for(threads_, parts, [&](int64_t part) {
       const int64_t first = panels * part / parts, end = panels * (part + 1) / parts;
       memset(totals(first), 0, (end - first) * op_.M * sizeof(Sums));
-      for (const Block* block = scratch_.blocks; block < scratch_.blocks + blocks_; ++block) {
+      for (const RouteBlock* block = scratch_.blocks; block < scratch_.blocks + blocks_; ++block) {
         for (int64_t panel = first; panel < end; ++panel) {
           alignas(64) Sums sums[kMaxRows];
           project_down(*block, panel, sums);

@@ -5,14 +5,14 @@
 namespace opyard::OPYARD_TARGET {
 namespace {
 
-// So many of a row's exponentials are kept for the last pass. The rest are computed again.
+// This many of a row's exponentials are kept for the last pass. The rest are computed again.
 constexpr int kKept = 8192;
 
 template <class T>
 __attribute__((flatten)) void softmax_of(const Row<T> row) {
   Floats peaks = splat(-INFINITY);
   for (int64_t at = 0; at < row.width; at += kLanes) {
-    peaks = raise_to(peaks, row.padded(at, row.load_at(at), -INFINITY));
+    peaks = max_ignoring_nan(peaks, row.padded(at, row.load_at(at), -INFINITY));
   }
   const float peak = max_lanes(peaks);
   const auto weights_at = [&](int64_t at) { return exp_nonpositive(row.load_at(at) - peak); };

@@ -38,7 +38,7 @@ void split_q4_k(const uint8_t* block, const Parts& parts) {
   parts.scales[0] = parts.scales[1] = half_at(block);
   parts.minimums[0] = parts.minimums[1] = half_at(block + 2) ^ kFloat16Sign;
   for (int i = 0; i < 4; ++i) {
-    // The first four of each kind lend their top bits to the last four.
+    // The top two bits of the first four bytes of each kind are the high bits of the last four.
     const uint8_t subscale = block[4 + i], subminimum = block[8 + i], rest = block[12 + i];
     parts.subscales[i] = subscale & 63;
     parts.subminimums[i] = subminimum & 63;

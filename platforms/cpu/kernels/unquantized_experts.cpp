@@ -10,11 +10,6 @@
 namespace opyard::OPYARD_TARGET {
 namespace {
 
-// Up to dense::kTaskRows neighbours in the sorted list of routes, all of one expert.
-struct Block {
-  int32_t expert, first, count;
-};
-
 struct Scratch {
   const UnquantizedExperts& op;
   Workspace& workspace;
@@ -22,7 +17,8 @@ struct Scratch {
   int32_t* ends = workspace.take<int32_t>(op.E);
   int32_t* sorted = workspace.take<int32_t>(op.routes);
   int32_t* places = workspace.take<int32_t>(op.routes);  // in `sorted`, or -1 if dropped
-  Block* blocks = workspace.take<Block>(op.E + op.routes / dense::kTaskRows);
+  RouteBlock* blocks =
+      workspace.take<RouteBlock>(max_route_blocks(op.E, op.routes, dense::kTaskRows));
   // These two have a row for each sorted route, and serve both projections in turn.
   uint16_t* inputs = workspace.take<uint16_t>(op.routes * greater(op.H, op.I));
   float* products = workspace.take<float>(op.routes * greater(op.H, op.W));
@@ -30,17 +26,6 @@ struct Scratch {
 
 Tensor matrix(void* data, DType dtype, int64_t rows, int64_t columns) {
   return {true, data, dtype, Device{}, 2, {rows, columns}, {columns, 1}};
-}
-
-int64_t cut_into_blocks(const UnquantizedExperts& op, const Scratch& scratch) {
-  int64_t count = 0;
-  for (int32_t expert = 0; expert < op.E; ++expert) {
-    const int32_t end = scratch.ends[expert];
-    for (int32_t first = scratch.starts[expert]; first < end; first += dense::kTaskRows) {
-      scratch.blocks[count++] = {expert, first, std::min(dense::kTaskRows, end - first)};
-    }
-  }
-  return count;
 }
 
 // Fills scratch.products from scratch.inputs.
@@ -56,8 +41,7 @@ void project(const Tensor& weights, const Tensor& biases, const Scratch& scratch
         matrix(weights.as<T>() + expert * outputs * channels, weights.dtype, outputs, channels);
     const Tensor out = matrix(scratch.products + first * outputs, DType::float32, rows, outputs);
     Tensor bias{};
-    if (biases.present)
-      bias = {true, biases.row<T>(expert), biases.dtype, Device{}, 1, {outputs}, {1}};
+    if (biases.present) bias = matrix(biases.row<T>(expert), biases.dtype, 1, outputs);
     dense::run_task<T>({input, weight, bias, out, rows, outputs, channels}, task % tasks_per_block);
   });
 }
@@ -78,9 +62,10 @@ void sum_routes(const UnquantizedExperts& op, const Scratch& scratch, int64_t to
 template <class T>
 void run_as(const UnquantizedExperts& op, const Scratch& scratch, const Context& context) {
   const Tensor no_expert_map{};
-  const int32_t kept = sort_routes(op.topk_ids, no_expert_map, op.E, 1, scratch.starts,
+  const int32_t kept = sort_routes(op.topk_ids, no_expert_map, op.E, /*block=*/1, scratch.starts,
                                    scratch.ends, scratch.sorted);
-  const int64_t blocks = cut_into_blocks(op, scratch);
+  const int64_t blocks =
+      cut_into_blocks(op.E, scratch.starts, scratch.ends, dense::kTaskRows, scratch.blocks);
   const int threads = threads_for(context, op.H * op.I);
   T* const inputs = reinterpret_cast<T*>(scratch.inputs);
 

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace opyard {
+
+constexpr int kCacheLineBytes = 64;
+
+}  // namespace opyard
