@@ -2,6 +2,7 @@
 
 import math
 import random
+from copy import copy
 from dataclasses import replace
 from functools import cache, partial
 
@@ -23,6 +24,18 @@ DTYPES = [torch.float64, torch.int16, *(getattr(torch, name) for name in SINGLE_
 @cache
 def rules_of(operator, limits=()):
     return Rules(SPECS[operator], limits)
+
+
+def formats_in_turn(operator, formats, turn):
+    """A format for each of the operator's weights, by the name that the rules give it.
+
+    Consecutive turns give each of them every format. A second weight is a further step ahead in
+    each round, so that every pair of formats comes up.
+    """
+    fields = {"format": "", "layout": ".format"}
+    names = [a.name + fields[a.type] for a in SPECS[operator].attributes if a.type in fields]
+    step = 1 + turn // len(formats)
+    return {name: formats[(turn + place * step) % len(formats)] for place, name in enumerate(names)}
 
 
 def _laid_out(spec, shape, dtype, rng):
@@ -59,11 +72,14 @@ def _fill(tensor, rng):
 class Draw:
     """One call. The same operator and seed give the same call on every run."""
 
-    def __init__(self, operator, seed, limits=()):
+    def __init__(self, operator, seed, limits=(), fixed=None):
+        """`fixed` gives some of the free values, by name. The rest are drawn."""
         self.spec, self.rules = SPECS[operator], rules_of(operator, limits)
         self.rng = random.Random(f"{operator} {seed}")
         torch.default_generator.manual_seed(self.rng.getrandbits(32))
-        solutions = (self.rules.solve(self.rng) for _ in range(MOST_SEARCHES))
+        search = copy(self.rules)
+        search.choices = search.choices | {name: [value] for name, value in (fixed or {}).items()}
+        solutions = (search.solve(self.rng) for _ in range(MOST_SEARCHES))
         self.free = next(filter(None, solutions), None)
         assert self.free, f"found no call that keeps the rules of {operator}"
 
@@ -116,6 +132,13 @@ class Draw:
             arguments[name] = random_unpacked(experts, rows, columns, layout, zeros)
             arguments[layout_name.replace("layout", "order")] = arguments[name].order
         return arguments
+
+    def sizes(self):
+        """The call's sizes, and the product of each tensor's first two, such as a cache's slots."""
+        values = self.values
+        shapes = [shape for name, shape in values.items() if name.endswith(".shape")]
+        named = {value for value in values.values() if type(value) is int}
+        return torch.tensor(sorted(named | {math.prod(shape[:2]) for shape in shapes}))
 
     def breaking_a_rule(self):
         """Arguments that break only rules which op.yaml states, or None if none were found."""
@@ -170,8 +193,10 @@ def with_odd_strides(tensor):
 
 
 def sprinkle(tensor, values, rng):
-    """Overwrites a few of the tensor's elements, or all, with some of the values."""
+    """Overwrites one of the tensor's elements, a few or all, with some of the values."""
     chosen = torch.rand(tensor.shape) < rng.choice([0.01, 0.1, 1])
+    if tensor.numel():
+        chosen.view(-1)[rng.randrange(tensor.numel())] = True
     some = values[torch.randperm(len(values))[: rng.randrange(1, 4)]]
     noise = some[torch.randint(len(some), tensor.shape)]
     tensor.copy_(noise.where(chosen, tensor.to(values.dtype)))

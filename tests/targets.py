@@ -76,24 +76,8 @@ class Target(NamedTuple):
         decoders = PLATFORMS[self.platform].decoders if self.slot == 0 else None
         return [f for f in opyard.formats() if not decoders or (decoders / f"{f}.h").exists()]
 
-    @property
-    def format_rules(self):
-        """Limits that keep a drawn call to those formats."""
-        if len(self.formats) == len(opyard.formats()):
-            return ()
-        fields = {"format": "", "layout": ".format"}
-        return tuple(
-            (attribute.name, f"{attribute.name}{fields[attribute.type]} in {tuple(self.formats)}")
-            for attribute in SPECS[self.operator].attributes
-            if attribute.type in fields
-        )
-
     def as_declared(self):
         """Adds the platform's limits, or the contract's for the schema that is installed."""
-        declared = self._with_limits()
-        return declared._replace(limits=declared.limits + self.format_rules)
-
-    def _with_limits(self):
         if self.is_users:
             return self._declaring(0, (), {})
         if self.slot == 0 and (limits := PLATFORMS[self.platform].limits.get(self.operator)):

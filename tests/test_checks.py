@@ -73,6 +73,41 @@ def test_a_slot_that_refuses_every_draw(test, runner, monkeypatch):
         test(on_the_cpu("moe_sum"), range(2))
 
 
+def calls_made_by(test, runner, operator, monkeypatch):
+    calls, original = [], getattr(test_properties, runner)
+
+    def record(target, operator, arguments):
+        calls.append(arguments)
+        return original(target, operator, arguments)
+
+    monkeypatch.setattr(test_properties, runner, record)
+    test(on_the_cpu(operator), SEEDS)
+    return calls
+
+
+def test_the_default_draws_have_every_format(monkeypatch):
+    test = test_properties.test_valid_calls_match_the_reference
+    calls = calls_made_by(test, "run", "quantized_experts", monkeypatch)
+    for name in "gate_up", "down":
+        formats = {call[name].format for call in calls if call["out"].numel()}
+        assert len(formats) == min(len(SEEDS), len(opyard.formats()))
+
+
+@pytest.mark.parametrize(
+    ("operator", "names"),
+    [
+        ("paged_attention", ["block_table", "seq_lens", "cu_seqlens_q"]),
+        ("fused_qk_norm_rope_cache", ["positions", "slot_mapping"]),
+    ],
+)
+def test_the_default_draws_put_garbage_in_every_kind_of_index(operator, names, monkeypatch):
+    test = test_properties.test_garbage_stays_in_bounds
+    calls = calls_made_by(test, "run_once", operator, monkeypatch)
+    huge = test_properties.GARBAGE[test_properties.GARBAGE.double().abs() >= 2**16]
+    for name in names:
+        assert any(torch.isin(call[name].long(), huge).any() for call in calls), name
+
+
 @pytest.mark.parametrize(
     "test",
     [

@@ -1,5 +1,7 @@
 """What holds for any call of any operator. `--examples` says how many are drawn.
 
+The draws take the weight formats in turn, so the default number has each of them.
+
 op.yaml says some things only in prose, so an operator's test module may add:
 
 - `settle(arguments)`, which mends drawn values whose result is unspecified, in place
@@ -18,16 +20,18 @@ from torch import inf, nan
 
 import opyard
 
-from ..drawn_calls import Draw, sprinkle
+from ..drawn_calls import Draw, formats_in_turn, sprinkle
 from ..harness import Refused, cases_of, guard, once_for_all_targets, run, run_once
 from ..margins import Expected
 from ..packing import packed_for
 from ..targets import EMULATED, SPECS, default_target, on
 
 EXTREMES = torch.tensor([0.0, -0.0, 1e-30, 6e-8, 6e4, -6e4, 1e9, -1e9, inf, -inf, nan])
-GARBAGE = torch.tensor([-1, -2, -(2**31), 2**31 - 1, 2**30, 2**24, 65536, 4225, 2**32, -(2**63)])
+GARBAGE = torch.tensor(
+    [-1, -2, 4225, 2**16, 2**24, 2**30, 2**31 - 1, -(2**31), 2**32, 2**32 + 1, 2**63 - 1, -(2**63)]
+)
 INDEX_DTYPES = {"int32", "uint32", "int64"}
-SPARE_DRAWS = 10  # for each call that must run, since a slot may refuse some and others are empty
+MOST_TRIES = 10  # for each seed, since a slot may refuse some and others are empty
 LARGEST_BATCH = 5
 
 
@@ -41,25 +45,32 @@ def naming(draw):
 
 
 def for_calls_that_run(seeds, attempt):
-    """`attempt` says whether its call showed anything, as an empty or refused one does not."""
-    count = 0
-    for spare in range(SPARE_DRAWS):
-        for seed in seeds:
-            try:
-                count += attempt(f"{seed}.{spare}")
-            except Refused:  # a declared limit
-                continue
-            if count == len(seeds):
-                return
-    assert count >= len(seeds) / 4, f"only {count} of {SPARE_DRAWS * len(seeds)} drawn calls ran"
+    """Tries each seed until `attempt(seed, retry)` says that its call showed something.
+
+    A call that is empty or refused does not.
+    """
+
+    def shows_something(seed, retry):
+        try:
+            return attempt(seed, retry)
+        except Refused:  # a declared limit
+            return False
+
+    count = sum(any(shows_something(seed, retry) for retry in range(MOST_TRIES)) for seed in seeds)
+    assert count >= len(seeds) / 4, f"only {count} of {len(seeds)} seeds gave a call that ran"
 
 
-def draw_for(target, seed):
+def new_draw(target, seed, retry=0, limits=()):
+    formats = formats_in_turn(target.operator, target.formats, seed)
+    return Draw(target.operator, f"{seed}.{retry}", limits, formats)
+
+
+def draw_for(target, seed, retry):
     """The draw, and its arguments. A slot with limits of its own gets calls within them."""
     limits = target.limits
     if EMULATED:
         limits += getattr(cases_of(target.operator), "EMULATED_LIMITS", ())
-    draw = Draw(target.operator, seed, limits)
+    draw = new_draw(target, seed, retry, limits)
     arguments = draw.arguments()
     assert arguments, f"found no strides for {draw}"
     if target.may_refuse and draw.rng.random() < 0.7:
@@ -69,6 +80,28 @@ def draw_for(target, seed):
     return draw, arguments
 
 
+def key_of(target, seed, retry):
+    """Targets whose keys are equal get the same call."""
+    return seed, retry, target.may_refuse, target.limits, *target.formats
+
+
+def settle(operator, arguments):
+    getattr(cases_of(operator), "settle", lambda arguments: None)(arguments)
+
+
+def indices_of(operator):
+    spec = SPECS[operator]
+    return [t.name for t in spec.inputs + spec.updates if INDEX_DTYPES & set(t.dtypes)]
+
+
+def add_garbage(draw, arguments):
+    """Gives some tensors of indices values that are far out of range, or next to a call's sizes."""
+    names = [name for name in indices_of(draw.spec.name) if arguments[name] is not None]
+    edges = (draw.sizes()[:, None] + torch.tensor([-1, 0, 1])).flatten()
+    for name in dict.fromkeys(draw.rng.choices(names, k=len(names))):
+        sprinkle(arguments[name], draw.rng.choice([GARBAGE, edges]), draw.rng)
+
+
 def rounds_inside(target):
     module = cases_of(target.operator)
     if target.tolerance or getattr(module, "ROUNDS_INSIDE", False):
@@ -76,10 +109,12 @@ def rounds_inside(target):
     return target.device.type != "cpu" and getattr(module, "GPU_ROUNDS_INSIDE", False)
 
 
-def valid_call(target, seed):
-    draw, arguments = draw_for(target, seed)
+def valid_call(target, seed, retry):
+    draw, arguments = draw_for(target, seed, retry)
+    if not target.may_refuse and draw.rng.random() < 0.3:
+        add_garbage(draw, arguments)  # op.yaml says what an index out of range does
     arguments = draw.with_real_weights(arguments)
-    getattr(cases_of(target.operator), "settle", lambda arguments: None)(arguments)
+    settle(target.operator, arguments)
     spared = getattr(cases_of(target.operator), "NO_EXTREMES", ())
     read = [arguments[t.name] for t in draw.spec.inputs + draw.spec.updates if t.name not in spared]
     reals = [value for value in read if torch.is_tensor(value) and value.is_floating_point()]
@@ -96,20 +131,16 @@ def test_valid_calls_match_the_reference(target, seeds):
         pytest.skip("its output is opaque, so the operators that read it check it")
     target.skip_if_it(*set(target.deviations) - {"rounds_twice"})
 
-    def attempt(seed):
-        key = seed, target.may_refuse, target.limits, rounds_inside(target)
-        draw, arguments, expected = once_for_all_targets(key, lambda: valid_call(target, seed))
+    def attempt(seed, retry):
+        key = key_of(target, seed, retry), rounds_inside(target)
+        call = once_for_all_targets(key, lambda: valid_call(target, seed, retry))
+        draw, arguments, expected = call
         with naming(draw):
             found = run(target, target.operator, arguments)
             expected.check(found, target.tolerance)
-        return any(output.double().any() for output in found.values())
+        return any(output.double().nan_to_num(0, 0, 0).any() for output in found.values())
 
     for_calls_that_run(seeds, attempt)
-
-
-def indices_of(operator):
-    spec = SPECS[operator]
-    return [t.name for t in spec.inputs + spec.updates if INDEX_DTYPES & set(t.dtypes)]
 
 
 @pytest.mark.operators(*filter(indices_of, opyard.operators()))
@@ -118,16 +149,16 @@ def test_garbage_stays_in_bounds(target, seeds):
         pytest.skip("only native kernels promise it")
     target.skip_if_it("trusts_indices")
 
-    def with_garbage(seed):
-        draw, arguments = draw_for(target, seed)
-        for name in indices_of(target.operator):
-            if arguments[name] is not None and draw.rng.random() < 0.5:
-                sprinkle(arguments[name], GARBAGE, draw.rng)
+    def with_garbage(seed, retry):
+        draw, arguments = draw_for(target, seed, retry)
+        if draw.rng.random() < 0.5:
+            settle(target.operator, arguments)  # sound offsets let a kernel reach the other indices
+        add_garbage(draw, arguments)
         return draw, arguments
 
-    def attempt(seed):
-        key = seed, target.may_refuse, target.limits
-        draw, arguments = once_for_all_targets(key, lambda: with_garbage(seed))
+    def attempt(seed, retry):
+        key = key_of(target, seed, retry)
+        draw, arguments = once_for_all_targets(key, lambda: with_garbage(seed, retry))
         with naming(draw):
             tensors, _ = run_once(target, target.operator, arguments)  # it checks the guard bytes
         return any(tensors[t.name].view.numel() for t in draw.spec.written if t.name in tensors)
@@ -140,7 +171,7 @@ def test_calls_with_one_thing_wrong_change_nothing(operator, device, seeds):
     target = default_target(operator, device)
     names = "|".join(parameter.name for parameter in SPECS[operator].parameters)
     for seed in seeds:
-        draw = Draw(operator, seed)
+        draw = new_draw(target, seed)
         broken = draw.breaking_a_rule() if draw.rng.random() < 0.4 else None
         arguments = packed_for(target, operator, broken or draw.arguments())
         tensors, arguments = guard(operator, arguments, device)
@@ -167,8 +198,8 @@ def test_the_largest_workspace_is_that_of_some_batch(operator, device, seeds):
         arguments = packed_for(target, operator, draw.arguments(change, is_filled=False))
         return query(operator, **on(device, arguments))
 
-    def attempt(seed):
-        draw = Draw(operator, seed, target.limits)
+    def attempt(seed, retry):
+        draw = new_draw(target, seed, retry, target.limits)
         with naming(draw):
             sizes = [ask(opyard.workspace_size, draw, size) for size in range(LARGEST_BATCH + 1)]
             if sizes[-1] is not None:
