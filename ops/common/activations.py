@@ -18,7 +18,7 @@ def _round_blocks(x: Tensor, activations: str) -> Tensor:
     if is_int8:
         codes = (blocks / peaks.where(peaks != 0, 1) * largest_code).round()
     else:
-        peaks = peaks.clamp(min=FP8_LEAST_PEAK)  # or its reciprocal could overflow
+        peaks = peaks.clamp(min=FP8_LEAST_PEAK)  # so that its reciprocal cannot overflow
         codes = (blocks * (peaks.reciprocal() * largest_code)).to(torch.float8_e4m3fn)
     scales = peaks.where(peaks.isfinite(), torch.nan) / largest_code
     values: Tensor = codes.to(x.dtype) * scales.to(x.dtype)

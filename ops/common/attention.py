@@ -30,7 +30,7 @@ class Scoring:
 
 
 def spans(offsets: Tensor, rows: int) -> list[slice]:
-    """Each sequence's rows. Bad offsets are made to rise within the tensor."""
+    """Each sequence's rows. An offset is clamped to the tensor, and to no less than the last."""
     rising = offsets.clamp(0, rows).cummax(0).values.tolist()
     return [slice(start, end) for start, end in pairwise(rising)]
 

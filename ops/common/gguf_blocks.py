@@ -103,7 +103,7 @@ def _q3_k(blocks: Tensor) -> Plain:
 def _k_scales(data: Tensor) -> Plain:
     """The first 16 bytes of a Q4_K or Q5_K block. Its 16 integers have 6 bits each."""
     scale, minimum, subscales, subminimums, rest = data.split([2, 2, 4, 4, 4], -1)
-    # The first four of each kind lend their top bits to the last four.
+    # The top two bits of the first four bytes of each kind are the high bits of the last four.
     return {
         "scales": _half_twice(scale),
         "minimums": -_half_twice(minimum),

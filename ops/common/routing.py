@@ -15,8 +15,18 @@ def sigmoid_logits(gating_output: Tensor) -> Tensor:
 
 
 def ranking(scores: Tensor) -> Tensor:
+    """The indices of the scores from the best down. Ties go to the lowest index."""
     # Adding 0 turns -0 into 0, which some devices' sorts would tell apart.
     return (without_nan(scores) + 0).argsort(dim=-1, descending=True, stable=True)
+
+
+def best_groups_first(scores: Tensor, group_scores: Tensor, topk_group: int) -> Tensor:
+    """Ranks the experts of the best `topk_group` groups, and then all the others."""
+    group_size = scores.shape[1] // group_scores.shape[1]
+    is_closed = ranking(group_scores).argsort() >= topk_group
+    ranked = ranking(scores)
+    in_closed_group = is_closed.gather(1, ranked // group_size)
+    return ranked.gather(1, in_closed_group.to(torch.uint8).argsort(dim=1, stable=True))
 
 
 def write_routes(

@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from ..common.routing import ranking, sigmoid_logits, without_nan, write_routes
+from ..common.routing import best_groups_first, sigmoid_logits, without_nan, write_routes
 
 
 def grouped_topk(
@@ -15,10 +15,8 @@ def grouped_topk(
     topk_indices: Tensor,
 ) -> None:
     probabilities = sigmoid_logits(gating_output).sigmoid()
-    scores, size = without_nan(probabilities + bias), len(bias) // n_group
-    group_scores = scores.unflatten(1, (n_group, size)).topk(2).values.sum(-1)
-    barred = ranking(group_scores).argsort() >= topk_group
-    ranked = ranking(scores)
-    ranked = ranked.gather(1, barred.gather(1, ranked // size).byte().argsort(dim=1, stable=True))
+    scores = without_nan(probabilities + bias)
+    group_scores = scores.unflatten(1, (n_group, len(bias) // n_group)).topk(2).values.sum(-1)
+    ranked = best_groups_first(scores, group_scores, topk_group)
     outputs = topk_weights, topk_indices
     write_routes(ranked, probabilities, is_padding, renormalize, routed_scaling_factor, *outputs)

@@ -1,8 +1,7 @@
-import torch
 from torch import Tensor
 
 from ..common.maths import widen
-from ..common.routing import ranking, write_routes
+from ..common.routing import best_groups_first, write_routes
 
 
 def grouped_topk_softmax(
@@ -20,11 +19,7 @@ def grouped_topk_softmax(
     finite = probabilities.isfinite().all(-1, keepdim=True)
     logits, probabilities = logits.where(finite, 0), probabilities.where(finite, 0)
 
-    group_size = logits.shape[1] // n_group
-    group_scores = logits.unflatten(1, (n_group, group_size)).amax(-1)
-    closed = ranking(group_scores).argsort() >= topk_group
-    ranked = ranking(logits)
-    in_closed_group = closed.gather(1, ranked // group_size)
-    ranked = ranked.gather(1, in_closed_group.to(torch.uint8).argsort(dim=1, stable=True))
+    group_scores = logits.unflatten(1, (n_group, logits.shape[1] // n_group)).amax(-1)
+    ranked = best_groups_first(logits, group_scores, topk_group)
     outputs = topk_weights, topk_indices
     write_routes(ranked, probabilities, is_padding, renormalize, routed_scaling_factor, *outputs)

@@ -4,6 +4,6 @@ from ..common.maths import widen
 
 
 def softmax(input: Tensor, out: Tensor) -> None:
-    shares = widen(input).softmax(-1)
+    probabilities = widen(input).softmax(-1)
     # In a long row torch's softmax loses the small terms of its sum, and `sum` does not.
-    out.copy_(shares / shares.sum(-1, keepdim=True))
+    out.copy_(probabilities / probabilities.sum(-1, keepdim=True))

@@ -18,18 +18,19 @@ def test_known_values(target):
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=short)
 def test_dtypes(target, dtype):
-    check(target, OPERATOR, example((2, 3), 333, dtype), SLACK)
+    check(target, target.operator, example((2, 3), 333, dtype), SLACK)
 
 
 @pytest.mark.parametrize("sizes", [((1,), 1), ((20,), 1024), ((0,), 8), ((3,), 0)], ids=str)
 def test_shapes(target, sizes):
-    check(target, OPERATOR, example(*sizes), SLACK)
+    check(target, target.operator, example(*sizes), SLACK)
 
 
 def test_strided(target):
-    check(target, OPERATOR, {name: strided(x) for name, x in example((4, 2)).items()}, SLACK)
+    check(target, target.operator, {name: strided(x) for name, x in example((4, 2)).items()}, SLACK)
 
 
 def test_extreme_gates(target):
     gates = torch.tensor([-1e30, -200, -20, -0.0, 1e-30, 20, 200, 1e30, torch.nan])
-    check(target, OPERATOR, dict(input=torch.cat([gates, torch.ones(9)]), out=torch.empty(9)))
+    arguments = dict(input=torch.cat([gates, torch.ones(9)]), out=torch.empty(9))
+    check(target, target.operator, arguments)

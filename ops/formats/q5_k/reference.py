@@ -14,7 +14,6 @@ def quantize(groups: Tensor, dtype: torch.dtype) -> dict[str, Tensor]:
 def dequantize(
     codes: Tensor, scales: Tensor, minimums: Tensor, subscales: Tensor, subminimums: Tensor
 ) -> Tensor:
-    weights: Tensor = (codes % 2**BITS) * (
-        subscales * scales.float()
-    ) + subminimums * minimums.float()
+    steps = subscales * scales.float()
+    weights: Tensor = (codes % 2**BITS) * steps + subminimums * minimums.float()
     return weights
