@@ -3,6 +3,7 @@
 //   moe_decoder FILE NEW_TOKENS PROMPT_TOKEN...
 //
 // It prints the ids of the likeliest new tokens. export_mixtral.py writes FILE.
+#include <charconv>
 #include <cmath>
 #include <cstdio>
 #include <fstream>
@@ -103,7 +104,7 @@ class Weights {
   std::map<std::string, Tensor> tensors_;
 };
 
-// The model. All of its arithmetic is Opyard's operators, but for the table of rotations.
+// The model. All of its arithmetic is Opyard's operators, except for the rotary table.
 
 constexpr int64_t kPageSize = 16;
 constexpr const DLTensor* kAbsent = nullptr;
@@ -190,14 +191,14 @@ struct Experts {
   // Replaces `x` with the result.
   void forward(const Tensor& x) const {
     const Tensor logits(kFloat32, {x.shape[0], router.shape[0]});
-    const Tensor shares(kFloat32, {x.shape[0], top_k});
-    const Tensor ids(kInt32, shares.shape), unused_indices(kInt32, shares.shape);
+    const Tensor routing_weights(kFloat32, {x.shape[0], top_k});
+    const Tensor ids(kInt32, routing_weights.shape), unused_indices(kInt32, routing_weights.shape);
     RUN(linear, x, router, logits, /*bias=*/kAbsent);
     RUN(topk_softmax, logits, /*bias=*/kAbsent, /*is_padding=*/kAbsent, /*renormalize=*/true,
-        shares, ids, unused_indices);
+        routing_weights, ids, unused_indices);
     // There are no orders, no map of experts and no biases.
-    RUN(quantized_experts, x, gate_up.bytes, down.bytes, shares, ids, x, kAbsent, kAbsent, kAbsent,
-        kAbsent, kAbsent, gate_up.layout, down.layout, "silu", /*swiglu_alpha=*/0,
+    RUN(quantized_experts, x, gate_up.bytes, down.bytes, routing_weights, ids, x, kAbsent, kAbsent,
+        kAbsent, kAbsent, kAbsent, gate_up.layout, down.layout, "silu", /*swiglu_alpha=*/0,
         /*swiglu_limit=*/0, /*activations=*/nullptr);
   }
 };
@@ -268,7 +269,7 @@ void generate(const std::string& path, const std::vector<int64_t>& prompt, int64
   const Decoder decoder(Weights(path), pages);
   const Tensor cos_sin = decoder.rotations(length), text(kInt64, {length});
   for (size_t at = 0; at < prompt.size(); ++at) {
-    const bool is_known = 0 <= prompt[at] && prompt[at] < decoder.embedding.shape[0];
+    const bool is_known = prompt[at] < decoder.embedding.shape[0];
     if (!is_known) throw std::runtime_error("there is no token " + std::to_string(prompt[at]));
     text.data<int64_t>()[at] = prompt[at];
   }
@@ -296,13 +297,18 @@ void generate(const std::string& path, const std::vector<int64_t>& prompt, int64
   }
 }
 
+int64_t whole_number(const std::string& text) {
+  int64_t number = -1;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error == std::errc() && *end == '\0' && 0 <= number && number <= INT32_MAX) return number;
+  throw std::runtime_error("'" + text + "' is not a whole number below 2^31");
+}
+
 int main(int count, char** arguments) try {
-  if (count < 4 || std::stoi(arguments[2]) < 0) {
-    throw std::runtime_error("usage: moe_decoder FILE NEW_TOKENS PROMPT_TOKEN...");
-  }
+  if (count < 4) throw std::runtime_error("usage: moe_decoder FILE NEW_TOKENS PROMPT_TOKEN...");
   std::vector<int64_t> prompt;
-  for (int at = 3; at < count; ++at) prompt.push_back(std::stoi(arguments[at]));
-  generate(arguments[1], prompt, std::stoi(arguments[2]));
+  for (int at = 3; at < count; ++at) prompt.push_back(whole_number(arguments[at]));
+  generate(arguments[1], prompt, whole_number(arguments[2]));
   return 0;
 } catch (const std::exception& error) {
   fprintf(stderr, "%s\n", error.what());

@@ -36,8 +36,8 @@ Packed packed_ones(int64_t experts, int64_t n, int64_t k, bool gated) {
   Array<uint8_t> qweight(kUint8, {experts, n, k / 2}, 0x99);
   Array<uint16_t> scales(kBFloat16, {experts, n, k / 32}, kOne);
   const DLTensor *qzeros = nullptr, *order = nullptr;
-  const DLTensor *minimums = nullptr, *subscales = nullptr,
-                 *subminimums = nullptr;  // of other formats
+  // Only other formats have these.
+  const DLTensor *minimums = nullptr, *subscales = nullptr, *subminimums = nullptr;
   std::vector<int64_t> shape(4);
   opyard::pack_weights_shape(qweight, scales, qzeros, minimums, subscales, subminimums, order,
                              "int4", gated, shape.data());

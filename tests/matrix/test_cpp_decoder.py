@@ -77,6 +77,8 @@ def test_it_says_what_is_wrong(program, weights, tmp_path):
     (tmp_path / "cut").write_bytes(weights.read_bytes()[:-1])
     for arguments, message in [
         ([weights, 1], "usage: "),
+        ([weights, "many", 0], "'many' is not a whole number"),
+        ([weights, 1, -1], "'-1' is not a whole number"),
         ([weights, 1, tiny_models.VOCABULARY], "there is no token 96"),
         ([tmp_path / "absent", 1, 0], "the file is missing"),
         ([tmp_path / "cut", 1, 0], "has no 1.down."),
