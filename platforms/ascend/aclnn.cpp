@@ -44,34 +44,34 @@ bool is_contiguous(const Tensor& tensor) {
   return true;
 }
 
-void* Sequence::take(size_t bytes) {
+void* Launcher::take(size_t bytes) {
   void* const memory = workspace_.take<char>(bytes);
   most_taken_ = std::max(most_taken_, workspace_.size());
   return memory;
 }
 
-void Sequence::clear(const Tensor& tensor) const {
+void Launcher::clear(const Tensor& tensor) const {
   const size_t bytes = tensor.count() * tensor.item_size();
   if (context_) require(aclrtMemsetAsync(tensor.data, bytes, 0, bytes, context_->stream));
 }
 
-aclScalar* Sequence::scalar(Number number) {
+aclScalar* Launcher::scalar(Number number) {
   return keep(number.is_real ? aclCreateScalar(&number.real, ACL_FLOAT)
                              : aclCreateScalar(&number.integer, ACL_INT64),
               aclDestroyScalar);
 }
 
-aclIntArray* Sequence::integers(const Shape& values) {
+aclIntArray* Launcher::integers(const Shape& values) {
   return keep(aclCreateIntArray(values.data(), values.size()), aclDestroyIntArray);
 }
 
 // A list frees its tensors.
-aclTensorList* Sequence::list_of(const Tensor& tensor) {
+aclTensorList* Launcher::list_of(const Tensor& tensor) {
   const aclTensor* const item = describe(tensor);
   return keep(item ? aclCreateTensorList(&item, 1) : nullptr, aclDestroyTensorList);
 }
 
-aclTensor* Sequence::tensor_of(const Tensor& tensor) {
+aclTensor* Launcher::tensor_of(const Tensor& tensor) {
   return tensor.present ? keep(describe(tensor), aclDestroyTensor) : nullptr;
 }
 

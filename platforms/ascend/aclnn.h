@@ -16,6 +16,7 @@ namespace opyard::ascend {
 
 using Shape = std::vector<int64_t>;
 
+// Types that aclnn has and our operators do not, encoded as DType encodes DLPack's.
 constexpr DType kInt4 = DType(0x1'04'00), kInt16 = DType(0x1'10'00);
 
 aclDataType acl_type(DType);
@@ -39,22 +40,23 @@ struct Number {
   bool is_real = false;
 };
 
-class Sequence {
+// Queues aclnn calls on the stream, and hands out their scratch from the workspace.
+class Launcher {
  public:
-  // Scratch that is taken while one of these lives is used again after it. That is safe, since the
-  // stream runs the calls in order.
+  // When a Scope ends, the scratch that was taken within it is free for reuse. That is safe, since
+  // the stream runs the calls in order.
   class Scope {
    public:
-    explicit Scope(Sequence& sequence) : sequence_(sequence), before_(sequence.workspace_) {}
-    ~Scope() { sequence_.workspace_ = before_; }
+    explicit Scope(Launcher& launcher) : launcher_(launcher), before_(launcher.workspace_) {}
+    ~Scope() { launcher_.workspace_ = before_; }
 
    private:
-    Sequence& sequence_;
+    Launcher& launcher_;
     Workspace before_;
   };
 
-  // Without a context it only measures.
-  explicit Sequence(const Context* context)
+  // With a null context it launches nothing, and only measures the workspace.
+  explicit Launcher(const Context* context)
       : context_(context), workspace_(context ? context->workspace : nullptr) {}
 
   size_t workspace_size() const { return most_taken_; }
@@ -62,12 +64,12 @@ class Sequence {
   void* take(size_t bytes);
   void clear(const Tensor& contiguous) const;
 
-  // These last as long as the sequence.
+  // These last as long as the launcher.
   aclScalar* scalar(Number);
   aclIntArray* integers(const Shape&);
   aclTensorList* list_of(const Tensor&);
 
-  // Takes our tensors where the operator takes its own. One that is absent becomes null.
+  // Calls an aclnn operator. Each Tensor is passed as an aclTensor, or as null if it is absent.
   template <class Prepare, class Run, class... Arguments>
   void call(Prepare prepare, Run run, const Arguments&... arguments) {
     uint64_t size = 0;
@@ -106,18 +108,18 @@ class Sequence {
   std::vector<std::shared_ptr<void>> kept_;
 };
 
-template <class Op, void (*steps)(const Op&, Sequence&)>
+template <class Op, void (*steps)(const Op&, Launcher&)>
 constexpr Kernel kernel_of_steps() {
   return {[](const void* op, const Context& context) {
-            Sequence sequence(&context);
-            steps(*static_cast<const Op*>(op), sequence);
+            Launcher launcher(&context);
+            steps(*static_cast<const Op*>(op), launcher);
           },
           [](const void* op) {
             // aclnn plans for the current device, and an operator's first argument is a tensor.
             const DeviceGuard<Runtime> guard(static_cast<const Tensor*>(op)->device.index);
-            Sequence sequence(nullptr);
-            steps(*static_cast<const Op*>(op), sequence);
-            return sequence.workspace_size();
+            Launcher launcher(nullptr);
+            steps(*static_cast<const Op*>(op), launcher);
+            return launcher.workspace_size();
           }};
 }
 

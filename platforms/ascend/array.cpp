@@ -35,24 +35,24 @@ Array result_for(const Array& left, const Array& right, DType dtype) {
       shape[skipped + axis] = std::max(shape[skipped + axis], operand->shape[axis]);
     }
   }
-  return scratch(*left.sequence, dtype, shape);
+  return scratch(*left.launcher, dtype, shape);
 }
 
 // Writes `left` with `right` to `out`.
 using Arithmetic = void (*)(const Array& left, const Array& right, const Array& out);
 
 void add(const Array& left, const Array& right, const Array& out) {
-  out.sequence->call(OPYARD_ACLNN(Add), left, right, /*alpha=*/out.sequence->scalar(1), out);
+  out.launcher->call(OPYARD_ACLNN(Add), left, right, /*alpha=*/out.launcher->scalar(1), out);
 }
 void subtract(const Array& left, const Array& right, const Array& out) {
-  out.sequence->call(OPYARD_ACLNN(Sub), left, right, /*alpha=*/out.sequence->scalar(1), out);
+  out.launcher->call(OPYARD_ACLNN(Sub), left, right, /*alpha=*/out.launcher->scalar(1), out);
 }
 void multiply(const Array& left, const Array& right, const Array& out) {
-  out.sequence->call(OPYARD_ACLNN(Mul), left, right, out);
+  out.launcher->call(OPYARD_ACLNN(Mul), left, right, out);
 }
 
 Array compute(Arithmetic arithmetic, const Array& left, const Operand& operand) {
-  const Array right = operand.beside(left), result = result_for(left, right, left.dtype);
+  const Array right = operand.to_array(left), result = result_for(left, right, left.dtype);
   arithmetic(left, right, result);
   return result;
 }
@@ -60,7 +60,7 @@ Array compute(Arithmetic arithmetic, const Array& left, const Operand& operand) 
 template <class Prepare, class Run>
 Array compare(Prepare prepare, Run run, const Array& left, const Array& right) {
   const Array result = result_for(left, right, DType::boolean);
-  left.sequence->call(prepare, run, left, right, result);
+  left.launcher->call(prepare, run, left, right, result);
   return result;
 }
 
@@ -99,7 +99,7 @@ Array Array::view_as(DType other) const {
 
 Array Array::narrow(int axis, int64_t first, int64_t size) const {
   Array result = *this;
-  // While a sequence measures, its scratch starts at a null pointer.
+  // Integer arithmetic, since scratch starts at a null pointer while the workspace is measured.
   const uintptr_t start = reinterpret_cast<uintptr_t>(data) + first * strides[axis] * item_size();
   result.data = reinterpret_cast<void*>(start);
   result.shape[axis] = size;
@@ -127,25 +127,25 @@ Array Array::reshape(const Shape& new_shape) const {
 }
 
 Array Array::to(DType other) const {
-  const Array result = scratch(*sequence, other, sizes());
+  const Array result = scratch(*launcher, other, sizes());
   result.assign(*this);
   return result;
 }
 
 void Array::assign(const Tensor& values) const {
-  sequence->call(OPYARD_ACLNN(Cast), values, acl_type(dtype), *this);
+  launcher->call(OPYARD_ACLNN(Cast), values, acl_type(dtype), *this);
 }
 
 void Array::fill(Number value) const {
-  sequence->call(OPYARD_ACLNN(InplaceFillScalar), *this, sequence->scalar(value));
+  launcher->call(OPYARD_ACLNN(InplaceFillScalar), *this, launcher->scalar(value));
 }
 
 void Array::fill_where(const Array& mask, Number value) const {
-  sequence->call(OPYARD_ACLNN(InplaceMaskedFillScalar), *this, mask, sequence->scalar(value));
+  launcher->call(OPYARD_ACLNN(InplaceMaskedFillScalar), *this, mask, launcher->scalar(value));
 }
 
 void Array::put_rows(const Array& indices, const Array& rows) const {
-  sequence->call(OPYARD_ACLNN(InplaceIndexCopy), *this, 0, indices, rows);
+  launcher->call(OPYARD_ACLNN(InplaceIndexCopy), *this, 0, indices, rows);
 }
 
 Array Array::select(int axis, const Array& indices) const {
@@ -153,56 +153,56 @@ Array Array::select(int axis, const Array& indices) const {
   flat_shape[axis] = indices.count();
   full_shape.insert(full_shape.erase(full_shape.begin() + axis), indices.shape,
                     indices.shape + indices.rank);
-  const Array result = scratch(*sequence, dtype, flat_shape);
-  sequence->call(OPYARD_ACLNN(IndexSelect), *this, axis, indices.reshape({indices.count()}),
+  const Array result = scratch(*launcher, dtype, flat_shape);
+  launcher->call(OPYARD_ACLNN(IndexSelect), *this, axis, indices.reshape({indices.count()}),
                  result);
   return result.view(full_shape);
 }
 
 Array Array::clamp(Number least, Number most) const {
-  const Array result = scratch(*sequence, dtype, sizes());
-  sequence->call(OPYARD_ACLNN(Clamp), *this, sequence->scalar(least), sequence->scalar(most),
+  const Array result = scratch(*launcher, dtype, sizes());
+  launcher->call(OPYARD_ACLNN(Clamp), *this, launcher->scalar(least), launcher->scalar(most),
                  result);
   return result;
 }
 
 Array Array::floor_divide(int64_t divisor) const {
-  const Array result = scratch(*sequence, dtype, sizes());
-  sequence->call(OPYARD_ACLNN(FloorDivide), *this, Operand(divisor).beside(*this), result);
+  const Array result = scratch(*launcher, dtype, sizes());
+  launcher->call(OPYARD_ACLNN(FloorDivide), *this, Operand(divisor).to_array(*this), result);
   return result;
 }
 
 Array Array::sum(int axis, DType sum_dtype) const {
   Shape sum_shape = sizes();
   sum_shape[axis] = 1;
-  const Array result = scratch(*sequence, sum_dtype, sum_shape);
-  sequence->call(OPYARD_ACLNN(ReduceSum), *this, sequence->integers({axis}), /*keepDims=*/true,
+  const Array result = scratch(*launcher, sum_dtype, sum_shape);
+  launcher->call(OPYARD_ACLNN(ReduceSum), *this, launcher->integers({axis}), /*keepDims=*/true,
                  acl_type(sum_dtype), result);
   return result;
 }
 
-Array scratch(Sequence& sequence, DType dtype, const Shape& shape) {
-  Array array = Array(sequence, {true, nullptr, dtype, {}, 0, {}, {}}).view(shape);
-  array.data = sequence.take(array.count() * array.item_size());
+Array scratch(Launcher& launcher, DType dtype, const Shape& shape) {
+  Array array = Array(launcher, {true, nullptr, dtype, {}, 0, {}, {}}).view(shape);
+  array.data = launcher.take(array.count() * array.item_size());
   return array;
 }
 
-Array zeros(Sequence& sequence, DType dtype, const Shape& shape) {
-  const Array array = scratch(sequence, dtype, shape);
-  sequence.clear(array);
+Array zeros(Launcher& launcher, DType dtype, const Shape& shape) {
+  const Array array = scratch(launcher, dtype, shape);
+  launcher.clear(array);
   return array;
 }
 
-Array full(Sequence& sequence, DType dtype, const Shape& shape, Number value) {
-  const Array array = scratch(sequence, dtype, shape);
+Array full(Launcher& launcher, DType dtype, const Shape& shape, Number value) {
+  const Array array = scratch(launcher, dtype, shape);
   array.fill(value);
   return array;
 }
 
-Array arange(Sequence& sequence, int64_t count) {
-  const Array array = scratch(sequence, DType::int64, {count});
-  sequence.call(OPYARD_ACLNN(Arange), sequence.scalar(0), sequence.scalar(count),
-                sequence.scalar(1), array);
+Array arange(Launcher& launcher, int64_t count) {
+  const Array array = scratch(launcher, DType::int64, {count});
+  launcher.call(OPYARD_ACLNN(Arange), launcher.scalar(0), launcher.scalar(count),
+                launcher.scalar(1), array);
   return array;
 }
 
@@ -210,19 +210,19 @@ Array operator+(const Array& left, const Operand& right) { return compute(add, l
 Array operator-(const Array& left, const Operand& right) { return compute(subtract, left, right); }
 Array operator*(const Array& left, const Operand& right) { return compute(multiply, left, right); }
 
-void operator+=(const Array& left, const Operand& right) { add(left, right.beside(left), left); }
+void operator+=(const Array& left, const Operand& right) { add(left, right.to_array(left), left); }
 void operator-=(const Array& left, const Operand& right) {
-  subtract(left, right.beside(left), left);
+  subtract(left, right.to_array(left), left);
 }
 void operator*=(const Array& left, const Operand& right) {
-  multiply(left, right.beside(left), left);
+  multiply(left, right.to_array(left), left);
 }
 void operator/=(const Array& left, const Operand& right) {
-  left.sequence->call(OPYARD_ACLNN(Div), left, right.beside(left), left);
+  left.launcher->call(OPYARD_ACLNN(Div), left, right.to_array(left), left);
 }
 
 Array operator>(const Array& left, const Operand& right) {
-  return compare(OPYARD_ACLNN(GtTensor), left, right.beside(left));
+  return compare(OPYARD_ACLNN(GtTensor), left, right.to_array(left));
 }
 Array operator|(const Array& left, const Array& right) {
   return compare(OPYARD_ACLNN(LogicalOr), left, right);
@@ -232,8 +232,8 @@ Array matmul(const Array& left, const Array& right) {
   constexpr int kKeepDtype = 0;  // the other modes lower float32's precision
   Shape shape = left.sizes();
   shape.back() = right.shape[right.rank - 1];
-  const Array result = scratch(*left.sequence, left.dtype, shape);
-  left.sequence->call(OPYARD_ACLNN(Matmul), left, right, result, kKeepDtype);
+  const Array result = scratch(*left.launcher, left.dtype, shape);
+  left.launcher->call(OPYARD_ACLNN(Matmul), left, right, result, kKeepDtype);
   return result;
 }
 

@@ -8,7 +8,7 @@ namespace opyard::ascend {
 
 // Like any view, a const array still lets its elements be written. Axes count from 0.
 struct Array : Tensor {
-  Array(Sequence& sequence, const Tensor& tensor) : Tensor(tensor), sequence(&sequence) {}
+  Array(Launcher& launcher, const Tensor& tensor) : Tensor(tensor), launcher(&launcher) {}
 
   Shape sizes() const { return {shape, shape + rank}; }
 
@@ -40,18 +40,18 @@ struct Array : Tensor {
   template <class Prepare, class Run>
   Array map(Prepare prepare, Run run) const;
 
-  Sequence* sequence;
+  Launcher* launcher;
 };
 
-Array scratch(Sequence&, DType, const Shape&);
-Array zeros(Sequence&, DType, const Shape&);
-Array full(Sequence&, DType, const Shape&, Number);
-Array arange(Sequence&, int64_t count);  // int64
+Array scratch(Launcher&, DType, const Shape&);
+Array zeros(Launcher&, DType, const Shape&);
+Array full(Launcher&, DType, const Shape&, Number);
+Array arange(Launcher&, int64_t count);  // int64
 
 template <class Prepare, class Run>
 Array Array::map(Prepare prepare, Run run) const {
-  const Array result = scratch(*sequence, dtype, sizes());
-  sequence->call(prepare, run, *this, result);
+  const Array result = scratch(*launcher, dtype, sizes());
+  launcher->call(prepare, run, *this, result);
   return result;
 }
 
@@ -63,8 +63,8 @@ class Operand {
   Operand(T number) : number_(number) {}
 
   // A number becomes an array, since aclnn's scalar forms round integers through float32.
-  Array beside(const Array& left) const {
-    return array_ ? *array_ : full(*left.sequence, left.dtype, {1}, number_);
+  Array to_array(const Array& left) const {
+    return array_ ? *array_ : full(*left.launcher, left.dtype, {1}, number_);
   }
 
  private:
@@ -85,9 +85,9 @@ Array operator|(const Array&, const Array&);
 // The product of matrices, or of two stacks of them, summed in float32.
 Array matmul(const Array&, const Array&);
 
-// Indices that may be out of range, which aclnn does not allow.
+// aclnn allows no index out of range. So they are clamped, and the caller masks the results.
 struct Indices {
-  Indices(const Array& given, int64_t size);  // of at least 1
+  Indices(const Array& given, int64_t size);  // `size` must be at least 1
 
   Array clamped;  // int64
   Array is_outside;

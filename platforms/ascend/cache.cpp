@@ -21,23 +21,23 @@ Array as_rows(const Array& cache) {
 
 // The rows of that matrix that hold the slots, in order.
 Array rows_of(const Array& cache, const Array& slots) {
-  Sequence& sequence = *cache.sequence;
+  Launcher& launcher = *cache.launcher;
   const int64_t page_size = cache.shape[1], heads = cache.shape[2], width = as_rows(cache).shape[1];
   const Array column = slots.reshape({slots.count(), 1, 1});
   const Array pages = column.floor_divide(page_size), places = column - pages * page_size;
   const Array starts = pages * (cache.strides[0] / width) + places * (cache.strides[1] / width);
-  const Array head_starts = arange(sequence, heads).view({heads, 1}) * (cache.strides[2] / width);
-  const Array rows = starts + (head_starts + arange(sequence, cache.shape[3] / width));
+  const Array head_starts = arange(launcher, heads).view({heads, 1}) * (cache.strides[2] / width);
+  const Array rows = starts + (head_starts + arange(launcher, cache.shape[3] / width));
   return rows.view({rows.count()});
 }
 
-// Writes `heads`, or where `is_kept`, what the slots hold already.
-void write_unless(const Array& is_kept, const Array& cache, const Array& slots,
+// Writes `heads` to the slots. If `keeps_old` is true, it writes back what they hold instead.
+void write_unless(const Array& keeps_old, const Array& cache, const Array& slots,
                   const Array& heads) {
-  const Sequence::Scope scope(*cache.sequence);
+  const Launcher::Scope scope(*cache.launcher);
   const Array matrix = as_rows(cache), rows = rows_of(cache, slots);
-  const Array old = matrix.select(0, rows), chosen = scratch(*old.sequence, old.dtype, old.sizes());
-  cache.sequence->call(OPYARD_ACLNN(SWhere), is_kept, old, heads.view(old.sizes()), chosen);
+  const Array old = matrix.select(0, rows), chosen = scratch(*old.launcher, old.dtype, old.sizes());
+  cache.launcher->call(OPYARD_ACLNN(SWhere), keeps_old, old, heads.view(old.sizes()), chosen);
   matrix.put_rows(rows, chosen);
 }
 
@@ -54,18 +54,19 @@ Array read_slots(const Array& cache, const Array& slots) {
 void write_slots(const Array& slot_mapping, const Array& key, const Array& key_cache,
                  const Array& value, const Array& value_cache) {
   if (key.count() == 0 || key_cache.count() == 0) return;
-  Sequence& sequence = *key.sequence;
+  Launcher& launcher = *key.launcher;
   const int64_t T = key.shape[0];
   const Indices given(slot_mapping, key_cache.count(2));
 
-  const Array ranks = scratch(sequence, DType::float32, {T});
-  const Array skipped_last = scratch(sequence, DType::int64, {T});
-  sequence.call(OPYARD_ACLNN(Sort), given.is_outside.to_float(), /*stable=*/true, /*dim=*/0,
-                /*descending=*/false, ranks, skipped_last);
-  const Array substitute = skipped_last.narrow(0, 0, 1),
-              all_are_skipped = ranks.narrow(0, 0, 1) > 0;
-  const Array tokens = scratch(sequence, DType::int64, {T});
-  sequence.call(OPYARD_ACLNN(SWhere), given.is_outside, substitute, arange(sequence, T), tokens);
+  // Sorting the tokens by whether they are skipped puts that first token in front.
+  const Array sorted_flags = scratch(launcher, DType::float32, {T});
+  const Array sorted_tokens = scratch(launcher, DType::int64, {T});
+  launcher.call(OPYARD_ACLNN(Sort), given.is_outside.to_float(), /*stable=*/true, /*dim=*/0,
+                /*descending=*/false, sorted_flags, sorted_tokens);
+  const Array substitute = sorted_tokens.narrow(0, 0, 1);
+  const Array all_are_skipped = sorted_flags.narrow(0, 0, 1) > 0;
+  const Array tokens = scratch(launcher, DType::int64, {T});
+  launcher.call(OPYARD_ACLNN(SWhere), given.is_outside, substitute, arange(launcher, T), tokens);
 
   const Array slots = given.clamped.select(0, tokens);
   write_unless(all_are_skipped, key_cache, slots, key.select(0, tokens));

@@ -5,13 +5,14 @@
 
 namespace opyard::ascend {
 
-// For a format whose weight is (code - zero) * scale. A byte that holds one number, such as a zero
-// point, is worth `(low * its low nibble + high * its high nibble) * whole`.
+// For a format whose weight is (code - zero) * scale. aclnn multiplies by nibbles, so a byte that
+// holds one number (a zero point, or an 8-bit code) is put together from its two:
+// `(low * its low nibble + high * its high nibble) * whole`.
 struct Nibbles {
   float low, high, whole;
 };
 
-// It has the format's `kNibbles`.
+// A specialisation defines `static constexpr Nibbles kNibbles`.
 template <class Format>
 struct Decoder;
 

@@ -5,24 +5,24 @@
 
 namespace opyard::ascend {
 
-// aclnn describes no empty tensor.
-template <class Op, void (*call)(const Op&, Sequence&)>
-void unless_empty(const Op& op, Sequence& sequence) {
-  if (op.out.count() > 0) call(op, sequence);
+// Some aclnn operators refuse an empty tensor.
+template <class Op, void (*call)(const Op&, Launcher&)>
+void unless_empty(const Op& op, Launcher& launcher) {
+  if (op.out.count() > 0) call(op, launcher);
 }
 
-template <class Op, void (*call)(const Op&, Sequence&)>
+template <class Op, void (*call)(const Op&, Launcher&)>
 constexpr Kernel elementwise() {
   return kernel_of_steps<Op, unless_empty<Op, call>>();
 }
 
 // The same elements as integers, for kernels that only move bits. aclnn lacks some of our dtypes.
-inline Array as_bits(Sequence& sequence, Tensor tensor) {
+inline Array as_bits(Launcher& launcher, Tensor tensor) {
   const int64_t size = tensor.item_size();
   if (size == 1) tensor.dtype = DType::uint8;
   if (size == 2) tensor.dtype = kInt16;
   if (size == 4) tensor.dtype = DType::int32;
-  return Array(sequence, tensor);
+  return Array(launcher, tensor);
 }
 
 }  // namespace opyard::ascend

@@ -9,12 +9,12 @@ namespace opyard::ascend {
 inline void rotate(const Array& heads, const Tensor& positions, const Tensor& cos_sin_cache,
                    bool is_neox) {
   if (cos_sin_cache.count() == 0) return;
-  Sequence& sequence = *heads.sequence;
-  const Sequence::Scope scope(sequence);
+  Launcher& launcher = *heads.launcher;
+  const Launcher::Scope scope(launcher);
   const int64_t T = heads.shape[0], pairs = cos_sin_cache.shape[1] / 2;
-  const Indices rows(Array(sequence, positions).view({T, 1}), cos_sin_cache.shape[0]);
+  const Indices rows(Array(launcher, positions).view({T, 1}), cos_sin_cache.shape[0]);
   const Array is_outside = rows.is_outside.view({T, 1, 1});
-  const Array table = Array(sequence, cos_sin_cache).select(0, rows.clamped);
+  const Array table = Array(launcher, cos_sin_cache).select(0, rows.clamped);
   const Array cos = table.narrow(2, 0, pairs).to_float(), sin = table.narrow(2, pairs, pairs);
   cos.fill_where(is_outside, 1);
 

@@ -18,7 +18,7 @@ Shape with_pairs(Shape shape, int axis, int64_t size_of_pair) {
 
 // Each number twice, once for each nibble of the byte that it multiplies.
 Array for_both_nibbles(const Array& rows, const Nibbles& nibbles, DType dtype) {
-  const Array factors = full(*rows.sequence, rows.dtype, {2}, nibbles.low);
+  const Array factors = full(*rows.launcher, rows.dtype, {2}, nibbles.low);
   factors.narrow(0, 1, 1).fill(nibbles.high);
   const Array pairs = rows.view(with_pairs(rows.sizes(), 1, 1)) * factors;
   return (dtype == pairs.dtype ? pairs : pairs.to(dtype)).view({rows.shape[0], 2 * rows.shape[1]});
@@ -37,21 +37,21 @@ Weights::Weights(const Array& packed, Format format, int64_t group_size, DType s
   zeros = bytes.narrow(0, codes.count() + 2 * scales.count(), E * N * G).view({E, N, G});
 }
 
-// As words, since aclnn would widen each byte to one, in a workspace eight times their size.
+// It works on int32. aclnn would widen bytes to that, in a workspace eight times their size.
 void flip_nibbles(const Array& from, const Array& to) {
   constexpr int32_t kTopBits = int32_t(0x8888'8888);
   const auto words = [](const Array& bytes) {
     return bytes.view({bytes.count()}).view_as(DType::int32);
   };
-  to.sequence->call(OPYARD_ACLNN(BitwiseXorScalar), words(from), to.sequence->scalar(kTopBits),
+  to.launcher->call(OPYARD_ACLNN(BitwiseXorScalar), words(from), to.launcher->scalar(kTopBits),
                     words(to));
 }
 
-Array codes_in(const Array& bytes, int bits, int axis) {
+Array bytes_to_codes(const Array& bytes, int bits, int axis) {
   if (bits == 8) return bytes.to(DType::int32);
   const Array both = bytes.to(DType::int32).view(with_pairs(bytes.sizes(), axis, 1));
   const Array high = both.floor_divide(kNibbleValues);
-  const Array pairs = scratch(*bytes.sequence, DType::int32, with_pairs(bytes.sizes(), axis, 2));
+  const Array pairs = scratch(*bytes.launcher, DType::int32, with_pairs(bytes.sizes(), axis, 2));
   pairs.narrow(axis + 1, 0, 1).assign(both - high * kNibbleValues);
   pairs.narrow(axis + 1, 1, 1).assign(high);
   Shape shape = bytes.sizes();
@@ -59,7 +59,7 @@ Array codes_in(const Array& bytes, int bits, int axis) {
   return pairs.view(shape);
 }
 
-Array bytes_of(const Array& codes, int bits, int axis) {
+Array codes_to_bytes(const Array& codes, int bits, int axis) {
   if (bits == 8) return codes.to(DType::uint8);
   Shape shape = codes.sizes();
   shape[axis] /= 2;
@@ -71,23 +71,24 @@ Array bytes_of(const Array& codes, int bits, int axis) {
 Array grouped_matmul(const Array& rows, const Array& flipped_bytes, const Array& scales,
                      const Array& counts) {
   constexpr int kOneOutput = 3, kGroupRows = 0, kListOfCounts = 1, kNoActivation = 0;
-  Sequence& sequence = *rows.sequence;
-  const Array products = scratch(sequence, rows.dtype, {rows.shape[0], scales.shape[2]});
-  const Sequence::Scope scope(sequence);
+  Launcher& launcher = *rows.launcher;
+  const Array products = scratch(launcher, rows.dtype, {rows.shape[0], scales.shape[2]});
+  const Launcher::Scope scope(launcher);
   const Array weights = flipped_bytes.view_as(kInt4).transpose();
-  const Array offsets = zeros(sequence, scales.dtype, scales.sizes());  // it insists on them
-  sequence.call(OPYARD_ACLNN(GroupedMatmulV4), sequence.list_of(rows), sequence.list_of(weights),
-                nullptr, nullptr, nullptr, sequence.list_of(scales), sequence.list_of(offsets),
+  const Array offsets = zeros(launcher, scales.dtype, scales.sizes());  // it requires them
+  // The null arguments are for a bias, for quantised activations and for a fused activation.
+  launcher.call(OPYARD_ACLNN(GroupedMatmulV4), launcher.list_of(rows), launcher.list_of(weights),
+                nullptr, nullptr, nullptr, launcher.list_of(scales), launcher.list_of(offsets),
                 nullptr, counts, nullptr, nullptr, nullptr, kOneOutput, kGroupRows, kListOfCounts,
-                kNoActivation, sequence.list_of(products), nullptr, nullptr);
+                kNoActivation, launcher.list_of(products), nullptr, nullptr);
   return products;
 }
 
 Array project(const Array& rows, const Weights& weights, const Array& counts) {
-  Sequence& sequence = *rows.sequence;
+  Launcher& launcher = *rows.launcher;
   const int64_t R = rows.shape[0], K = rows.shape[1], G = weights.scales.shape[1];
-  const Array result = scratch(sequence, DType::float32, {R, weights.scales.shape[2]});
-  const Sequence::Scope scope(sequence);
+  const Array result = scratch(launcher, DType::float32, {R, weights.scales.shape[2]});
+  const Launcher::Scope scope(launcher);
 
   const Nibbles& nibbles = weights.nibbles;
   const Array inputs = weights.bits == 8 ? for_both_nibbles(rows, nibbles, rows.dtype) : rows;

@@ -26,20 +26,20 @@ struct Weights {
   Array zeros;   // uint8 [E, N, G]
 };
 
-// Flips the top bit of each nibble, which also undoes that. `to` may be `from`.
+// Flips the top bit of each nibble, so a second call undoes the first. `to` may be `from`.
 void flip_nibbles(const Array& from, const Array& to);
 
-// Each code as an int32. At 4 bits, a byte holds two neighbours along the axis.
-Array codes_in(const Array& bytes, int bits, int axis);
-Array bytes_of(const Array& codes, int bits, int axis);
+// From bytes to int32 codes, and back. At 4 bits, a byte holds two neighbours along the axis.
+Array bytes_to_codes(const Array& bytes, int bits, int axis);
+Array codes_to_bytes(const Array& codes, int bits, int axis);
 
 // Calls `visit(expert, first row, rows)` for blocks of a matrix, which share their scratch.
 template <class Visit>
-void for_blocks_of_rows(Sequence& sequence, int64_t experts, int64_t rows, Visit visit) {
+void for_blocks_of_rows(Launcher& launcher, int64_t experts, int64_t rows, Visit visit) {
   constexpr int64_t kBlockRows = 4096;
   for (int64_t expert = 0; expert < experts; ++expert) {
     for (int64_t first = 0; first < rows; first += kBlockRows) {
-      const Sequence::Scope scope(sequence);
+      const Launcher::Scope scope(launcher);
       visit(expert, first, lesser(kBlockRows, rows - first));
     }
   }

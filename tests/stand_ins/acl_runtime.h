@@ -30,7 +30,7 @@ thread_local bool has_live_executor = false;
 
 inline aclnnStatus status() { return take_fault() ? kInvalid : ACL_SUCCESS; }
 
-// `copies` is the room for what the operator keeps in its workspace.
+// `copies` is the size in bytes of any temporary tensors that the operator has in its workspace.
 inline aclnnStatus plan(uint64_t* workspace, aclOpExecutor** executor, std::function<void()> work,
                         uint64_t copies = 0) {
   thread_local bool is_cached = false;

@@ -24,11 +24,11 @@ Work combine(In self, In other, In out, double (*function)(double, double)) {
   };
 }
 
-bool suit(In self, In other, In out) {
+bool can_broadcast(In self, In other, In out) {
   return self->type == other->type && out->shape == broadcast({self, other});
 }
-bool suit_arithmetic(In self, In other, In out) {
-  return suit(self, other, out) && out->type == self->type && out->type != ACL_BOOL;
+bool is_valid_arithmetic(In self, In other, In out) {
+  return can_broadcast(self, other, out) && out->type == self->type && out->type != ACL_BOOL;
 }
 bool can_hold(In tensor, const aclScalar* scalar) { return is_float(tensor) || scalar->is_integer; }
 
@@ -66,48 +66,48 @@ OPERATOR(arange, Arange, const aclScalar* start, const aclScalar* end, const acl
 
 OPERATOR(add, Add, const aclTensor* self, const aclTensor* other, const aclScalar* alpha,
          aclTensor* out) {
-  LIMIT(suit_arithmetic(self, other, out) && alpha->value == 1);
+  LIMIT(is_valid_arithmetic(self, other, out) && alpha->value == 1);
   return PLAN(combine(self, other, out, [](double a, double b) { return a + b; }));
 }
 
 OPERATOR(sub, Sub, const aclTensor* self, const aclTensor* other, const aclScalar* alpha,
          aclTensor* out) {
-  LIMIT(suit_arithmetic(self, other, out) && alpha->value == 1);
+  LIMIT(is_valid_arithmetic(self, other, out) && alpha->value == 1);
   return PLAN(combine(self, other, out, [](double a, double b) { return a - b; }));
 }
 
 OPERATOR(mul, Mul, const aclTensor* self, const aclTensor* other, aclTensor* out) {
-  LIMIT(suit_arithmetic(self, other, out));
+  LIMIT(is_valid_arithmetic(self, other, out));
   return PLAN(combine(self, other, out, [](double a, double b) { return a * b; }));
 }
 
 OPERATOR(div, Div, const aclTensor* self, const aclTensor* other, aclTensor* out) {
-  LIMIT(suit_arithmetic(self, other, out) && is_float(self));
+  LIMIT(is_valid_arithmetic(self, other, out) && is_float(self));
   return PLAN(combine(self, other, out, [](double a, double b) { return a / b; }));
 }
 
 OPERATOR(floor_divide, FloorDivide, const aclTensor* self, const aclTensor* other, aclTensor* out) {
-  LIMIT(suit_arithmetic(self, other, out) && is_index(self));
+  LIMIT(is_valid_arithmetic(self, other, out) && is_index(self));
   return PLAN(combine(self, other, out, [](double a, double b) { return floor(a / b); }));
 }
 
 OPERATOR(maximum, Maximum, const aclTensor* self, const aclTensor* other, aclTensor* out) {
-  LIMIT(suit_arithmetic(self, other, out));
+  LIMIT(is_valid_arithmetic(self, other, out));
   return PLAN(combine(self, other, out, maximum));
 }
 
 OPERATOR(gt_tensor, GtTensor, const aclTensor* self, const aclTensor* other, aclTensor* out) {
-  LIMIT(suit(self, other, out) && out->type == ACL_BOOL);
+  LIMIT(can_broadcast(self, other, out) && out->type == ACL_BOOL);
   return PLAN(combine(self, other, out, [](double a, double b) { return double(a > b); }));
 }
 
 OPERATOR(ne_tensor, NeTensor, const aclTensor* self, const aclTensor* other, aclTensor* out) {
-  LIMIT(suit(self, other, out) && out->type == ACL_BOOL);
+  LIMIT(can_broadcast(self, other, out) && out->type == ACL_BOOL);
   return PLAN(combine(self, other, out, [](double a, double b) { return double(a != b); }));
 }
 
 OPERATOR(logical_or, LogicalOr, const aclTensor* self, const aclTensor* other, aclTensor* out) {
-  LIMIT(suit(self, other, out) && out->type == ACL_BOOL);
+  LIMIT(can_broadcast(self, other, out) && out->type == ACL_BOOL);
   return PLAN(combine(self, other, out, [](double a, double b) { return double(a || b); }));
 }
 

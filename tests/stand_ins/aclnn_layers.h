@@ -1,4 +1,7 @@
 // The norms, the router and the matrix products.
+//
+// CANN generates the wrappers of RmsNorm, SwiGlu and MoeGatingTopKSoftmaxV2, and those ignore an
+// output's strides. Here such an output is refused.
 #pragma once
 
 #include "aclnn_elementwise.h"
@@ -83,6 +86,7 @@ OPERATOR(rms_norm, RmsNorm, const aclTensor* x, const aclTensor* gamma, double e
          const aclTensor* y, const aclTensor* rstd) {
   LIMIT(is_float(x) && alike(x, y) && gamma->shape == Sizes{x->width()});
   LIMIT(rstd->type == ACL_FLOAT && rstd->shape == with_width(x, 1));
+  LIMIT(y->is_contiguous() && rstd->is_contiguous());
   return PLAN([=] { normalize(x, gamma, epsilon, y, rstd); });
 }
 
@@ -141,6 +145,7 @@ OPERATOR(moe_gating_top_k_softmax_v2, MoeGatingTopKSoftmaxV2, const aclTensor* x
   LIMIT(is_float(x) && x->rank() == 2 && 0 < k && k <= 1024 && k <= x->width());
   LIMIT(y->type == x->type && y->shape == with_width(x, k));
   LIMIT(experts->type == ACL_INT32 && experts->shape == y->shape);
+  LIMIT(y->is_contiguous() && experts->is_contiguous());
   return PLAN([=] {
     const Values logits = x->read();
     Values weights, chosen;

@@ -1,4 +1,4 @@
-// BANG C and CNRT for g++. A broken limit fails the launch.
+// BANG C and CNRT for g++. A launch fails if its kernel breaks one of the hardware's limits.
 #pragma once
 
 #include <math.h>

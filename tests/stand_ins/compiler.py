@@ -48,7 +48,7 @@ def for_the_emulator(source, output, flags):
 
 
 def as_cuda(source, output, flags, clang):
-    """Each half apart: CUDA 13's fatbinary is too new for clang to join them."""
+    """Compiles device and host code separately: clang cannot drive CUDA 13's fatbinary tool."""
     toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     command = [clang, "-xcuda", f"--cuda-path={toolkit}", "--cuda-gpu-arch=sm_80", "-O2"]
     command += "-Wno-unknown-cuda-version", "-Werror", "-include", "corex.h", *flags, source

@@ -1,5 +1,5 @@
-// `kernel<<<configuration>>>(arguments)` reaches g++ as `kernel *
-// Launch(configuration)(arguments)`.
+// g++ cannot parse `kernel<<<configuration>>>(arguments)`, so compiler.py rewrites it as
+// `kernel * Launch(configuration)(arguments)`.
 #pragma once
 
 #include <cstdint>

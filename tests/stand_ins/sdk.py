@@ -62,7 +62,7 @@ def install(platform, folder, sanitize=False, clang=None):
         _write(folder / sdk["compiler"], f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
         (folder / sdk["compiler"]).chmod(0o755)
 
-    # The scheduler's own stack switches are more than the sanitizers can follow.
+    # The libraries are built without the sanitizers, which cannot follow the emulator's fibers.
     flags = "-std=c++17", "-O2", "-march=native", "-fcf-protection=none", "-shared", "-fPIC"
     flags += "-fno-strict-aliasing", "-fno-semantic-interposition"
     flags += f'-DPLATFORM="{platform}"', f"-I{include}", *sdk["defines"]

@@ -4,7 +4,7 @@
 
 namespace opyard::ascend {
 
-// The high nibble is not given 16 times the input, which could overflow in float16.
+// The factor of 16 is applied last, in float32, since 16 times the input could overflow float16.
 template <>
 struct Decoder<Int8> {
   static constexpr Nibbles kNibbles{1.f / 16, 1, 16};

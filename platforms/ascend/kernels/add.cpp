@@ -7,8 +7,8 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const Add& op, Sequence& sequence) {
-  sequence.call(OPYARD_ACLNN(Add), op.input, op.other, /*alpha=*/sequence.scalar(1), op.out);
+void steps(const Add& op, Launcher& launcher) {
+  launcher.call(OPYARD_ACLNN(Add), op.input, op.other, /*alpha=*/launcher.scalar(1), op.out);
 }
 
 }  // namespace

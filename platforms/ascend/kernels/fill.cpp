@@ -6,8 +6,8 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const Fill& op, Sequence& sequence) {
-  const Array out = as_bits(sequence, op.out);
+void steps(const Fill& op, Launcher& launcher) {
+  const Array out = as_bits(launcher, op.out);
   const uint64_t bits = bits_to_fill(op.value, op.out.dtype);
   if (out.dtype == DType::uint8) return out.fill(uint8_t(bits));
   if (out.dtype == kInt16) return out.fill(int16_t(bits));

@@ -7,16 +7,16 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const FusedAddRmsNorm& op, Sequence& sequence) {
+void steps(const FusedAddRmsNorm& op, Launcher& launcher) {
   if (op.out.count() == 0) return;
-  const Array input(sequence, op.input), residual_out(sequence, op.residual_out);
+  const Array input(launcher, op.input), residual_out(launcher, op.residual_out);
   if (op.residual_scale == 1) {
-    return sequence.call(OPYARD_ACLNN(AddRmsNorm), input, op.residual, op.weight, op.eps, op.out,
-                         scratch_for_rows(input), residual_out);
+    return launcher.call(OPYARD_ACLNN(AddRmsNorm), input, op.residual, op.weight, op.eps, op.out,
+                         scratch_for_rstd(input), residual_out);
   }
   const Array sums = input.to_float();
   sums *= op.residual_scale;
-  sums += Array(sequence, op.residual).to_float();
+  sums += Array(launcher, op.residual).to_float();
   residual_out.assign(sums);
   normalize(residual_out, op.weight, op.eps, op.out);
 }

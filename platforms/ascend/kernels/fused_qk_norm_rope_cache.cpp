@@ -13,25 +13,25 @@ Array clipped(const FusedQkNormRopeCache& op, const Array& wide) {
 
 // Queries or keys in float32, after every step but the last.
 Array prepared(const FusedQkNormRopeCache& op, const Array& heads, const Tensor& weight) {
-  Sequence& sequence = *heads.sequence;
+  Launcher& launcher = *heads.launcher;
   Array wide = heads.to_float();
-  if (weight.present) normalize(wide, Array(sequence, weight).to_float(), op.eps, wide);
+  if (weight.present) normalize(wide, Array(launcher, weight).to_float(), op.eps, wide);
   wide = clipped(op, wide);
   rotate(wide, op.positions, op.cos_sin_cache, op.is_neox);
   return wide;
 }
 
-void steps(const FusedQkNormRopeCache& op, Sequence& sequence) {
-  const Array query(sequence, op.query), key(sequence, op.key);
+void steps(const FusedQkNormRopeCache& op, Launcher& launcher) {
+  const Array query(launcher, op.query), key(launcher, op.key);
   if (query.count() > 0) {
-    const Sequence::Scope scope(sequence);
+    const Launcher::Scope scope(launcher);
     query.assign(prepared(op, query, op.query_weight));
   }
   if (key.count() == 0) return;
-  Array value(sequence, op.value);
+  Array value(launcher, op.value);
   if (op.clip.present) value = clipped(op, value.to_float()).to(value.dtype);
-  write_slots(Array(sequence, op.slot_mapping), prepared(op, key, op.key_weight).to(key.dtype),
-              Array(sequence, op.key_cache), value, Array(sequence, op.value_cache));
+  write_slots(Array(launcher, op.slot_mapping), prepared(op, key, op.key_weight).to(key.dtype),
+              Array(launcher, op.key_cache), value, Array(launcher, op.value_cache));
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const Gelu& op, Sequence& sequence) {
-  sequence.call(OPYARD_ACLNN(GeluV2), op.input, op.approximate == Gelu::Approximate::tanh, op.out);
+void steps(const Gelu& op, Launcher& launcher) {
+  launcher.call(OPYARD_ACLNN(GeluV2), op.input, op.approximate == Gelu::Approximate::tanh, op.out);
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const LayerNorm& op, Sequence& sequence) {
-  sequence.call(OPYARD_ACLNN(LayerNorm), op.input, sequence.integers({op.H}), op.weight, op.bias,
+void steps(const LayerNorm& op, Launcher& launcher) {
+  launcher.call(OPYARD_ACLNN(LayerNorm), op.input, launcher.integers({op.H}), op.weight, op.bias,
                 op.eps, op.out, /*mean=*/nullptr, /*rstd=*/nullptr);
 }
 

@@ -7,8 +7,8 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const Mul& op, Sequence& sequence) {
-  sequence.call(OPYARD_ACLNN(Mul), op.input, op.other, op.out);
+void steps(const Mul& op, Launcher& launcher) {
+  launcher.call(OPYARD_ACLNN(Mul), op.input, op.other, op.out);
 }
 
 }  // namespace

@@ -7,22 +7,22 @@ namespace {
 
 // The codes in some rows of the table's flipped bytes, as floats [T, G, codes in a group].
 Array look_up(const Array& table, const Array& ids, int bits, int64_t groups) {
-  Sequence& sequence = *table.sequence;
+  Launcher& launcher = *table.launcher;
   const Array rows = table.select(1, ids);
   // The flip takes whole words.
-  const Array flipped = zeros(sequence, DType::uint8, {ceil_div(rows.count(), 4) * 4});
+  const Array flipped = zeros(launcher, DType::uint8, {ceil_div(rows.count(), 4) * 4});
   flipped.view(rows.sizes()).assign(rows);
   flip_nibbles(flipped, flipped);
-  const Array codes = codes_in(flipped.view(rows.sizes()), bits, 2).to_float();
+  const Array codes = bytes_to_codes(flipped.view(rows.sizes()), bits, 2).to_float();
   return codes.view({ids.count(), groups, codes.shape[2] / groups});
 }
 
-void steps(const QuantizedEmbedding& op, Sequence& sequence) {
+void steps(const QuantizedEmbedding& op, Launcher& launcher) {
   if (op.T == 0) return;
-  const Array out(sequence, op.out);
+  const Array out(launcher, op.out);
   if (op.vocab_size == 0) return out.fill(0);
-  const Weights weights(Array(sequence, op.packed), op.layout);
-  const Indices ids(Array(sequence, op.ids), op.vocab_size);
+  const Weights weights(Array(launcher, op.packed), op.layout);
+  const Indices ids(Array(launcher, op.ids), op.vocab_size);
   const Array values = look_up(weights.codes, ids.clamped, weights.bits, op.G);
   values -= look_up(weights.zeros, ids.clamped, /*bits=*/8, op.G);
   values *= weights.scales.select(2, ids.clamped).permute({2, 1, 0}).to_float();

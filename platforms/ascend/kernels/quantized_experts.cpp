@@ -27,33 +27,33 @@ struct Routes {
 Indices experts_of(const QuantizedExperts& op, const Array& ids) {
   if (!op.expert_map.present) return Indices(ids, op.E);
   const Indices global(ids, op.global_experts);
-  Indices local(Array(*ids.sequence, op.expert_map).select(0, global.clamped), op.E);
+  Indices local(Array(*ids.launcher, op.expert_map).select(0, global.clamped), op.E);
   local.is_outside = local.is_outside | global.is_outside;
   return local;
 }
 
 Routes sort_routes(const QuantizedExperts& op, const Array& ids) {
-  Sequence& sequence = *ids.sequence;
+  Launcher& launcher = *ids.launcher;
   const Indices experts = experts_of(op, ids);
   // aclnn sorts integers on the AI CPU, and floats on the much faster AI cores.
   const Array keys = experts.clamped.to_float();
   keys.fill_where(experts.is_outside, op.E);
-  const Array sorted = scratch(sequence, DType::int64, ids.sizes());
-  sequence.call(OPYARD_ACLNN(Sort), keys, /*stable=*/true, /*dim=*/0, /*descending=*/false,
-                scratch(sequence, keys.dtype, ids.sizes()), sorted);
-  const Array counts = scratch(sequence, keys.dtype, {op.E});
-  sequence.call(OPYARD_ACLNN(Histc), keys, op.E, sequence.scalar(-0.5), sequence.scalar(op.E - 0.5),
+  const Array sorted = scratch(launcher, DType::int64, ids.sizes());
+  launcher.call(OPYARD_ACLNN(Sort), keys, /*stable=*/true, /*dim=*/0, /*descending=*/false,
+                scratch(launcher, keys.dtype, ids.sizes()), sorted);
+  const Array counts = scratch(launcher, keys.dtype, {op.E});
+  launcher.call(OPYARD_ACLNN(Histc), keys, op.E, launcher.scalar(-0.5), launcher.scalar(op.E - 0.5),
                 counts);
   return {experts.is_outside, sorted, experts.clamped.select(0, sorted), counts.to(DType::int64)};
 }
 
 // Puts each row's channels in the order of its expert's weights.
 Array reordered(const Array& rows, const Array& orders, const Routes& routes) {
-  Sequence& sequence = *rows.sequence;
-  const Array result = scratch(sequence, rows.dtype, rows.sizes());
-  const Sequence::Scope scope(sequence);
+  Launcher& launcher = *rows.launcher;
+  const Array result = scratch(launcher, rows.dtype, rows.sizes());
+  const Launcher::Scope scope(launcher);
   const Indices channels(orders.select(0, routes.experts), rows.shape[1]);
-  sequence.call(OPYARD_ACLNN(Gather), rows, /*dim=*/1, channels.clamped, result);
+  launcher.call(OPYARD_ACLNN(Gather), rows, /*dim=*/1, channels.clamped, result);
   result.fill_where(channels.is_outside, 0);
   return result;
 }
@@ -64,55 +64,55 @@ struct Projection {
   int64_t outputs;
 
   // Takes a row for each of the sorted routes, and gives one in float32.
-  Array of(Array rows, const Routes& routes) const {
-    Sequence& sequence = *rows.sequence;
-    if (order.present) rows = reordered(rows, Array(sequence, order), routes);
-    const Weights weights(Array(sequence, packed), layout);
+  Array apply(Array rows, const Routes& routes) const {
+    Launcher& launcher = *rows.launcher;
+    if (order.present) rows = reordered(rows, Array(launcher, order), routes);
+    const Weights weights(Array(launcher, packed), layout);
     const Array sums = project(rows, weights, routes.counts).narrow(1, 0, outputs);
-    if (bias.present) sums += Array(sequence, bias).select(0, routes.experts).to_float();
+    if (bias.present) sums += Array(launcher, bias).select(0, routes.experts).to_float();
     return sums;
   }
 };
 
 Array activate(const QuantizedExperts& op, const Array& both) {
   using HiddenAct = QuantizedExperts::HiddenAct;
-  Sequence& sequence = *both.sequence;
+  Launcher& launcher = *both.launcher;
   const Array gate = both.narrow(1, 0, op.I), up = both.narrow(1, op.I, op.I);
   if (op.hidden_act == HiddenAct::swigluoai) {
     const Array clamped = gate.clamp(-INFINITY, op.swiglu_limit);
     const Array sigmoid = (clamped * op.swiglu_alpha).map(OPYARD_ACLNN(Sigmoid));
     return clamped * sigmoid * (up.clamp(-op.swiglu_limit, op.swiglu_limit) + 1);
   }
-  const Array result = scratch(sequence, both.dtype, gate.sizes());
+  const Array result = scratch(launcher, both.dtype, gate.sizes());
   if (op.hidden_act == HiddenAct::silu) {
-    sequence.call(OPYARD_ACLNN(SwiGlu), both, /*dim=*/-1, result);
+    launcher.call(OPYARD_ACLNN(SwiGlu), both, /*dim=*/-1, result);
   } else {
     const bool approximate = op.hidden_act == HiddenAct::gelu_tanh;
-    sequence.call(OPYARD_ACLNN(GeluV2), gate, approximate, result);
+    launcher.call(OPYARD_ACLNN(GeluV2), gate, approximate, result);
     result *= up;
   }
   return result;
 }
 
-void run_tokens(const QuantizedExperts& op, Sequence& sequence, int64_t first, int64_t tokens) {
+void run_tokens(const QuantizedExperts& op, Launcher& launcher, int64_t first, int64_t tokens) {
   const auto part_of = [&](const Tensor& all) {
-    return Array(sequence, all).narrow(0, first, tokens);
+    return Array(launcher, all).narrow(0, first, tokens);
   };
   const int64_t count = tokens * op.top_k;
   const Routes routes = sort_routes(op, part_of(op.topk_ids).view({count}));
 
-  const Array activated = scratch(sequence, op.input.dtype, {count, op.I});
+  const Array activated = scratch(launcher, op.input.dtype, {count, op.I});
   {
-    const Sequence::Scope scope(sequence);
+    const Launcher::Scope scope(launcher);
     const Projection gate_up{op.gate_up, op.gate_up_order, op.gate_up_bias, op.gate_up_layout,
                              2 * op.I};
     const Array rows = part_of(op.input).select(0, routes.sorted.floor_divide(op.top_k));
-    activated.assign(activate(op, gate_up.of(rows, routes)));
+    activated.assign(activate(op, gate_up.apply(rows, routes)));
   }
   const Projection down{op.down, op.down_order, op.down_bias, op.down_layout, op.H};
-  const Array results = down.of(activated, routes);
+  const Array results = down.apply(activated, routes);
 
-  const Array by_route = scratch(sequence, DType::float32, {count, op.H});
+  const Array by_route = scratch(launcher, DType::float32, {count, op.H});
   by_route.put_rows(routes.sorted, results);
   by_route *= part_of(op.topk_weights).to_float().view({count, 1});
   by_route.fill_where(routes.is_dropped.view({count, 1}), 0);
@@ -120,14 +120,14 @@ void run_tokens(const QuantizedExperts& op, Sequence& sequence, int64_t first, i
   part_of(op.out).assign(sums.view({tokens, op.H}));
 }
 
-void steps(const QuantizedExperts& op, Sequence& sequence) {
+void steps(const QuantizedExperts& op, Launcher& launcher) {
   if (op.M == 0) return;
   const bool has_empty_map = op.expert_map.present && op.global_experts == 0;
-  if (op.top_k == 0 || op.E == 0 || has_empty_map) return Array(sequence, op.out).fill(0);
+  if (op.top_k == 0 || op.E == 0 || has_empty_map) return Array(launcher, op.out).fill(0);
   const int64_t most_tokens = kMostRoutes / op.top_k;
   for (int64_t first = 0; first < op.M; first += most_tokens) {
-    const Sequence::Scope scope(sequence);
-    run_tokens(op, sequence, first, lesser(most_tokens, op.M - first));
+    const Launcher::Scope scope(launcher);
+    run_tokens(op, launcher, first, lesser(most_tokens, op.M - first));
   }
 }
 

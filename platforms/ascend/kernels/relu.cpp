@@ -7,8 +7,8 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const Relu& op, Sequence& sequence) {
-  sequence.call(OPYARD_ACLNN(Relu), op.input, op.out);
+void steps(const Relu& op, Launcher& launcher) {
+  launcher.call(OPYARD_ACLNN(Relu), op.input, op.out);
 }
 
 }  // namespace

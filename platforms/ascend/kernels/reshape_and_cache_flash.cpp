@@ -5,10 +5,10 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const ReshapeAndCacheFlash& op, Sequence& sequence) {
-  write_slots(Array(sequence, op.slot_mapping), Array(sequence, op.key),
-              Array(sequence, op.key_cache), Array(sequence, op.value),
-              Array(sequence, op.value_cache));
+void steps(const ReshapeAndCacheFlash& op, Launcher& launcher) {
+  write_slots(Array(launcher, op.slot_mapping), Array(launcher, op.key),
+              Array(launcher, op.key_cache), Array(launcher, op.value),
+              Array(launcher, op.value_cache));
 }
 
 }  // namespace

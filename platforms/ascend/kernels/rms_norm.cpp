@@ -5,9 +5,9 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const RmsNorm& op, Sequence& sequence) {
+void steps(const RmsNorm& op, Launcher& launcher) {
   if (op.out.count() == 0) return;
-  normalize(Array(sequence, op.input), op.weight, op.eps, op.out);
+  normalize(Array(launcher, op.input), op.weight, op.eps, op.out);
 }
 
 }  // namespace

@@ -5,11 +5,11 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const RotaryEmbedding& op, Sequence& sequence) {
+void steps(const RotaryEmbedding& op, Launcher& launcher) {
   for (const Tensor& heads : {op.query, op.key}) {
     if (!heads.present || heads.count() == 0 || op.R == 0) continue;
-    const Sequence::Scope scope(sequence);
-    const Array rotated = Array(sequence, heads).narrow(2, 0, op.R), wide = rotated.to_float();
+    const Launcher::Scope scope(launcher);
+    const Array rotated = Array(launcher, heads).narrow(2, 0, op.R), wide = rotated.to_float();
     rotate(wide, op.positions, op.cos_sin_cache, op.is_neox);
     rotated.assign(wide);
   }

@@ -7,8 +7,8 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const Sigmoid& op, Sequence& sequence) {
-  sequence.call(OPYARD_ACLNN(Sigmoid), op.input, op.out);
+void steps(const Sigmoid& op, Launcher& launcher) {
+  launcher.call(OPYARD_ACLNN(Sigmoid), op.input, op.out);
 }
 
 }  // namespace

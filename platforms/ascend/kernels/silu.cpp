@@ -7,8 +7,8 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const Silu& op, Sequence& sequence) {
-  sequence.call(OPYARD_ACLNN(Silu), op.input, op.out);
+void steps(const Silu& op, Launcher& launcher) {
+  launcher.call(OPYARD_ACLNN(Silu), op.input, op.out);
 }
 
 }  // namespace

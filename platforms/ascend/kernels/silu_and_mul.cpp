@@ -7,9 +7,9 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const SiluAndMul& op, Sequence& sequence) {
+void steps(const SiluAndMul& op, Launcher& launcher) {
   if (op.out.count() == 0) return;
-  sequence.call(OPYARD_ACLNN(SwiGlu), op.input, -1, op.out);
+  launcher.call(OPYARD_ACLNN(SwiGlu), op.input, /*dim=*/-1, op.out);
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 namespace opyard::ascend {
 namespace {
 
-void steps(const Softmax& op, Sequence& sequence) {
-  sequence.call(OPYARD_ACLNN(Softmax), op.input, /*dim=*/op.input.rank - 1, op.out);
+void steps(const Softmax& op, Launcher& launcher) {
+  launcher.call(OPYARD_ACLNN(Softmax), op.input, /*dim=*/op.input.rank - 1, op.out);
 }
 
 }  // namespace
