@@ -86,9 +86,10 @@ def compute(target, arguments):
 def assert_right(found, exact, on_the_host, rounds_twice=False):
     # The activation between the projections is rounded too, and a GPU may round more.
     slack, roundings = (4, 2.5) if on_the_host else (8, 3)
-    if rounds_twice:
-        slack, roundings = 16, 5
-    assert_rounded(found, exact, slack=slack * torch.finfo(found.dtype).eps)
+    ulps = 0
+    if rounds_twice:  # its rounded products make a large element's error follow that element's size
+        slack, roundings, ulps = 14, 5, 2
+    assert_rounded(found, exact, slack * torch.finfo(found.dtype).eps, ulps)
     assert_error_within(roundings, found, exact)
 
 
