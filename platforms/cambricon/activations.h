@@ -1,6 +1,7 @@
 // Activations of tiles[0], in place. They overwrite the other tiles.
 #pragma once
 
+#include "ops/common/erfc.h"
 #include "platforms/cambricon/tile.h"
 
 namespace opyard::cambricon {
@@ -31,25 +32,28 @@ __mlu_func__ void apply_tanh_gelu(int count) {
   __bang_mul(x, x, y, size);
 }
 
-// BANG C has no erf of a vector. For z >= 0 and t = 1 / (1 + z / 2), erfc(z) is t exp(P(t) - z²)
-// within 1.2e-7 of its value, where P is the Chebyshev fit that Numerical Recipes gives.
+// One step of Horner's rule: sum = sum * x + coefficient.
+struct HornerStep {
+  float *sum, *x;
+  int size;
+
+  __mlu_device__ void operator()(float coefficient) const {
+    __bang_mul(sum, sum, x, size);
+    __bang_add_scalar(sum, sum, coefficient, size);
+  }
+};
+
+// BANG C has no erf of a vector, so this uses the approximation in erfc.h.
 __mlu_func__ void apply_gelu(int count) {
   constexpr float kInverseSqrt2 = 0.70710678f;
-  constexpr int kDegree = 9;
-  const float coefficients[kDegree + 1] = {0.17087277f, -0.82215223f, 1.48851587f, -1.13520398f,
-                                           0.27886807f, -0.18628806f, 0.09678418f, 0.37409196f,
-                                           1.00002368f, -1.26551223f};
   float *x = tiles[0], *t = tiles[1], *tail = tiles[2], *spare = tiles[3];
   const int size = padded(count);
   __bang_abs(t, x, size);
   __bang_mul_scalar(t, t, kInverseSqrt2 / 2, size);
   __bang_add_scalar(t, t, 1.f, size);
   __bang_recip(t, t, size);
-  __bang_write_value(tail, size, coefficients[0]);
-  for (int i = 1; i <= kDegree; ++i) {
-    __bang_mul(tail, tail, t, size);
-    __bang_add_scalar(tail, tail, coefficients[i], size);
-  }
+  __bang_write_value(tail, size, 0.f);
+  for_each_erfc_coefficient(HornerStep{tail, t, size});
   __bang_mul(spare, x, x, size);
   __bang_mul_scalar(spare, spare, -0.5f, size);
   __bang_add(tail, tail, spare, size);

@@ -5,7 +5,7 @@
 
 namespace opyard::cambricon {
 
-// For a format whose weight is (code - zero) * scale. It has the codes' `kBits`.
+// For a format whose weight is (code - zero) * scale. A specialisation defines `kBits`.
 template <class Format>
 struct IntegerCodes;
 

@@ -7,21 +7,21 @@
 namespace opyard::cambricon {
 
 // A tile holds this many elements of any dtype.
-constexpr int kPiece = kTile * sizeof(float) / sizeof(int64_t);
+constexpr int kChunk = kTile * sizeof(float) / sizeof(int64_t);
 
-// Calls `work(call, offsets, count)` for each piece of each row.
+// Calls `work(call, offsets, count)` for each chunk of each row.
 template <class Work>
-__mlu_global__ void for_pieces(const Elementwise call, const Work work) {
-  const int64_t pieces = ceil_div(call.width(), kPiece);
-  for (int64_t task = taskId; task < call.rows * pieces; task += taskDim) {
-    const int64_t column = task % pieces * kPiece;
-    work(call, call.offsets(task / pieces, column), int(lesser(kPiece, call.width() - column)));
+__mlu_global__ void for_chunks(const Elementwise call, const Work work) {
+  const int64_t chunks = ceil_div(call.width(), kChunk);
+  for (int64_t task = taskId; task < call.rows * chunks; task += taskDim) {
+    const int64_t column = task % chunks * kChunk;
+    work(call, call.offsets(task / chunks, column), int(lesser(kChunk, call.width() - column)));
   }
 }
 
 template <class Work>
-void run_pieces(const Elementwise& call, const Work& work, const Context& context) {
-  OPYARD_LAUNCH(for_pieces<Work>, call.rows * ceil_div(call.width(), kPiece), context, call, work);
+void run_chunks(const Elementwise& call, const Work& work, const Context& context) {
+  OPYARD_LAUNCH(for_chunks<Work>, call.rows * ceil_div(call.width(), kChunk), context, call, work);
 }
 
 // `Function{}(count)` finds the inputs in the first tiles, and leaves its result in tiles[0].
@@ -42,14 +42,14 @@ struct InFloat {
 template <class Op, class Function>
 void unary(const Op& op, const Context& context) {
   require_float_type(op.input.dtype);
-  run_pieces({&op.out, &op.input}, InFloat<Function>{op.input.dtype, op.out.dtype}, context);
+  run_chunks({&op.out, &op.input}, InFloat<Function>{op.input.dtype, op.out.dtype}, context);
 }
 
 template <class Op, class Function>
 void binary(const Op& op, const Context& context) {
   require_float_type(op.input.dtype);
   const InFloat<Function> work{op.input.dtype, op.out.dtype};
-  run_pieces({&op.out, &op.input, &op.other}, work, context);
+  run_chunks({&op.out, &op.input, &op.other}, work, context);
 }
 
 // For kernels that only move bits: writes `count` elements of tiles[0] to the output.

@@ -44,8 +44,8 @@ __mlu_func__ void dequantize(const Weights& weights, int64_t expert, int64_t pan
     const int64_t group = (channel + at) / weights.group_size;
     if (at == 0 || (channel + at) % weights.group_size == 0) {
       load(scales, weights.scales(expert, group), weights.dtype, place, kSide);
-      __memcpy(narrow, weights.zeros(expert, group) + place, kSide, GDRAM2NRAM);
-      __bang_int82float(zeros, (int8_t*)narrow, kSide, 0);
+      __memcpy(staging, weights.zeros(expert, group) + place, kSide, GDRAM2NRAM);
+      __bang_int82float(zeros, (int8_t*)staging, kSide, 0);
       __bang_add_scalar(zeros, zeros, float(kZeroOffset), kSide);
     }
     __bang_cycle_sub(step, step, zeros, kStep * kSide, kSide);

@@ -5,8 +5,11 @@
 
 namespace opyard::cambricon {
 
-// A head's rotated part is `runs` times: a run of the pairs' first numbers, and a run of their
-// second ones.
+// A head's rotated part has `run` first members of pairs and then their `run` second members, and
+// that pattern repeats `runs` times:
+//
+//   NeoX style   x0 x1 x2 y0 y1 y2   run = 3, runs = 1
+//   GPT-J style  x0 y0 x1 y1 x2 y2   run = 1, runs = 3
 struct Rotation {
   Rotation(const Tensor& positions, const Tensor& cos_sin_cache, bool is_neox)
       : positions(positions.as<int64_t>()),
@@ -16,7 +19,8 @@ struct Rotation {
         run(is_neox ? width / 2 : 1),
         runs(is_neox ? 1 : width / 2) {}
 
-  // Spreads the token's cosines and sines over both numbers of each pair. False if it has none.
+  // Puts the token's cosines in tiles[2] and its sines in tiles[3], once for each member of a pair.
+  // Returns false if there is nothing to rotate.
   __mlu_device__ bool prepare(int64_t token) const {
     const int64_t position = positions[token];
     if (width == 0 || position < 0 || position >= table_rows) return false;
@@ -37,12 +41,12 @@ struct Rotation {
     __bang_mul_scalar(turned, turned, -1.f, size);
     copy_runs(turned + run, 2 * bytes(), head, 2 * bytes(), bytes(), runs, NRAM2NRAM);
     __bang_mul(turned, turned, tiles[3], size);
-    // The rest of the head may lie in the padding, so `narrow` keeps it.
+    // The unrotated rest of the head may lie in the padding, so it is saved and put back.
     const int rest = (size - width) * sizeof(float);
-    if (rest > 0) __memcpy(narrow, head + width, rest, NRAM2NRAM);
+    if (rest > 0) __memcpy(staging, head + width, rest, NRAM2NRAM);
     __bang_mul(head, head, tiles[2], size);
     __bang_add(head, head, turned, size);
-    if (rest > 0) __memcpy(head + width, narrow, rest, NRAM2NRAM);
+    if (rest > 0) __memcpy(head + width, staging, rest, NRAM2NRAM);
   }
 
   __mlu_device__ int bytes() const { return run * sizeof(float); }

@@ -11,12 +11,15 @@ namespace opyard::cambricon {
 constexpr int kTile = 8192;
 constexpr float kLog2E = 1.44269504f;
 
-// 144 KiB in all. Each kernel file has its own.
+// 144 KiB in all, and each kernel file has its own. 16-bit floats pass through `staging` when they
+// are loaded or stored.
 static __nram__ float tiles[4][kTile] __attribute__((aligned(128)));
-static __nram__ uint16_t narrow[kTile] __attribute__((aligned(128)));
+static __nram__ uint16_t staging[kTile] __attribute__((aligned(128)));
 
-// Vector instructions take multiples of 64 elements.
-__mlu_func__ int padded(int count) { return (count + 63) / 64 * 64; }
+// Vector instructions take multiples of this many elements.
+constexpr int kVectorSize = 64;
+
+__mlu_func__ int padded(int count) { return (count + kVectorSize - 1) / kVectorSize * kVectorSize; }
 
 __mlu_func__ int tile_size(int64_t left) { return left < kTile ? left : kTile; }
 
@@ -46,19 +49,19 @@ struct Block {
 // In the tile, the rows start `width` apart. What lies between them, and the padding, becomes 0.
 __mlu_func__ void load(float* tile, int width, const Block& from) {
   const int size = padded(from.rows * width), item_size = from.dtype == DType::float32 ? 4 : 2;
-  void* const raw = from.dtype == DType::float32 ? (void*)tile : narrow;
+  void* const raw = from.dtype == DType::float32 ? (void*)tile : staging;
   __bang_write_value((float*)raw, size * item_size / 4, 0.f);
   copy_runs(raw, width * item_size, (char*)from.array + from.first * item_size,
             from.stride * item_size, from.count * item_size, from.rows, GDRAM2NRAM);
-  if (from.dtype == DType::float16) __bang_half2float(tile, (half*)narrow, size);
-  if (from.dtype == DType::bfloat16) __bang_bfloat162float(tile, (bfloat16_t*)narrow, size);
+  if (from.dtype == DType::float16) __bang_half2float(tile, (half*)staging, size);
+  if (from.dtype == DType::bfloat16) __bang_bfloat162float(tile, (bfloat16_t*)staging, size);
 }
 
 __mlu_func__ void store(const Block& to, float* tile, int width) {
   const int size = padded(to.rows * width), item_size = to.dtype == DType::float32 ? 4 : 2;
-  if (to.dtype == DType::float16) __bang_float2half_rn((half*)narrow, tile, size);
-  if (to.dtype == DType::bfloat16) __bang_float2bfloat16_rn((bfloat16_t*)narrow, tile, size);
-  void* const raw = to.dtype == DType::float32 ? (void*)tile : narrow;
+  if (to.dtype == DType::float16) __bang_float2half_rn((half*)staging, tile, size);
+  if (to.dtype == DType::bfloat16) __bang_float2bfloat16_rn((bfloat16_t*)staging, tile, size);
+  void* const raw = to.dtype == DType::float32 ? (void*)tile : staging;
   copy_runs((char*)to.array + to.first * item_size, to.stride * item_size, raw, width * item_size,
             to.count * item_size, to.rows, NRAM2GDRAM);
 }
@@ -80,7 +83,7 @@ __mlu_func__ void store(const Tensor& tensor, int64_t row, int64_t column, float
 }
 
 // Sets the padding after `count` elements.
-__mlu_func__ void pad(float* tile, int count, float value) {
+__mlu_func__ void fill_padding(float* tile, int count, float value) {
   for (int i = count; i < padded(count); ++i) tile[i] = value;
 }
 
@@ -91,11 +94,11 @@ __mlu_func__ void exponentiate(float* to, float* from, float factor, int count) 
 }
 
 // These keep a NaN, and overwrite `spare`.
-__mlu_func__ void raise_to(float least, float* tile, float* spare, int count) {
+__mlu_func__ void clamp_min(float least, float* tile, float* spare, int count) {
   __bang_write_value(spare, padded(count), least);
   __bang_nan_maximum(tile, tile, spare, padded(count));
 }
-__mlu_func__ void lower_to(float most, float* tile, float* spare, int count) {
+__mlu_func__ void clamp_max(float most, float* tile, float* spare, int count) {
   __bang_write_value(spare, padded(count), most);
   __bang_nan_minimum(tile, tile, spare, padded(count));
 }

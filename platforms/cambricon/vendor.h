@@ -26,7 +26,7 @@ inline cnrtDim3_t tasks_for(int64_t rows, int device) {
 
 }  // namespace opyard::cambricon
 
-// A macro, since no public BANG C launches a kernel through a pointer.
+// A macro, since cncc may not launch a kernel through a function pointer: no public code does so.
 #define OPYARD_LAUNCH(kernel, rows, context, ...)                              \
   do {                                                                         \
     if ((rows) == 0) break;                                                    \

@@ -2,7 +2,7 @@
 //
 //   codes   [N, K], as in the plain layout
 //   scales  [G, N]
-//   zeros   [G, N], each less 128 and in an int8
+//   zeros   [G, N], each minus 128, as an int8
 #pragma once
 
 #include "generated/decoders/cambricon.h"
@@ -30,7 +30,7 @@ struct Weights {
     if (!has_halves) refuse_dtype(dtype, "float16 or bfloat16");
   }
 
-  // Where an output lies. A gated panel has 32 outputs of the gate and the matching 32 of up.
+  // The packed row of output n. A gated panel has 32 outputs of the gate and the matching 32 of up.
   __mlu_device__ int64_t place_of(int64_t n) const {
     if (!gated) return n;
     const int64_t half = n / (outputs / 2), within_half = n % (outputs / 2);
