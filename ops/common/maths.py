@@ -1,5 +1,7 @@
 """Steps that several operators' references share."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -19,6 +21,13 @@ def normalized(x: Tensor, eps: float) -> Tensor:
     return x * (x.square().mean(-1, keepdim=True) + eps).rsqrt()
 
 
+def accurate_gelu(x: Tensor, approximate: str) -> Tensor:
+    """torch's own gelu adds 1 to a number near -1, which loses the results of negative inputs."""
+    if approximate == "tanh":
+        return x * (2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)).sigmoid()
+    return x * ((-x / math.sqrt(2)).erfc() / 2)
+
+
 def swiglu(x: Tensor) -> Tensor:
     gate, up = x.tensor_split(2, -1)
     return torch.nn.functional.silu(gate) * up
@@ -32,8 +41,7 @@ def activate(x: Tensor, hidden_act: str, alpha: float, limit: float) -> Tensor:
     if hidden_act == "swigluoai":
         gate = gate.clamp(max=limit)
         return gate * (alpha * gate).sigmoid() * (up.clamp(-limit, limit) + 1)
-    approximate = "tanh" if hidden_act == "gelu_tanh" else "none"
-    return torch.nn.functional.gelu(gate, approximate=approximate) * up
+    return accurate_gelu(gate, "tanh" if hidden_act == "gelu_tanh" else "none") * up
 
 
 def project(x: Tensor, weights: Tensor, biases: Tensor | None, expert: int) -> Tensor:

@@ -1,9 +1,8 @@
 from torch import Tensor
-from torch.nn.functional import gelu
 
-from ..common.maths import widen
+from ..common.maths import accurate_gelu, widen
 
 
 def gelu_and_mul(input: Tensor, out: Tensor) -> None:
     gate, up = widen(input).tensor_split(2, -1)
-    out.copy_(gelu(gate) * up)
+    out.copy_(accurate_gelu(gate, "none") * up)
