@@ -37,7 +37,7 @@ class Expected:
             and torch.is_tensor(value := arguments.get(t.name))
             and value.is_floating_point()
         }
-        self._noise = FLOAT32_NOISE
+        self._rounds_inside, self._noise = rounds_inside, FLOAT32_NOISE
         if rounds_inside and self._reals:
             first = next(iter(self._reals.values()))
             self._noise = max(FLOAT32_NOISE, torch.finfo(first.dtype).eps / 2)
@@ -81,15 +81,19 @@ class Expected:
             return
         moves = torch.stack([shaken[name] - exact for shaken in self._shaken])
         spread = moves.nan_to_num(0, 0, 0).square().mean(0).sqrt()
-        near = is_near(exact, SPREADS * spread)
+        references = [exact]
+        if self._rounds_inside:
+            # An intermediate value that is subnormal in float16 loses more than the shaking shows.
+            references.append(self._in_float32[name].double())
+        near = torch.stack([is_near(each, SPREADS * spread) for each in references]).any(0)
         if self._has_extremes:
             coarse = self._in_float32[name].double()
             near |= is_near(coarse, SPREADS * spread + 2 * (coarse - exact).abs().nan_to_num(0, 0))
-        assert near.all(), f"{name}: got {found[~near]}, expected {exact[~near]}"
+        assert near.all(), f"{name}: got {found[~near][:8]}, expected {exact[~near][:8]}"
 
         # A small error in every element passes the check above, but not this one.
         if not self._has_extremes:
-            error = (found - exact).nan_to_num(0, 0, 0).norm()
+            error = min((found - each).nan_to_num(0, 0, 0).norm() for each in references)
             scatter = max(1, STEADY_ELEMENTS / max(1, int(spread.count_nonzero()))) ** 0.5
             allowed = rounding_of(exact).norm() + scatter * spread.norm()
             assert error <= allowed, f"{name}: the error's norm is {error:.3g}, over {allowed:.3g}"
