@@ -14,6 +14,7 @@ from .packing import layout_names
 from .targets import SPECS
 
 FLOAT32_NOISE = 2**-18  # what a long sum in float32 may gather
+FLOAT32_ROUNDING = 2**-24
 SHAKES = 8
 SPREADS = 8  # for one element. The norm of all the errors gets one spread.
 STEADY_ELEMENTS = 32  # in fewer, that norm varies too much by chance
@@ -59,6 +60,15 @@ class Expected:
         """Extreme values overflow and underflow here as they may in a kernel."""
         return compute_reference(self._operator, self._arguments, opaque=self._arguments)
 
+    def _hidden_spread(self, name):
+        """The error from terms that cancel inside a kernel, which shaking the inputs misses."""
+        if name == "lse":  # the logarithm of a sum near 1
+            return FLOAT32_ROUNDING
+        if layout_names(self._operator):  # a small weight's code * scale, and its offset
+            row_rms = self.exact[name].nan_to_num(0, 0, 0).square().mean(-1, keepdim=True).sqrt()
+            return 4 * FLOAT32_ROUNDING * row_rms
+        return 0
+
     def _check_integers(self, name, found):
         wrong = found.long() != self.exact[name].long()
         if wrong.any():  # rounding may have decided a near tie
@@ -80,7 +90,7 @@ class Expected:
         if is_near(exact, 0).all():
             return
         moves = torch.stack([shaken[name] - exact for shaken in self._shaken])
-        spread = moves.nan_to_num(0, 0, 0).square().mean(0).sqrt()
+        spread = moves.nan_to_num(0, 0, 0).square().mean(0).sqrt() + self._hidden_spread(name)
         references = [exact]
         if self._rounds_inside:
             # An intermediate value that is subnormal in float16 loses more than the shaking shows.
