@@ -14,6 +14,7 @@ from .packing import layout_names
 from .targets import SPECS
 
 FLOAT32_NOISE = 2**-18  # what a long sum in float32 may gather
+FLOAT32_ROUNDING = 2**-24
 SHAKES = 8
 SPREADS = 8  # for one element. The norm of all the errors gets one spread.
 STEADY_ELEMENTS = 32  # in fewer, that norm varies too much by chance
@@ -37,7 +38,7 @@ class Expected:
             and torch.is_tensor(value := arguments.get(t.name))
             and value.is_floating_point()
         }
-        self._noise = FLOAT32_NOISE
+        self._rounds_inside, self._noise = rounds_inside, FLOAT32_NOISE
         if rounds_inside and self._reals:
             first = next(iter(self._reals.values()))
             self._noise = max(FLOAT32_NOISE, torch.finfo(first.dtype).eps / 2)
@@ -58,6 +59,15 @@ class Expected:
     def _in_float32(self):
         """Extreme values overflow and underflow here as they may in a kernel."""
         return compute_reference(self._operator, self._arguments, opaque=self._arguments)
+
+    def _hidden_spread(self, name):
+        """The error from terms that cancel inside a kernel, which shaking the inputs misses."""
+        if name == "lse":  # the logarithm of a sum near 1
+            return FLOAT32_ROUNDING
+        if layout_names(self._operator):  # a small weight's code * scale, and its offset
+            row_rms = self.exact[name].nan_to_num(0, 0, 0).square().mean(-1, keepdim=True).sqrt()
+            return 4 * FLOAT32_ROUNDING * row_rms
+        return 0
 
     def _check_integers(self, name, found):
         wrong = found.long() != self.exact[name].long()
@@ -80,16 +90,20 @@ class Expected:
         if is_near(exact, 0).all():
             return
         moves = torch.stack([shaken[name] - exact for shaken in self._shaken])
-        spread = moves.nan_to_num(0, 0, 0).square().mean(0).sqrt()
-        near = is_near(exact, SPREADS * spread)
+        spread = moves.nan_to_num(0, 0, 0).square().mean(0).sqrt() + self._hidden_spread(name)
+        references = [exact]
+        if self._rounds_inside:
+            # An intermediate value that is subnormal in float16 loses more than the shaking shows.
+            references.append(self._in_float32[name].double())
+        near = torch.stack([is_near(each, SPREADS * spread) for each in references]).any(0)
         if self._has_extremes:
             coarse = self._in_float32[name].double()
             near |= is_near(coarse, SPREADS * spread + 2 * (coarse - exact).abs().nan_to_num(0, 0))
-        assert near.all(), f"{name}: got {found[~near]}, expected {exact[~near]}"
+        assert near.all(), f"{name}: got {found[~near][:8]}, expected {exact[~near][:8]}"
 
         # A small error in every element passes the check above, but not this one.
         if not self._has_extremes:
-            error = (found - exact).nan_to_num(0, 0, 0).norm()
+            error = min((found - each).nan_to_num(0, 0, 0).norm() for each in references)
             scatter = max(1, STEADY_ELEMENTS / max(1, int(spread.count_nonzero()))) ** 0.5
             allowed = rounding_of(exact).norm() + scatter * spread.norm()
             assert error <= allowed, f"{name}: the error's norm is {error:.3g}, over {allowed:.3g}"
