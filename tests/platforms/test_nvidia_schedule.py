@@ -119,12 +119,12 @@ def test_a_kernel_takes_every_dense_layer(ask, limits, gpu, question):
     for layer, schedule in ask(question, gpu, *DENSE_LAYERS).items():
         rows, _, channels, has_direct_kernel, has_panel_kernel = layer
         assert_a_kernel_takes_it(schedule, gpu, limits)
+        assert not schedule.planned, "nothing fills a plan for a dense layer"
         if schedule.method == "wgmma":
             assert 0 < schedule.block_rows <= schedule.tile
             assert schedule.parts == 1 or channels % (limits.slab * schedule.parts) == 0
         else:
-            # These kernels number the rows themselves, and know nothing of parts.
-            assert not schedule.planned
+            # These kernels know nothing of parts.
             assert (schedule.block_rows, schedule.parts) == (schedule.tile, 1)
         if schedule.method == "direct":
             assert has_direct_kernel and rows == 1
