@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/common/elementwise.h"
 #include "platforms/cpu/parallel.h"
@@ -105,6 +106,38 @@ __attribute__((flatten)) void float_loop(void* const* arrays, int64_t count) {
   }
 }
 
+// A function's result for every 16-bit input. Looking it up is quicker than computing it.
+template <auto function, class T>
+struct Table {
+  static constexpr int kSize = 1 << 16;
+
+  uint16_t results[kSize];
+
+  Table() {
+    std::iota(results, results + kSize, 0);
+    void* const arrays[Elementwise::kMaxTensors] = {results, results};
+    float_loop<function, T>(arrays, kSize);
+  }
+};
+
+template <auto function, class T>
+void table_loop(void* const* arrays, int64_t count) {
+  static const Table<function, T> table;
+  auto* out = static_cast<uint16_t*>(arrays[0]);
+  const auto* input = static_cast<const uint16_t*>(arrays[1]);
+  for (int64_t first = 0; first < count; first += kLanes) {
+    prefetching_after(input + first);
+    prefetching_after(out + first);
+    // Four results are stored at once, since a core has fewer ports for stores than for loads.
+#pragma GCC unroll 4
+    for (int64_t i = first; i < first + kLanes; i += 4) {
+      const auto result = [&](int j) { return uint64_t{table.results[input[i + j]]} << 16 * j; };
+      const uint64_t four = result(0) | result(1) | result(2) | result(3);
+      memcpy(out + i, &four, sizeof four);
+    }
+  }
+}
+
 // The loop that keeps every bit. Its input may be its output.
 inline Loop copying_loop(int64_t item_size) {
   Loop loop = nullptr;
@@ -120,6 +153,19 @@ template <class Op, Floats (*function)(Floats)>
 void unary(const Op& op, const Context& context) {
   Loop loop = nullptr;
   with_float_type(op.out.dtype, [&](auto type) { loop = float_loop<function, decltype(type)>; });
+  run({&op.out, &op.input}, loop, context);
+}
+
+// The same for a function with an exponential in it.
+template <class Op, Floats (*function)(Floats)>
+void costly_unary(const Op& op, const Context& context) {
+  // A smaller call would spend its gain on bringing the table into the cache.
+  constexpr int64_t kLeastForTable = 1 << 17;
+  if (op.out.dtype == DType::float32 || op.out.count() < kLeastForTable) {
+    return unary<Op, function>(op, context);
+  }
+  Loop loop = nullptr;
+  with_half_type(op.out.dtype, [&](auto type) { loop = table_loop<function, decltype(type)>; });
   run({&op.out, &op.input}, loop, context);
 }
 

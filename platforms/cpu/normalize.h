@@ -7,10 +7,10 @@ namespace opyard::OPYARD_TARGET {
 template <class T>
 float inverse_rms(const T* in, float eps, int64_t width) {
   Floats squares{};
-  for (int64_t i = 0; i < width; i += kLanes) {
-    const Floats x = load(in + i, width - i);
+  for_each_vector(0, width, [&](int64_t at, int64_t count) {
+    const Floats x = load(in + at, count);
     squares = multiply_add(x, x, squares);
-  }
+  });
   return 1 / std::sqrt(sum_lanes(squares) / width + eps);
 }
 
@@ -18,9 +18,9 @@ float inverse_rms(const T* in, float eps, int64_t width) {
 template <class T>
 void normalize(const T* in, const T* weight, float eps, int64_t width, T* out) {
   const float scale = inverse_rms(in, eps, width);
-  for (int64_t i = 0; i < width; i += kLanes) {
-    store(out + i, load(in + i, width - i) * scale * load(weight + i, width - i), width - i);
-  }
+  for_each_vector(0, width, [&](int64_t at, int64_t count) {
+    store(out + at, load(in + at, count) * scale * load(weight + at, count), count);
+  });
 }
 
 }  // namespace opyard::OPYARD_TARGET

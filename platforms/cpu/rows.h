@@ -1,44 +1,51 @@
 // What `softmax` and `layer_norm` share: several passes over one row at a time.
 #pragma once
 
+#include "platforms/cpu/cache_line.h"
 #include "platforms/cpu/lanes.h"
 #include "platforms/cpu/parallel.h"
 
 namespace opyard::OPYARD_TARGET {
+
+// An output of this size would not stay in a last-level cache for its reader.
+constexpr int64_t kLeastStreamedBytes = 32 << 20;
+
+// Puts `padding` in all but the first `count` lanes.
+inline Floats padded(Floats x, int64_t count, float padding) {
+  if (count == kLanes) return x;
+  return lane_numbers() < int32_t(count) ? x : splat(padding);
+}
 
 template <class T>
 struct Row {
   const T* in;
   T* out;
   int64_t width;
-  const T* next_in;
+  const T *next_in, *next_out;
+  bool streams;  // its results go past the caches
 
-  Floats load_at(int64_t at) const { return load(in + at, width - at); }
-  void store_at(int64_t at, Floats x) const { store(out + at, x, width - at); }
+  void store_at(int64_t at, Floats x, int64_t count) const {
+    if (streams && count == kLanes) return stream_whole(out + at, x);
+    store(out + at, x, count);
+  }
 
-  // For a pass that only computes: it keeps memory busy with what the next two passes need.
+  // For the longest pass: it keeps memory busy with the next row.
   void prefetch_at(int64_t at) const {
     constexpr int kIntoL2 = 2;
-    __builtin_prefetch(out + at, 0, kIntoL2);
+    if (!streams) __builtin_prefetch(next_out + at, 0, kIntoL2);
     __builtin_prefetch(next_in + at, 0, kIntoL2);
   }
 
-  // Puts `padding` in the lanes that lie past the end of the row.
-  Floats padded(int64_t at, Floats x, float padding) const {
-    if (at + kLanes <= width) return x;
-    return lane_numbers() < int32_t(width - at) ? x : splat(padding);
-  }
-
-  // Adds up `term(at)`. It does so in blocks, since one long sum would lose its small terms.
+  // Adds up `term(at, count)`. It does so in blocks, since one long sum would lose its small terms.
   template <class Term>
   float sum(Term term) const {
     constexpr int kBlock = 64 * kLanes;
     double total = 0;
     for (int64_t first = 0; first < width; first += kBlock) {
       Floats sums{};
-      for (int64_t at = first, end = lesser(first + kBlock, width); at < end; at += kLanes) {
-        sums += padded(at, term(at), 0);
-      }
+      for_each_vector(first, lesser(first + kBlock, width), [&](int64_t at, int64_t count) {
+        sums += padded(term(at, count), count, 0);
+      });
       total += sum_lanes(sums);
     }
     return total;
@@ -51,11 +58,21 @@ void for_each_row(const Op& op, const Context& context, Body body) {
   if (op.H == 0) return;
   with_float_type(op.input.dtype, [&](auto type) {
     using T = decltype(type);
-    parallel_for(threads_for(context, op.rows * op.H), op.rows, [&](int64_t row) {
-      const Tensor &input = op.input, &out = op.out;
-      const int64_t next = lesser(row + 1, op.rows - 1);
-      body(Row<T>{input.row<T>(row), out.row<T>(row), op.H, input.row<T>(next)});
-    });
+    const Tensor &input = op.input, &out = op.out;
+    // An output that is the input is in the cache already.
+    const bool is_past_caches =
+        op.rows * op.H >= kLeastStreamedBytes / int64_t{sizeof(T)} && out.data != input.data;
+    parallel_for_runs(threads_for(context, op.rows * op.H), op.rows,
+                      [&](int64_t first, int64_t end) {
+                        for (int64_t row = first; row < end; ++row) {
+                          const int64_t next = lesser(row + 1, op.rows - 1);
+                          const bool is_aligned =
+                              reinterpret_cast<uintptr_t>(out.row<T>(row)) % kCacheLineBytes == 0;
+                          body(Row<T>{input.row<T>(row), out.row<T>(row), op.H, input.row<T>(next),
+                                      out.row<T>(next), is_past_caches && is_aligned});
+                        }
+                        if (is_past_caches) finish_streaming();
+                      });
   });
 }
 

@@ -15,6 +15,7 @@
 
 #include "core/tensor.h"
 #include "ops/common/dtypes.h"
+#include "platforms/cpu/registers.h"
 
 namespace opyard::OPYARD_TARGET {
 
@@ -144,6 +145,33 @@ void store_whole(T* to, Floats x) {
   }
 }
 
+// The same, past the caches if the CPU can. That saves reading the memory first. `to` must be
+// aligned to a vector, and the thread must call finish_streaming before another reads it.
+template <class T>
+void stream_whole(T* to, Floats x) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<T, float>) {
+    _mm512_stream_ps(to, x);
+  } else {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to), __m256i(narrow(x, T{})));
+  }
+#elif defined(__AVX2__)
+  if constexpr (std::is_same_v<T, float>) {
+    _mm256_stream_ps(to, x);
+  } else {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to), __m128i(narrow(x, T{})));
+  }
+#else
+  store_whole(to, x);
+#endif
+}
+
+inline void finish_streaming() {
+#ifdef __AVX2__
+  _mm_sfence();
+#endif
+}
+
 // Only the end of a row needs these two, and a copy in every caller would be slow to compile.
 template <class T>
 __attribute__((noinline)) Floats load_part(const T* from, int64_t count) {
@@ -170,6 +198,15 @@ void store(T* to, Floats x, int64_t count = kLanes) {
   __builtin_expect(count < kLanes, 0) ? store_part(to, x, count) : store_whole(to, x);
 }
 
+// Calls `visit(at, count)` for each vector of a row. In the main loop `count` is a constant, so the
+// loop calls no function, around which its vectors would have to leave their registers.
+template <class Visit>
+__attribute__((flatten)) void for_each_vector(int64_t first, int64_t end, Visit visit) {
+  int64_t at = first;
+  for (; at + kLanes <= end; at += kLanes) visit(at, kLanes);
+  if (at < end) visit(at, end - at);
+}
+
 template <class T>
 float to_float(T value) {
   const T padded[kLanes] = {value};
@@ -193,16 +230,36 @@ inline float sum_lanes(Floats x) {
   return reduce_lanes(x, [](Floats a, Floats b) { return a + b; });
 }
 
-// For x <= 0 or NaN, within 2 units in the last place. Results under 2^-126 become 0.
-inline Floats exp_nonpositive(Floats x) {
+// For x <= 0 or NaN, within 2 units in the last place. Results under 2^-126 become 0. Each is a
+// long chain of instructions, and a core overlaps several far better if their steps alternate.
+template <int kCount>
+__attribute__((always_inline)) inline void exp_nonpositive_together(Floats (&x)[kCount]) {
   // x = n ln 2 + r. Adding 1.5 * 2^23 leaves n, rounded, in the low bits.
-  const Floats shifted = multiply_add(x, splat(M_LOG2E), splat(0x1.8p23f)), n = shifted - 0x1.8p23f;
-  const Floats r = multiply_add(n, splat(2.12194440e-4f), multiply_add(n, splat(-0.693359375f), x));
-  Floats series = splat(1.f / 5040);
-  for (const float term : {1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1.f, 1.f}) {
-    series = multiply_add(series, r, splat(term));
+  Floats shifted[kCount], r[kCount], series[kCount];
+#pragma GCC unroll 4
+  for (int i = 0; i < kCount; ++i) {
+    shifted[i] = multiply_add(x[i], splat(M_LOG2E), splat(0x1.8p23f));
+    const Floats n = shifted[i] - 0x1.8p23f;
+    r[i] = multiply_add(n, splat(2.12194440e-4f), multiply_add(n, splat(-0.693359375f), x[i]));
+    series[i] = splat(1.f / 5040);
   }
-  return x < -87.3f ? Floats{} : series * Floats((Words(shifted) + 127) << 23);
+  for (const float term : {1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1.f, 1.f}) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kCount; ++i) {
+      series[i] = multiply_add(series[i], r[i], splat(term));
+      if (kCount > 1) series[i] = in_register(series[i]);  // which keeps this order
+    }
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kCount; ++i) {
+    x[i] = x[i] < -87.3f ? Floats{} : series[i] * Floats((Words(shifted[i]) + 127) << 23);
+  }
+}
+
+inline Floats exp_nonpositive(Floats x) {
+  Floats one[] = {x};
+  exp_nonpositive_together(one);
+  return one[0];
 }
 
 inline Floats sigmoid(Floats x) {

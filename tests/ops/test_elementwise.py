@@ -3,12 +3,15 @@
 import pytest
 import torch
 
+import opyard
+
 from ..harness import (
     FLOATS,
     HALVES,
     cases_of,
     check,
     check_in_place,
+    run,
     short,
     strided,
     transposed,
@@ -44,6 +47,38 @@ def test_dtypes(target, dtype):
 def test_every_16_bit_number(target, dtype):
     x = torch.arange(2**16).short().view(dtype)
     check(target, target.operator, dict(input=x, out=torch.empty_like(x)))
+
+
+@on("silu", "gelu", "sigmoid")
+@pytest.mark.parametrize("dtype", HALVES, ids=short)
+def test_a_large_call_has_the_bits_of_a_small_one(target, dtype):
+    """The CPU looks a large call's results up in a table."""
+    if target.platform != "cpu" or target.slot != 0:
+        pytest.skip("only our kernels for the CPU have such a table")
+    small = torch.arange(2**16).short().view(dtype)
+    places = torch.randint(2**16, (2**17 + 5,))
+    options = [{}, {"approximate": "tanh"}] if target.operator == "gelu" else [{}]
+    for more in options:
+        every, some = (
+            run(target, target.operator, dict(input=x, out=torch.empty_like(x), **more))["out"]
+            for x in (small, small[places])
+        )
+        assert torch.equal(some.view(torch.int16), every[places].view(torch.int16))
+
+
+@on("softmax", "layer_norm")
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=short)
+def test_an_output_past_the_caches_has_the_bits_of_a_small_one(target, dtype):
+    """The CPU streams it to memory. With this width, only some of its rows are aligned for that."""
+    if target.platform != "cpu" or target.slot != 0 or target.level == "portable":
+        pytest.skip("only our kernels for x86 stream their results")
+    small = example(target, (64, 1001), dtype)
+    x = small["input"].repeat(2**25 // small["out"].nbytes + 1, 1)
+    out = torch.zeros_like(x)
+    operator = getattr(opyard, target.operator)
+    operator(**small)
+    operator(**small | dict(input=x, out=out))
+    assert (out.view(-1, 64, 1001) == small["out"]).all()
 
 
 @on(*ONE_OF_EACH)

@@ -8,9 +8,9 @@ namespace {
 
 void run(const Gelu& op, const Context& context) {
   if (op.approximate == Gelu::Approximate::tanh) {
-    elementwise::unary<Gelu, gelu_tanh>(op, context);
+    elementwise::costly_unary<Gelu, gelu_tanh>(op, context);
   } else {
-    elementwise::unary<Gelu, gelu>(op, context);
+    elementwise::costly_unary<Gelu, gelu>(op, context);
   }
 }
 

@@ -7,22 +7,23 @@ namespace {
 
 template <class T>
 __attribute__((flatten)) void normalize_row(const Row<T> row, const LayerNorm& op) {
-  const float mean = row.sum([&](int64_t at) { return row.load_at(at); }) / row.width;
+  const auto element = [&](int64_t at, int64_t count) { return load(row.in + at, count); };
+  const float mean = row.sum(element) / row.width;
   // The mean of the squares, less the square of the mean, would cancel.
-  const float squares = row.sum([&](int64_t at) {
-    row.prefetch_at(at);
-    const Floats deviation = row.load_at(at) - mean;
+  const float squares = row.sum([&](int64_t at, int64_t count) {
+    const Floats deviation = element(at, count) - mean;
     return deviation * deviation;
   });
   const float scale = 1 / std::sqrt(squares / row.width + float(op.eps));
 
   const T *weight = op.weight.as<T>(), *bias = op.bias.as<T>();
-  for (int64_t at = 0; at < row.width; at += kLanes) {
-    Floats x = (row.load_at(at) - mean) * scale;
-    if (weight) x *= load(weight + at, row.width - at);
-    if (bias) x += load(bias + at, row.width - at);
-    row.store_at(at, x);
-  }
+  for_each_vector(0, row.width, [&](int64_t at, int64_t count) {
+    row.prefetch_at(at);
+    Floats x = (element(at, count) - mean) * scale;
+    if (weight) x *= load(weight + at, count);
+    if (bias) x += load(bias + at, count);
+    row.store_at(at, x, count);
+  });
 }
 
 void run(const LayerNorm& op, const Context& context) {

@@ -16,7 +16,12 @@ void sum_tile(const MoeSum& op, int64_t token, int64_t first) {
   for (int64_t route = token * op.top_k; route < (token + 1) * op.top_k; ++route) {
     if (!counts(op, route)) continue;
     const T* in = op.input.row<T>(route) + first;
-    for (int64_t i = 0; i < width; i += kLanes) sums[i / kLanes] += load(in + i, width - i);
+    // The hardware's prefetcher cannot follow the jumps from one route to the next.
+    const T* next = op.input.row<T>(lesser(route + 1, op.M * op.top_k - 1)) + first;
+    for_each_vector(0, width, [&](int64_t at, int64_t count) {
+      __builtin_prefetch(next + at);
+      sums[at / kLanes] += load(in + at, count);
+    });
   }
   T* out = op.output.row<T>(token) + first;
   for (int64_t i = 0; i < width; i += kLanes) store(out + i, sums[i / kLanes], width - i);

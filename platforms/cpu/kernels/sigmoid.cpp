@@ -4,6 +4,6 @@
 
 namespace opyard::OPYARD_TARGET {
 
-const Kernel sigmoid_kernel = kernel_of<Sigmoid, elementwise::unary<Sigmoid, sigmoid>>();
+const Kernel sigmoid_kernel = kernel_of<Sigmoid, elementwise::costly_unary<Sigmoid, sigmoid>>();
 
 }  // namespace opyard::OPYARD_TARGET

@@ -9,6 +9,6 @@ Floats activate(Floats x) { return x * sigmoid(x); }
 
 }  // namespace
 
-const Kernel silu = kernel_of<Silu, elementwise::unary<Silu, activate>>();
+const Kernel silu = kernel_of<Silu, elementwise::costly_unary<Silu, activate>>();
 
 }  // namespace opyard::OPYARD_TARGET
