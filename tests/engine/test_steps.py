@@ -15,7 +15,7 @@ from ..models.cases import save_case
 NO_ARITHMETIC = {
     *("empty", "empty_like", "empty_strided", "new_empty"),
     *("view", "flatten", "_reshape_alias", "as_strided", "split_with_sizes", "unsqueeze"),
-    *("slice", "select"),
+    *("slice", "select", "detach"),
     *("to", "_to_copy", "copy_", "cat", "narrow", "resolve_conj", "resolve_neg", "is_neg"),
 }
 
