@@ -106,7 +106,8 @@ debug:
   options: {CMAKE_BUILD_TYPE: Debug}
   tests: &checks [tests/ops, tests/runtime/test_bad_input.py, tests/runtime/test_layouts.py]
 sanitizers:
-  options: {CMAKE_BUILD_TYPE: RelWithDebInfo}
+  # With more optimisation or full debugging information, this build takes ten times as long.
+  options: {CMAKE_BUILD_TYPE: RelWithDebInfo, CMAKE_CXX_FLAGS_RELWITHDEBINFO: -Og}
   sanitize: true
   tests: *checks
 threads:

@@ -31,6 +31,7 @@ def test_each_head_has_its_own_weights(target):
         (0, 2, 8, 8, torch.float16),
         (2, 0, 8, 8, torch.float16),
         (2, 2, 8, 0, torch.float16),
+        (9, 2, 8, 0, torch.float16),
     ],
     ids=short,
 )

@@ -31,7 +31,9 @@ def test_shapes(target, sizes, dtype):
     check(target, OPERATOR, example(*sizes, dtype), SLACK)
 
 
-@pytest.mark.parametrize("sizes", [((0,), 8, 8), ((3,), 0, 8), ((3,), 5, 0), ((), 4, 8)], ids=str)
+@pytest.mark.parametrize(
+    "sizes", [((0,), 8, 8), ((3,), 0, 8), ((3,), 5, 0), ((9,), 5, 0), ((), 4, 8)], ids=str
+)
 def test_empty_axes(target, sizes):
     check(target, OPERATOR, example(*sizes), SLACK)
 

@@ -75,7 +75,8 @@ __global__ void __launch_bounds__(kThreads, kMatrixBlocks) multiply_matrices(con
 void multiply(const DenseGemm& gemm, const Context& context) {
   with_half_type(gemm.input.dtype, [&](auto type) {
     using T = decltype(type);
-    if (gemm.rows <= kFewRows) {
+    // With no channels a row's address may be null, which the other kernels take for no row.
+    if (gemm.rows <= kFewRows || gemm.K == 0) {
       const int64_t blocks = blocks_for(ceil_div(gemm.heads * gemm.N * gemm.rows, kWarps));
       return launch(multiply_rows<T>, blocks, kThreads, context, gemm);
     }
