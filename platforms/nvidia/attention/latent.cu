@@ -121,8 +121,7 @@ class Consumer {
   template <class WeightsAt>
   __device__ __forceinline__ void add_values(Sums& sums, const float (&factors)[2],
                                              WeightsAt weights_at) {
-    // After the first few steps, a peak seldom rises.
-    if (__any_sync(~0u, factors[0] != 1 || factors[1] != 1)) {
+    if (has_a_peak_risen(factors)) {
 #pragma unroll
       for (WgmmaSums& each : sums) rescale<kSumsWidth>(each, factors);
     }

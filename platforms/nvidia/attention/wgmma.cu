@@ -151,7 +151,7 @@ class Consumer {
       pin_sums<kWgmmaKeys>(scores);
       finish_values(sums, step_);
       round_weights<T, kWgmmaKeys>(scores, weights);
-      rescale<kWidth>(sums, factors);
+      if (has_a_peak_risen(factors)) rescale<kWidth>(sums, factors);
     }
     start_values(sums, weights, step_);
     for (Base2Softmax& each : softmax) each.gather_total();

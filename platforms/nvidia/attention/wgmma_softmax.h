@@ -169,6 +169,12 @@ __device__ __forceinline__ void round_weights(const WgmmaSums& weights,
   }
 }
 
+// In any row of the warp. After the first few steps that is rare, so the sums seldom need
+// `rescale`.
+__device__ __forceinline__ bool has_a_peak_risen(const float (&factors)[2]) {
+  return __any_sync(~0u, factors[0] != 1 || factors[1] != 1);
+}
+
 template <int kN>
 __device__ __forceinline__ void rescale(WgmmaSums& sums, const float (&factors)[2]) {
 #pragma unroll

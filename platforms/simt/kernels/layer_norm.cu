@@ -5,8 +5,13 @@
 namespace opyard::OPYARD_TARGET {
 namespace {
 
+// A block loads nothing during its two sums, so other blocks must be there to keep memory busy.
 template <class T>
-__global__ void layer_norm_rows(const LayerNorm op, const float eps, const float width) {
+constexpr int kResidentBlocks = sizeof(T) == 2 ? 6 : 4;
+
+template <class T>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks<T>)
+    layer_norm_rows(const LayerNorm op, const float eps, const float width) {
   begin_kernel();
   for (int64_t number = blockIdx.x; number < op.rows; number += gridDim.x) {
     const BlockRow<T> row(op.input.row<T>(number), op.H);
