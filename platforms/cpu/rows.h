@@ -7,7 +7,7 @@
 
 namespace opyard::OPYARD_TARGET {
 
-// An output of this size would not stay in a last-level cache for its reader.
+// A larger output would not stay in the cache anyway, so it is written with streaming stores.
 constexpr int64_t kLeastStreamedBytes = 32 << 20;
 
 // Puts `padding` in all but the first `count` lanes.
@@ -22,14 +22,14 @@ struct Row {
   T* out;
   int64_t width;
   const T *next_in, *next_out;
-  bool streams;  // its results go past the caches
+  bool streams;  // whether `out` is written with streaming stores
 
   void store_at(int64_t at, Floats x, int64_t count) const {
     if (streams && count == kLanes) return stream_whole(out + at, x);
     store(out + at, x, count);
   }
 
-  // For the longest pass: it keeps memory busy with the next row.
+  // Fetches the next row. The pass that computes the most should call this.
   void prefetch_at(int64_t at) const {
     constexpr int kIntoL2 = 2;
     if (!streams) __builtin_prefetch(next_out + at, 0, kIntoL2);
@@ -59,20 +59,19 @@ void for_each_row(const Op& op, const Context& context, Body body) {
   with_float_type(op.input.dtype, [&](auto type) {
     using T = decltype(type);
     const Tensor &input = op.input, &out = op.out;
-    // An output that is the input is in the cache already.
-    const bool is_past_caches =
-        op.rows * op.H >= kLeastStreamedBytes / int64_t{sizeof(T)} && out.data != input.data;
-    parallel_for_runs(threads_for(context, op.rows * op.H), op.rows,
-                      [&](int64_t first, int64_t end) {
-                        for (int64_t row = first; row < end; ++row) {
-                          const int64_t next = lesser(row + 1, op.rows - 1);
-                          const bool is_aligned =
-                              reinterpret_cast<uintptr_t>(out.row<T>(row)) % kCacheLineBytes == 0;
-                          body(Row<T>{input.row<T>(row), out.row<T>(row), op.H, input.row<T>(next),
-                                      out.row<T>(next), is_past_caches && is_aligned});
-                        }
-                        if (is_past_caches) finish_streaming();
-                      });
+    const bool is_large = op.rows * op.H >= kLeastStreamedBytes / int64_t{sizeof(T)};
+    // In place, a row has just been read into the cache, so streaming would save nothing.
+    const bool may_stream = is_large && out.data != input.data;
+    const auto run_rows = [&](int64_t first, int64_t end) {
+      for (int64_t row = first; row < end; ++row) {
+        const int64_t next = lesser(row + 1, op.rows - 1);
+        T* const to = out.row<T>(row);
+        const bool streams = may_stream && reinterpret_cast<uintptr_t>(to) % kCacheLineBytes == 0;
+        body(Row<T>{input.row<T>(row), to, op.H, input.row<T>(next), out.row<T>(next), streams});
+      }
+      if (may_stream) finish_streaming();
+    };
+    parallel_for_runs(threads_for(context, op.rows * op.H), op.rows, run_rows);
   });
 }
 

@@ -56,8 +56,7 @@ struct alignas(16) SharedTile {
 };
 
 // The same with no padding, for a width that is a power of two. A row's copies are permuted
-// instead. A padded row starts in the middle of a 32-byte sector, which doubles its copies' traffic
-// to L2.
+// instead. Asynchronous copies into these rows measured faster than into padded ones.
 template <class T, int kRows, int kWidth>
 class alignas(kLineBytes) SwizzledTile {
  public:

@@ -24,7 +24,8 @@ void sum_tile(const MoeSum& op, int64_t token, int64_t first) {
     });
   }
   T* out = op.output.row<T>(token) + first;
-  for (int64_t i = 0; i < width; i += kLanes) store(out + i, sums[i / kLanes], width - i);
+  for_each_vector(0, width,
+                  [&](int64_t at, int64_t count) { store(out + at, sums[at / kLanes], count); });
 }
 
 void run(const MoeSum& op, const Context& context) {

@@ -7,7 +7,8 @@ namespace {
 
 // This many of a row's exponentials are kept for the last pass. The rest are computed again.
 constexpr int kKept = 8192;
-constexpr int kRunVectors = 4, kRun = kRunVectors * kLanes;  // that are computed together
+// The exponentials of a run of vectors are computed together.
+constexpr int kRunVectors = 4, kRun = kRunVectors * kLanes;
 
 template <class T>
 __attribute__((flatten)) void softmax_of(const Row<T> row) {

@@ -20,8 +20,9 @@ constexpr int kMostThreads = kMostTaskPanels * kWarpgroupThreads + kMostProducer
 // A unit is a warpgroup's sums for eight routes.
 constexpr int kUnitBytes = kWarpgroupThreads * sizeof(float4);
 
-// The shared memory of a ring decides how many blocks share a multiprocessor. Experts' short tasks
-// need many, to hide their starts. A dense layer's few would crowd together if they could.
+// The shared memory of a ring decides how many blocks share a multiprocessor. Experts have many
+// short tasks, and more blocks hide each one's start. A dense layer has few blocks, and a large
+// ring keeps them from crowding onto the same multiprocessors.
 int ring_room(const Projection& p) {
   constexpr int kHalfOfShared = 110 << 10, kThirdOfShared = 70 << 10, kSixthOfShared = 36 << 10;
   if (p.block_rows > 0) return kHalfOfShared;

@@ -128,9 +128,9 @@ struct Projection {
   Schedule schedule{};
   int32_t routes = 0;  // their number, which is also the value that pads a block
   Plan plan{};         // only `blocks` counts if the schedule is not planned
-  int block_rows = 0;  // of a dense layer
-  // So many of the first experts very likely have routes. Their weights are prefetched while the
-  // kernels before this one still run.
+  int block_rows = 0;  // the rows in each block of a dense layer; 0 for experts
+  // Experts 0 to likely_experts - 1 probably have routes, so their weights are prefetched while the
+  // earlier kernels still run. A dense layer counts as one expert.
   int likely_experts = 0;
   Rows rows{};
   Results out{};

@@ -129,7 +129,8 @@ constexpr Schedule invariant_experts_schedule(int64_t tokens, int64_t routes, in
   if (usual.method == Method::tiled) return {Method::tiled, kInvariantTiledTile, /*planned=*/true};
   if (usual.method == Method::wgmma) return usual;
   if (!has_panel_kernel) return {Method::wgmma, kWgmmaTileStep, /*planned=*/true};
-  // A few routes have so few tasks that larger ones can each have a multiprocessor.
+  // With no plan the routes are few. Larger tasks are then few enough to have a multiprocessor
+  // each.
   const int task_panels = usual.planned ? 1 : kMostTaskPanels;
   return {Method::panel_wgmma, kStreamedTile, usual.planned, task_panels};
 }

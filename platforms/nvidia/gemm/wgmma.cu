@@ -231,7 +231,8 @@ __global__ __launch_bounds__(kWgmmaThreads,
 template <class Format>
 void project_wgmma(const Projection& projection, const Context& context) {
   Projection p = projection;
-  if (!p.schedule.planned) p.starts_early = true;  // until its wait it then only prefetches
+  // With no plan, the kernel only prefetches before it waits, so it can always start early.
+  if (!p.schedule.planned) p.starts_early = true;
   with_slab_variant<Format>(p, [&](auto variant) {
     launch(multiply_tasks<Consumer<decltype(variant)>>,
            gpu_at(context.device.index).multiprocessors, {kWgmmaThreads, kWgmmaSharedBytes},

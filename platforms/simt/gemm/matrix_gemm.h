@@ -54,7 +54,7 @@ class MovedRows {
   Loading<T> chunks_[kMovedRows];
 };
 
-// The rows of the tiles up to the last that has a row. This is also a barrier.
+// Counts the rows up to the last one in use, rounded up to whole tiles. This is also a barrier.
 template <class T, class LoadChunk>
 __device__ int count_used_rows(const MovedRows<T, LoadChunk>& rows) {
   __shared__ uint64_t flags[kMovedRows][kMatrixSide / 8];  // a byte for each row

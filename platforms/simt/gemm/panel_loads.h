@@ -78,7 +78,7 @@ __device__ void load_inputs(const Panel& panel, const T* row, int first,
     for (int i = 0; i < kChunks; ++i) chunks[i] = start_aligned_load(row + first + i * kChunk);
     return;
   }
-  // Each chunk comes in at the end, since an index that varies would put the array in memory.
+  // The array is shifted at each turn, since a variable index would move it out of registers.
 #pragma unroll 1
   for (int at = first; at < first + kChunks * kChunk; at += kChunk) {
     for (int i = 0; i < kChunks - 1; ++i) chunks[i] = chunks[i + 1];

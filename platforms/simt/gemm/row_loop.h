@@ -14,7 +14,7 @@ struct RowLoop {
   static constexpr int kLeastParts = 2, kMostParts = 8;
   static constexpr int kLeastTeams = kThreads / kPanelThreads * kLeastParts;
 
-  // As many as leave all the blocks running at once, on a chip of about 130 processors.
+  // Takes the most parts whose blocks can all run at once, on a chip of about 130 processors.
   static int panel_parts(int64_t panels) {
     constexpr int kResidentBlocks = 130 * kBlocks;
     int parts = kLeastParts;
@@ -23,8 +23,10 @@ struct RowLoop {
   }
 
   struct Teams {
-    int count, threads;  // the second is of one team
-    int mine, member;
+    int count;
+    int threads;  // in each team
+    int mine;     // the number of this thread's team
+    int member;   // this thread's number within its team
 
     __device__ explicit Teams(int parts)
         : count(kThreads / kPanelThreads * parts),
@@ -33,11 +35,11 @@ struct RowLoop {
           member(threadIdx.x - mine * threads) {}
   };
 
-  // What a team adds to the block's sums: `weight` times the products of a row with one panel. Of
-  // the `teams` that have this row, it is number `rank`.
+  // What a team adds to the block's sums: `weight` times the products of a row with one panel.
+  // The row is shared among `teams` teams, and `rank` is this team's number among them.
   template <class T>
   struct Share {
-    const T* row;  // or null for nothing
+    const T* row;  // or null if the team adds nothing
     float weight;
     int rank, teams;
   };
@@ -67,7 +69,7 @@ struct RowLoop {
     }
 
     __shared__ float of_warp[kWarps][2][kGateWidth / kLeastParts];
-    __syncthreads();  // the last task's sums may still be being read
+    __syncthreads();  // some threads may still be reading the last task's sums
 #pragma unroll
     for (int i = 0; i < kColumns; ++i) {
       float sum = share.row ? sums[i] * share.weight : 0;
