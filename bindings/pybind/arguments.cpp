@@ -75,7 +75,18 @@ ArrayType array_type_of(py::handle array) {
   return seen.emplace_back(ArrayType{type.inc_ref(), api, is_neg});
 }
 
+bool has_built_platform(Device device) {
+  for (const Platform& platform : kPlatforms) {
+    if (platform.available && platform.device_type == device.type) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+py::object frameworks(const char* function) {
+  return py::module_::import("opyard._runtime.frameworks").attr(function);
+}
 
 int64_t to_integer(const char* name, py::handle value) {
   if (PyBool_Check(value.ptr())) wrong_type(name, "an integer", value);
@@ -133,6 +144,10 @@ void Arguments::borrow_array(const char* name, py::handle array, bool written, T
   }
   borrow(name, &tensor, view);
   elements_ += view.count();
+  if (!has_built_platform(view.device)) {
+    view.device.type = frameworks("device_code")(array, view.device.type).cast<int>();
+    framework_ = nullptr;  // its table would not know the device by our code
+  }
 
   // Asking is slow. Only the parts of a complex tensor come to be negated views, and their stride
   // of 2 gets an output refused anyway, unless its rows hold one element.
@@ -147,9 +162,7 @@ void Arguments::borrow_array(const char* name, py::handle array, bool written, T
 
 const DLTensor* Arguments::export_array(const char* name, py::handle array, bool written) {
   if (!py::hasattr(array, "__dlpack__")) wrong_type(name, "a tensor", array);
-  const py::object export_capsule =
-      py::module_::import("opyard._runtime.frameworks").attr("export");
-  PyObject* capsule = capsules_.emplace_back(export_capsule(array, stream_)).ptr();
+  PyObject* capsule = capsules_.emplace_back(frameworks("export")(array, stream_)).ptr();
   if (PyCapsule_IsValid(capsule, "dltensor")) {
     return &static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor;
   }

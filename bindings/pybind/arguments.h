@@ -14,6 +14,9 @@ namespace opyard::python {
 
 namespace py = pybind11;
 
+// A function of the Python module that deals with the arrays' frameworks.
+py::object frameworks(const char* function);
+
 int64_t to_integer(const char* name, py::handle);
 
 // Keeps what it borrowed alive, so it must outlast the call.

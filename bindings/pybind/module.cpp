@@ -75,10 +75,6 @@ void* to_stream(py::handle stream, const Platform& platform) {
   return reinterpret_cast<void*>(to_integer("stream", handle));
 }
 
-py::object frameworks(const char* function) {
-  return py::module_::import("opyard._runtime.frameworks").attr(function);
-}
-
 void* current_stream(const Arguments& arguments, const Call& call, py::handle like) {
   if (const auto stream = arguments.current_stream(call.device())) return *stream;
   const Platform& platform = call.platform();

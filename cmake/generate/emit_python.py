@@ -136,6 +136,9 @@ def _build_module(plan: Plan) -> str:
         op.name: [a.name for a in op.attributes if a.type == "layout"] for op in plan.operators
     }
     traits = {format.name: format.traits for format in plan.known_formats.values()}
+    inferred = {
+        p.torch_device: p.dlpack_device for p in plan.platforms if p.dlpack_device_is_inferred
+    }
     scales = {format.name: format.header["scale"] for format in plan.known_formats.values()}
     return f'''\
 """What this build holds. Generated."""
@@ -146,6 +149,7 @@ KNOWN_OPERATORS: list[str] = {list(plan.known_operators)!r}
 PLATFORMS: list[str] = {[p.name for p in plan.platforms]!r}
 IS_PORTABLE: bool = {plan.is_portable!r}
 TORCH_DEVICES: dict[str, str] = { {p.name: p.torch_device for p in plan.known_platforms}!r}
+INFERRED_DLPACK_DEVICES: dict[str, int] = {inferred!r}
 SLOTS: dict[str, dict[str, list[int]]] = {slots!r}
 CONTRACTS: list[dict[str, Any]] = {contracts!r}
 SCHEMAS: dict[str, str] = {schemas!r}

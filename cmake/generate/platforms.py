@@ -48,6 +48,7 @@ class Platform:
     name: str
     folder: Path
     dlpack_device: int
+    dlpack_device_is_inferred: bool
     torch_device: str
     stream_attribute: str
     runtime_prefix: str
@@ -124,6 +125,7 @@ def load_platforms(root: Path) -> list[Platform]:
             found = load(
                 path,
                 dlpack_device=int,
+                dlpack_device_is_inferred=False,
                 torch_device=str,
                 stream_attribute="",
                 runtime_prefix="",

@@ -1,4 +1,5 @@
 dlpack_device: 12
+dlpack_device_is_inferred: true
 torch_device: mlu
 stream_attribute: mlu_stream
 devices: [/dev/cambricon_ctl]

@@ -1,4 +1,5 @@
 dlpack_device: 2
+dlpack_device_is_inferred: true
 torch_device: cuda
 stream_attribute: cuda_stream
 runtime_prefix: mc

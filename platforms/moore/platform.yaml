@@ -1,4 +1,5 @@
 dlpack_device: 12
+dlpack_device_is_inferred: true
 torch_device: musa
 stream_attribute: musa_stream
 runtime_prefix: musa

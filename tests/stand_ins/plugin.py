@@ -21,9 +21,8 @@ pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_
 )
 
 
-def plug_in(platform):
-    """The runtime's current device is 0, so each call needs its device guard and its stream."""
-    code, module, attribute = PLUGINS[platform]
+def exporter(code):
+    """A `to_dlpack` that puts every tensor on the second device of this DLPack code."""
 
     def export(tensor):
         capsule = to_dlpack(tensor)
@@ -31,10 +30,17 @@ def plug_in(platform):
         (ctypes.c_int32 * 2).from_address(place)[:] = code, 1
         return capsule
 
+    return export
+
+
+def plug_in(platform):
+    """The runtime's current device is 0, so each call needs its device guard and its stream."""
+    code, module, attribute = PLUGINS[platform]
+
     def current_stream(index):
         return SimpleNamespace(**{attribute: 100 + index})
 
     # As on torch before 2.10, there is no exchange table. torch_npu replaces this function too.
     torch.Tensor.__dlpack_c_exchange_api__ = None
-    torch.utils.dlpack.to_dlpack = export
+    torch.utils.dlpack.to_dlpack = exporter(code)
     vars(torch).setdefault(module, SimpleNamespace()).current_stream = current_stream

@@ -92,7 +92,6 @@ __device__ inline void produce_stages(const Projection& p, const WgmmaRing& ring
         copy_async_or_zero(to + ring.token_bytes / 2, from + kSlab / 2,
                            kSlab / 2 + chunk * 8 >= overlap);
       }
-      // As in CUTLASS, this arrival is all that orders the copies before wgmma: no proxy fence.
       full.arrive_after_copies();
       weights += ring.panel_bytes;
       tokens += kSlab;

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from .._native import layout_fields
-from .build import KEYWORDS, LAYOUTS, POSITIONAL, TORCH_DEVICES
+from .build import INFERRED_DLPACK_DEVICES, KEYWORDS, LAYOUTS, POSITIONAL, TORCH_DEVICES
 from .errors import ArgumentError, UnsupportedError
 
 REFERENCE_SLOT = 31
@@ -44,6 +44,16 @@ def export(array: Any, stream: object = None) -> object:
         return array.__dlpack__(max_version=(1, 0), **options)
     except TypeError:  # DLPack's own recipe for producers older than 1.0
         return array.__dlpack__(**options)
+
+
+def device_code(array: Any, exported: int) -> int:
+    """For an array that was exported with a DLPack code that no platform of this build has.
+
+    Some vendors' codes are only inferred, but torch's names for their devices are known.
+    """
+    if not _is_torch_tensor(array):
+        return exported
+    return INFERRED_DLPACK_DEVICES.get(array.device.type, exported)
 
 
 def current_stream(like: Any, platform: str, index: int) -> object:
