@@ -56,7 +56,7 @@ def test_wrong_tokens_are_refused(command, monkeypatch):
         return new_tokens, [list(range(new_tokens)) for _ in prompts]
 
     monkeypatch.setattr(engine, "_generate", count)
-    with pytest.raises(SystemExit, match=r"opyard's tokens are [\d.]+ deviations below the best"):
+    with pytest.raises(SystemExit, match=r"opyard's tokens are wrong: .* [\d.]+ standard"):
         main([*command, "llama-3.1-8b"])
 
 

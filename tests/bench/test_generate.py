@@ -73,7 +73,7 @@ def test_logits_that_are_off_are_refused(command, monkeypatch):
         return logits(llm, token_ids) * (1 if llm.activations else 2)
 
     monkeypatch.setattr(LLM, "logits", with_an_error)
-    with pytest.raises(SystemExit, match="logits are off by a divergence"):
+    with pytest.raises(SystemExit, match="logits are wrong: KL divergence"):
         main([*command, "--tasks", "decode"])
 
 

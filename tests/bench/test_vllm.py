@@ -47,11 +47,11 @@ def test_the_ratio_is_to_the_faster_setting(monkeypatch, capsys):
 
 def test_wrong_tokens_are_refused(monkeypatch):
     stand_in(monkeypatch, wrong="opyard_in_vllm")
-    with pytest.raises(SystemExit, match=r"opyard_in_vllm's tokens are [\d.]+ deviations below"):
+    with pytest.raises(SystemExit, match=r"opyard_in_vllm's tokens are wrong: .* [\d.]+ standard"):
         main(["bench", "vllm"])
 
 
 def test_vllm_is_needed(monkeypatch):
     monkeypatch.setattr(vllm, "find_spec", lambda _: None)
-    with pytest.raises(SystemExit, match="this needs the vllm package"):
+    with pytest.raises(SystemExit, match="needs the vllm package"):
         main(["bench", "vllm"])

@@ -1,1 +1,1 @@
-"""`opyard bench`: our speed beside each peer's, in one run, with the results checked."""
+"""`opyard bench`: times Opyard and other libraries (peers) in one run, and checks the results."""

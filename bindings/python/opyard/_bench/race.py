@@ -1,4 +1,4 @@
-"""Timing contenders side by side, and checking what they computed while they were timed."""
+"""Times several implementations side by side, and checks the results of the timed calls."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -12,14 +12,19 @@ from .report import Figures
 from .timing import Step, interleaved_medians, timer
 
 OURS, ROUNDS = "opyard", 11
-BYTES_PAST_CACHES = 1 << 28  # of weights, whose copies take turns
+# Benchmarks cycle through about this many bytes of weights, so that no cache can hold them.
+BYTES_PAST_CACHES = 1 << 28
 CPU_TOKENS_PER_ROUND, GPU_TOKENS_PER_ROUND, MAX_CALLS_IN_A_GRAPH = 64, 16384, 16
 
 
 def race(
     calls: Mapping[str, Sequence[Step]], device: torch.device, draw: Step
 ) -> tuple[Figures, dict[str, list[Any]]]:
-    """Gives the times and their ratios to ours, and each call's result on the last `draw`."""
+    """Times each contender's calls. `draw` makes new random inputs before each round.
+
+    Returns the median times with their ratios to Opyard's, and each call's result in the last
+    round.
+    """
     results: dict[str, list[Any]] = {name: [None] * len(steps) for name, steps in calls.items()}
 
     def keep(name: str, number: int) -> None:
@@ -35,7 +40,7 @@ def race(
 
 
 def calls_for(tokens: int, device: torch.device) -> int:
-    """How many calls a round has, each on its own data."""
+    """Returns the number of calls in a round. Each call has its own inputs."""
     if device.type == "cpu":
         return max(2, CPU_TOKENS_PER_ROUND // tokens)
     return max(2, min(MAX_CALLS_IN_A_GRAPH, GPU_TOKENS_PER_ROUND // tokens))

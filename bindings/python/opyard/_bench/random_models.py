@@ -1,4 +1,4 @@
-"""Real models' shapes with random weights, which are made on the device as they are read."""
+"""Models with real shapes and random weights. Each tensor is generated when it is read."""
 
 import json
 import math
@@ -79,13 +79,15 @@ CONFIGS: dict[str, Config] = {
         "quantization_config": {"quant_method": "mxfp4"},
     },
 }
-# Attention adds much the same to every token. At full strength that would grow from layer to layer,
-# until all the tokens chose the same experts.
+# Random attention adds nearly the same vector to every token. Unless it is scaled down, that vector
+# grows from layer to layer, until all the tokens choose the same experts.
 ATTENTION_GAIN = 0.15
-# At full strength, one near tie in a router would change the choices of most layers after it.
+# Unless the down projections are scaled down, one near tie in a router changes which experts most
+# later layers choose.
 DOWN_GAIN = 0.25
 BIAS_DEVIATION = 0.01
-AWQ_DEVIATION, E2M1_DEVIATION = 6.5, 2.9  # of random codes, less random zero points for AWQ
+# The standard deviations of random codes. AWQ's is that of a code minus a random zero point.
+AWQ_DEVIATION, E2M1_DEVIATION = 6.5, 2.9
 
 
 def write_config(config: Config, folder: Path) -> Path:
@@ -94,7 +96,7 @@ def write_config(config: Config, folder: Path) -> Path:
 
 
 class RandomFiles(TensorFiles):
-    """A tensor's name is its seed, so every process reads the same model."""
+    """Generates each tensor with its name as the seed, so every process reads the same model."""
 
     def __init__(self, config: Config, device: torch.device) -> None:
         super().__init__()
@@ -128,19 +130,19 @@ class RandomFiles(TensorFiles):
 
     def _add_attention(self, layer: str) -> None:
         config, name = self._config, f"{layer}.self_attn"
-        hidden, heads, size = (
+        hidden, heads, head_dim = (
             config["hidden_size"],
             config["num_attention_heads"],
             config["head_dim"],
         )
         self._add(f"{layer}.input_layernorm.weight", [hidden], "BF16")
-        self._add_matrix(f"{name}.q_proj", heads * size, hidden)
-        self._add_matrix(f"{name}.k_proj", config["num_key_value_heads"] * size, hidden)
-        self._add_matrix(f"{name}.v_proj", config["num_key_value_heads"] * size, hidden)
-        self._add_matrix(f"{name}.o_proj", hidden, heads * size, ATTENTION_GAIN)
+        self._add_matrix(f"{name}.q_proj", heads * head_dim, hidden)
+        self._add_matrix(f"{name}.k_proj", config["num_key_value_heads"] * head_dim, hidden)
+        self._add_matrix(f"{name}.v_proj", config["num_key_value_heads"] * head_dim, hidden)
+        self._add_matrix(f"{name}.o_proj", hidden, heads * head_dim, ATTENTION_GAIN)
         if config["model_type"] == "qwen3_moe":
-            self._add(f"{name}.q_norm.weight", [size], "BF16")
-            self._add(f"{name}.k_norm.weight", [size], "BF16")
+            self._add(f"{name}.q_norm.weight", [head_dim], "BF16")
+            self._add(f"{name}.k_norm.weight", [head_dim], "BF16")
         elif config["model_type"] == "gpt_oss":
             self._add_floats(f"{name}.sinks", (heads,), 1)
 
@@ -184,7 +186,7 @@ class RandomFiles(TensorFiles):
             tensor.view(torch.uint8).random_(generator=generator)
             return tensor
         deviation = self._deviations[name]
-        if name.endswith("_scales"):  # powers of two, with a bias of 127
+        if name.endswith("_scales"):  # MXFP4's scales are exponents with a bias of 127
             exponent = 127 + math.floor(math.log2(deviation))
             return tensor.random_(exponent - 1, exponent + 1, generator=generator)
         if name.endswith(".scales"):
@@ -199,7 +201,7 @@ class RandomCheckpoint(Checkpoint):
 
 
 class RandomLLM(LLM):
-    """Its folder needs only what `write_config` writes."""
+    """The runner on random weights. Its folder needs only the file that `write_config` writes."""
 
     def _open(self, name_or_path: str | os.PathLike[str]) -> Checkpoint:
         return RandomCheckpoint(name_or_path, self.device)

@@ -1,4 +1,4 @@
-"""What a benchmark found, as a table or as JSON."""
+"""A benchmark's results, printed as a table or as JSON."""
 
 import json
 import statistics
@@ -14,7 +14,10 @@ class Report:
     summary: Figures = field(default_factory=dict)
 
     def summarize(self, by: str = "") -> None:
-        """Each ratio's geometric mean, and the worst against a peer, for each value of `by`."""
+        """Adds each ratio's geometric mean to the summary, and the minimum of each `vs_` ratio.
+
+        If `by` names a column, the rows are grouped by its value.
+        """
         columns: dict[tuple[str, str], list[float]] = {}
         for row in self.rows:
             for key in filter(lambda key: key.startswith(("vs_", "over_")), row):

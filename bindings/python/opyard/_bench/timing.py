@@ -1,4 +1,4 @@
-"""Clocks, and the hardware's ceilings."""
+"""Timers, and measurements of the device's peak bandwidth and arithmetic rate."""
 
 import statistics
 import time
@@ -13,7 +13,10 @@ Name = TypeVar("Name")
 
 
 def timer(steps: Sequence[Step], device: torch.device) -> Timer:
-    """Gives the mean microseconds of a step. An accelerator replays them as one graph."""
+    """Returns a function that runs the steps and gives their mean time in microseconds.
+
+    On an accelerator, the steps are captured once and replayed as one graph.
+    """
 
     def run_all() -> None:
         for step in steps:
@@ -28,14 +31,14 @@ def timer(steps: Sequence[Step], device: torch.device) -> Timer:
         return host_clock
 
     runtime = torch.get_device_module(device)
-    steps[0]()  # a peer may compile on first use, which a capture forbids
+    steps[0]()  # a peer may compile on first use, which is not allowed during a capture
     graph = runtime.CUDAGraph()
     with runtime.graph(graph):
         run_all()
 
     def device_clock() -> float:
         start, end = (runtime.Event(enable_timing=True) for _ in range(2))
-        graph.replay()  # the device is busy with this one while the host launches the next
+        graph.replay()  # untimed: it keeps the device busy while the host launches the next replay
         start.record()
         graph.replay()
         end.record()
@@ -48,7 +51,10 @@ def timer(steps: Sequence[Step], device: torch.device) -> Timer:
 def interleaved_medians(
     timers: Mapping[Name, Timer], rounds: int, before_round: Step = lambda: None
 ) -> dict[Name, float]:
-    """Contenders take turns, so a busy moment slows them alike. A first round only warms up."""
+    """Returns each timer's median over `rounds` rounds, after one round of warm-up.
+
+    The timers take turns, so that other load on the machine slows them all equally.
+    """
     times: dict[Name, list[float]] = {name: [] for name in timers}
     for _ in range(rounds + 1):
         before_round()
@@ -63,7 +69,7 @@ class Ceilings(NamedTuple):
 
 
 def ceilings(device: torch.device) -> Ceilings:
-    """The rates of reading and of bfloat16 arithmetic: the best that torch's own kernels reach."""
+    """Measures the best read bandwidth and bfloat16 FLOP rate that torch's kernels reach."""
     side, floats = (2048, 1 << 27) if device.type == "cpu" else (8192, 1 << 30)
     source = torch.randn(floats, device=device)
     a = torch.randn(side, side, device=device).bfloat16()

@@ -1,4 +1,4 @@
-"""The grids of expert layers, and random data for them."""
+"""The shapes and batch sizes of the expert benchmarks, and random weights and inputs for them."""
 
 import math
 from abc import ABC, abstractmethod
@@ -28,8 +28,8 @@ class Model(NamedTuple):
     bit: int = BIT
     group_size: int = GROUP_SIZE
     has_zeros: bool = True
-    skewed: bool = False  # every other route goes to expert 0
-    float_format: str | None = None  # in place of `bit`, `group_size` and `has_zeros`
+    skewed: bool = False  # if set, every second route goes to expert 0
+    float_format: str | None = None  # if set, `bit`, `group_size` and `has_zeros` are ignored
     activations: str | None = None
 
     @property
@@ -46,7 +46,7 @@ class Model(NamedTuple):
         return self.expert_weights * (self.bit + header_bits / self.group_size) / 8
 
 
-Grid = tuple[list[Model], list[int]]
+Grid = tuple[list[Model], list[int]]  # the models, and the batch sizes to time each at
 GRANITE = Model("Granite-1B-A400M", 32, 8, 1024, 512)
 QWEN = Model("Qwen3-30B-A3B", 128, 8, 2048, 768)
 QWEN2, OLMOE = Model("Qwen2-57B", 64, 8, 3584, 2560), Model("OLMoE", 64, 8, 2048, 1024)
@@ -55,7 +55,9 @@ GPU_GRID: Grid = (
     [QWEN, Model("Mixtral-8x7B", 8, 2, 4096, 14336), Model("DeepSeek-V3/TP8", 256, 8, 7168, 256)],
     [1, 4, 16, 64, 256, 1024, 4096],
 )
-GPT_OSS = Model("gpt-oss-20b", 32, 4, 2880, 2880)  # its shape, with plain SwiGLU and no biases
+# Only the shape is gpt-oss's: the benchmark uses plain SwiGLU and no biases.
+GPT_OSS = Model("gpt-oss-20b", 32, 4, 2880, 2880)
+# Shapes, formats and batch sizes that the main grids do not cover.
 OFF_GRID: Grid = (
     [
         GRANITE,
@@ -73,12 +75,12 @@ OFF_GRID: Grid = (
 
 
 class Batch:
-    """One call's inputs. `draw` renews them in place, so a captured graph sees the new ones."""
+    """One call's inputs. `draw` refills them in place, so a captured graph sees the new values."""
 
     def __init__(self, model: Model, tokens: int, device: torch.device) -> None:
         self.model = model
         self.x = torch.empty(tokens, model.hidden, dtype=model.dtype, device=device)
-        self.x_float32 = self.x.float()  # for peers that take nothing else
+        self.x_float32 = self.x.float()  # for peers that accept only float32
         self.logits = self.x.new_empty(tokens, model.experts)
         self.topk_weights = self.x.new_empty(tokens, model.top_k, dtype=torch.float32)
         self.topk_ids = self.x.new_empty(tokens, model.top_k, dtype=torch.int32)
@@ -96,7 +98,7 @@ class Batch:
         weights = torch.empty_like(self.topk_weights)
         ids, places = torch.empty_like(self.topk_ids), torch.empty_like(self.topk_ids)
         router(self.logits, None, None, True, weights, ids, places)
-        # No logits give a skew this strong.
+        # A router never picks one expert twice for a token, so skewed routes cannot come from it.
         return weights, self.topk_ids if self.model.skewed else ids
 
     def align(self, aligner: "Router", ids: Tensor, block_size: int) -> list[Tensor]:
@@ -107,7 +109,7 @@ class Batch:
         return plan
 
 
-Router = Callable[..., None]  # with the arguments of our operator
+Router = Callable[..., None]  # takes the arguments of `topk_softmax` or `moe_align_block_size`
 
 
 def draw_all(batches: Sequence[Batch]) -> None:
@@ -116,17 +118,20 @@ def draw_all(batches: Sequence[Batch]) -> None:
 
 
 class AnyLayer(ABC):
-    """A layer's weights, as a checkpoint has them."""
+    """An expert layer's weights, before any implementation has packed them."""
 
     @abstractmethod
     def module(self, activations: str | None) -> Experts: ...
 
     @abstractmethod
     def matrices(self, expert: int) -> tuple[Tensor, Tensor]:
-        """Its gate-up and down projections in float32."""
+        """Returns one expert's gate-up and down matrices in float32."""
 
     def per_route(self, batches: Sequence[Batch], whole: bool = True) -> Tensor:
-        """Each route's result in float32, of both projections or only the first."""
+        """Computes each route's reference result in float32, without its routing weight.
+
+        If `whole` is false, it stops after the gate-up projection.
+        """
         x, ids = (torch.cat([getattr(b, name) for b in batches]) for name in ("x", "topk_ids"))
         model = batches[0].model
         width = model.hidden if whole else 2 * model.inner
@@ -141,7 +146,7 @@ class AnyLayer(ABC):
 
 @dataclass(frozen=True)
 class Layer(AnyLayer):
-    """In int4 or int8."""
+    """An expert layer with int4 or int8 weights."""
 
     gate_up: Weights
     down: Weights
@@ -172,6 +177,8 @@ class Layer(AnyLayer):
 
 @dataclass(frozen=True)
 class FloatLayer(AnyLayer):
+    """An expert layer with FP8, MXFP4 or NVFP4 weights."""
+
     gate_up: FloatWeights
     down: FloatWeights
 
@@ -197,7 +204,7 @@ class Contender(Protocol):
 
     @property
     def layer(self) -> AnyLayer:
-        """What it should compute."""
+        """The weights that its results are checked against."""
 
     def bind(self, batch: Batch) -> Callable[[], Tensor]:
-        """A call that computes the layer on whatever the batch then holds."""
+        """Returns a function that runs the layer on the batch's current contents."""

@@ -1,6 +1,7 @@
-"""Decoding a random Qwen3-30B-A3B with a static cache, against transformers in bfloat16.
+"""Times decoding of a random Qwen3-30B-A3B with a static cache, against transformers in bfloat16.
 
-An accelerator replays the steps as one CUDA graph. Both models hold the same weights, in 40 GB.
+An accelerator replays the steps as one CUDA graph. The two models have the same weights, and need
+40 GB together.
 """
 
 from functools import partial
@@ -20,7 +21,7 @@ from ..timing import interleaved_medians, timer
 from ..workload import BIT, GROUP_SIZE
 
 SIZES = {
-    "num_hidden_layers": 24,  # of 48, so that both models fit on one 80 GB device
+    "num_hidden_layers": 24,  # half of the real 48, so that both models fit on one 80 GB device
     "vocab_size": 151936,
     "hidden_size": 2048,
     "num_attention_heads": 32,
@@ -31,13 +32,14 @@ SIZES = {
     "moe_intermediate_size": 768,
     "norm_topk_prob": True,
 }
-PEERS = "grouped_mm", "batched_mm"  # its eager experts synchronise, so no graph can hold them
+# transformers' "eager" experts are left out: they synchronise, so a graph cannot capture them.
+PEERS = "grouped_mm", "batched_mm"
 ROUNDS, PROMPT_TOKENS, NEW_TOKENS = 7, 128, 16
-TOLERANCE = 0.1  # rounding changes some tokens' experts
+TOLERANCE = 0.1  # rounding errors send some tokens to other experts
 
 
 def _round_in_place(weight: Tensor) -> Weights:
-    # As one tall matrix, since a loop over the experts would take seconds.
+    # Quantise all the experts as one tall matrix, since a loop over them would take seconds.
     tall = quantize(weight.flatten(0, 1)[None], BIT, GROUP_SIZE, weight.dtype)
     weight.copy_(tall.dequantize(0, BIT, torch.float32).view_as(weight))
     return Weights._make(t.view(len(weight), -1, t.shape[2]) for t in tall if t is not None)
@@ -54,8 +56,8 @@ def _models(device: torch.device) -> tuple[Any, Any]:
     ours.model.rotary_emb = peer.model.rotary_emb
     for name, module in peer.named_modules():
         if name.endswith(".experts"):
-            first, second = map(_round_in_place, (module.gate_up_proj, module.down_proj))
-            ours.set_submodule(name, ExpertsLayer(first, second, BIT))
+            gate_up, down = map(_round_in_place, (module.gate_up_proj, module.down_proj))
+            ours.set_submodule(name, ExpertsLayer(gate_up, down, BIT))
         elif name.endswith("_proj"):
             ours.set_submodule(name, Linear(_round_in_place(module.weight[None]).of(0), bit=BIT))
     return adopt(ours), peer
@@ -88,7 +90,7 @@ class _Decoder:
             position_ids=self._position,
             past_key_values=self._cache,
         )
-        logits.copy_(output.logits[0, 0]).argmax()  # as greedy decoding would
+        logits.copy_(output.logits[0, 0]).argmax()  # greedy decoding would pay for this argmax
         self._position += 1
 
     def __call__(self) -> float:
@@ -99,7 +101,7 @@ class _Decoder:
 @torch.no_grad()
 def run(report: Report, device: torch.device, compile: bool) -> None:
     ours, peer = _models(device)
-    length = PROMPT_TOKENS + 2 * NEW_TOKENS  # a timer takes a step of its own to warm up
+    length = PROMPT_TOKENS + 2 * NEW_TOKENS  # on an accelerator, a timer replays the steps twice
     text = torch.randint(SIZES["vocab_size"], (1, length), device=device)
     peers = {f"transformers {name}": _Decoder(peer, name, text, compile) for name in PEERS}
     decoders = peers | {OURS: _Decoder(ours, "grouped_mm", text, compile)}

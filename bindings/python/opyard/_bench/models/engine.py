@@ -1,4 +1,4 @@
-"""Whole models with random weights through `LLM.generate`, against vLLM."""
+"""Times whole models with random weights through `LLM.generate`, against vLLM."""
 
 import gc
 import math
@@ -23,12 +23,13 @@ from ..random_models import CONFIGS, Config, RandomLLM, write_config
 from ..report import Figures, Report
 from ..timing import interleaved_medians
 
-Engine = Callable[[Prompts, int], tuple[float, Prompts]]  # gives the seconds, and the new tokens
+# An engine takes prompts and a number of tokens to generate. It returns the seconds and the tokens.
+Engine = Callable[[Prompts, int], tuple[float, Prompts]]
 Run = tuple[Prompts, Prompts]  # the prompts, and their answers
 
 
 class Task(NamedTuple):
-    """The prompts' speed if there are no new tokens, and otherwise that of the new tokens."""
+    """A workload. It measures prefill speed if `new_tokens` is 0, and decoding speed otherwise."""
 
     name: str
     sequences: int
@@ -41,13 +42,15 @@ TASKS = [
     Task("32 sequences", sequences=32, prompt_tokens=1024, new_tokens=128),
     Task("prompt", sequences=1, prompt_tokens=8192, new_tokens=0),
 ]
-LEAD_TOKENS = 8  # by which every sequence of a batch is past its prompt
+# After this many generated tokens, every sequence in a batch has finished its prefill.
+LEAD_TOKENS = 8
 CACHE_TOKENS, ROUNDS = 40960, 3
 INVARIANT = "batch_invariant"
-# How far the chosen tokens' logits lie below the largest, in deviations of the logits. Rounding
-# stays under it. A random token is about 4 below.
+# The limit on how far a chosen token's logit lies below the largest, on average, in standard
+# deviations of the logits. Rounding errors stay under it, and a random token lies about 4 below.
 LARGEST_MEAN_GAP = 0.25
-LEAST_DISTINCT_SHARE = 0.8  # of the tokens in a step, or they would use too few experts
+# This share of a step's tokens must be distinct, or the step would use unrealistically few experts.
+LEAST_DISTINCT_SHARE = 0.8
 
 
 def _generate(llm: LLM, prompts: Prompts, new_tokens: int) -> tuple[float, Prompts]:
@@ -57,22 +60,27 @@ def _generate(llm: LLM, prompts: Prompts, new_tokens: int) -> tuple[float, Promp
 
 
 def check_tokens(name: str, llm: LLM, prompts: Prompts, answers: Prompts) -> None:
-    """The tokens are about the best by Opyard's logits for the whole text."""
+    """Checks that an engine chose tokens that Opyard's logits also rank at or near the top."""
     prompt, answer = prompts[-1], answers[-1]
     last_chunks = deque(llm.logits_in_chunks(prompt + answer[:-1]), maxlen=2)
     logits = torch.cat(list(last_chunks))[-len(answer) :]
     gaps = logits.amax(-1) - logits[range(len(answer)), answer]
     gap = float(gaps.mean() / logits.std())
     if not gap <= LARGEST_MEAN_GAP:
-        raise DeviceError(f"bench: {name}'s tokens are {gap:.2f} deviations below the best")
+        raise DeviceError(
+            f"bench: {name}'s tokens are wrong: their logits are on average {gap:.2f} standard "
+            "deviations below the best"
+        )
     if len({answer[-1] for answer in answers}) < LEAST_DISTINCT_SHARE * len(answers):
-        raise DeviceError(f"bench: {name}'s sequences have fallen into the same tokens")
+        raise DeviceError(
+            f"bench: {name}'s sequences end in too few distinct tokens to time fairly"
+        )
 
 
 def time_task(
     task: Task, engines: Mapping[str, Engine], vocab_size: int
 ) -> tuple[dict[str, float], dict[str, Run]]:
-    """Each engine's tokens a second, and its last run, which is still to be checked."""
+    """Returns each engine's tokens per second, and its last run for the caller to check."""
     last_runs: dict[str, Run] = {}
 
     def seconds(name: str, new_tokens: int) -> float:
@@ -84,9 +92,10 @@ def time_task(
     def tokens_per_second(name: str) -> float:
         if task.new_tokens == 0:
             return task.prompt_tokens / seconds(name, 1)
-        without = seconds(name, LEAD_TOKENS)
+        # The difference between the two runs leaves out the time of the prefill.
+        lead_only = seconds(name, LEAD_TOKENS)
         with_new_tokens = seconds(name, LEAD_TOKENS + task.new_tokens)
-        return task.sequences * task.new_tokens / (with_new_tokens - without)
+        return task.sequences * task.new_tokens / (with_new_tokens - lead_only)
 
     speeds = interleaved_medians(
         {name: partial(tokens_per_second, name) for name in engines}, ROUNDS
@@ -102,7 +111,7 @@ def _speeds(task: Task, engines: Mapping[str, Engine], llm: LLM) -> dict[str, fl
 
 
 def free_memory(device: torch.device) -> None:
-    """Gives back what is no longer used, so that other processes can have it."""
+    """Releases unused memory, so that other processes can allocate it."""
     gc.collect()
     if device.type != "cpu":
         torch.accelerator.empty_cache()
@@ -115,7 +124,7 @@ def is_awq(config: Config) -> bool:
 def start_vllm(
     settings: Iterable[str], config: Config, folder: Path, device: torch.device, stack: ExitStack
 ) -> dict[str, Engine]:
-    """One engine for each setting. They start side by side, and this waits for them all."""
+    """Starts one vLLM engine for each setting, in parallel, and waits until all are ready."""
     sizes = "num_hidden_layers", "num_key_value_heads", "head_dim"
     token_bytes = 2 * torch.bfloat16.itemsize * math.prod(config[size] for size in sizes)
     limits = Limits(
@@ -140,22 +149,24 @@ def _measure(name: str, device: torch.device, folder: Path, stack: ExitStack) ->
     ours: dict[str, Engine] = {OURS: partial(_generate, llm)}
     first_token_seconds, _ = ours[OURS]([[0]], 1)
 
-    # The device has no room for this copy beside the peers.
-    both = ours | {INVARIANT: partial(_generate, load(batch_invariant=True))}
-    alone = [_speeds(task, both, llm) for task in TASKS]
-    del both
+    # Time the batch-invariant copy first and free it, since it and the peers do not fit together.
+    both_modes = ours | {INVARIANT: partial(_generate, load(batch_invariant=True))}
+    our_speeds = [_speeds(task, both_modes, llm) for task in TASKS]
+    del both_modes
     free_memory(device)
 
     settings = SETTINGS if is_awq(CONFIGS[name]) and find_spec("vllm") else ()
     peers = start_vllm(settings, CONFIGS[name], folder, device, stack)
     rows = []
-    for task, own in zip(TASKS, alone, strict=True):
-        speeds = _speeds(task, ours | peers, llm) if peers else own
+    for task, without_peers in zip(TASKS, our_speeds, strict=True):
+        speeds = _speeds(task, ours | peers, llm) if peers else without_peers
         row: Figures = {"model": name, "task": task.name}
         row |= {f"{engine}_tokens_per_s": speeds[engine] for engine in (OURS, *peers)}
         if peers:
             row["vs_vllm"] = speeds[OURS] / max(speeds[peer] for peer in peers)
-        rows.append(row | {"time_if_batch_invariant": own[OURS] / own[INVARIANT]})
+        rows.append(
+            row | {"time_if_batch_invariant": without_peers[OURS] / without_peers[INVARIANT]}
+        )
     rows[0]["first_token_s"] = first_token_seconds
     return rows
 

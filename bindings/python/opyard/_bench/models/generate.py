@@ -1,4 +1,4 @@
-"""A whole model through `LLM.generate`, against llama.cpp and ik_llama.cpp."""
+"""Times a whole model through `LLM.generate`, against llama.cpp and ik_llama.cpp."""
 
 import random
 import time
@@ -29,23 +29,26 @@ TASKS = {
 ROUNDS = 5
 # One trial can mislead on a shared machine, so the peers' best few settings are all timed again.
 FINALISTS = 3
-CLOSE_ENOUGH = 0.7  # the least fraction of the best trial's speed that a finalist must have
+CLOSE_ENOUGH = 0.7  # a finalist must reach this fraction of the best trial's speed
 SEED = 0
-MOST_DIVERGENCE = 0.05  # int8 activations stay under it; a wrong weight or route does not
+# The limit on the KL divergence. int8 activations stay under it, and a wrong weight or route does
+# not.
+MOST_DIVERGENCE = 0.05
 CHECKED_TOKENS = 256
 
 Contender = tuple[str, Flags]  # an engine, and its setting
 
 
 class _Runner:
-    """Draws its tokens, since greedy ones may repeat, and would then use few experts."""
+    """Times Opyard with sampling, since greedy tokens may repeat and so use too few experts."""
 
     def __init__(self, llm: LLM) -> None:
         self._llm = llm
         self._last: tuple[list[int], Completion]
 
     def tokens_per_second(self, task: Task) -> float:
-        # Sequences of one length would draw with the same noise.
+        # The lengths differ because sampling gives the same random numbers to equal seeds and
+        # positions.
         lengths = range(task.prompt_tokens, task.prompt_tokens + task.sequences)
         prompts = [random.choices(range(self._llm.vocab_size), k=length) for length in lengths]
         start = time.perf_counter()
@@ -59,21 +62,25 @@ class _Runner:
         return sum(result.tokens_per_second or 0 for result in results)
 
     def check_last(self, unrounded: LLM) -> None:
-        """The timed tokens follow from logits that are near those of the other kernels."""
+        """Checks the last run's tokens against its logits, and those against `unrounded`'s.
+
+        `unrounded` is the same model without quantised activations, so it uses other kernels.
+        """
         prompt, result = self._last
         token_ids = (prompt + result.token_ids)[:-1]
         logits, count = self._llm.logits(token_ids), len(result.token_ids)
-        if self._llm.device.type == "cpu":  # elsewhere the logits' bits depend on the batch
+        if self._llm.device.type == "cpu":  # on other devices, the logits vary with the batch
             positions = torch.arange(len(prompt), len(prompt) + count)
             drawn = sample(logits[-count:], torch.ones(count), torch.full([count], SEED), positions)
             if drawn.tolist() != result.token_ids:
                 raise DeviceError("bench: opyard's tokens do not follow from its logits")
         found = logits[:CHECKED_TOKENS].log_softmax(-1)
         exact = unrounded.logits(token_ids[:CHECKED_TOKENS]).log_softmax(-1)
-        # Rounding may send a token to another expert, which would swamp a mean.
+        # Take the median: rounding may send one token to another expert, which would dominate a
+        # mean.
         divergence = float((exact.exp() * (exact - found)).sum(-1).median())
         if not divergence <= MOST_DIVERGENCE:
-            raise DeviceError(f"bench: opyard's logits are off by a divergence of {divergence:.3f}")
+            raise DeviceError(f"bench: opyard's logits are wrong: KL divergence {divergence:.3f}")
 
 
 def _speeds_of(peer: str, speeds: dict[Contender, float]) -> list[tuple[float, Flags]]:
@@ -81,7 +88,7 @@ def _speeds_of(peer: str, speeds: dict[Contender, float]) -> list[tuple[float, F
 
 
 def _measure(task: Task, runner: _Runner, peers: dict[str, LlamaCpp]) -> Figures:
-    """Each peer tries each of its settings once. The best ones then take turns with Opyard."""
+    """Tries each peer's settings once, and then times the fastest ones in turn with Opyard."""
     contenders: dict[Contender, Timer] = {
         (name, setting): partial(peer.tokens_per_second, task, setting)
         for name, peer in peers.items()
@@ -95,7 +102,7 @@ def _measure(task: Task, runner: _Runner, peers: dict[str, LlamaCpp]) -> Figures
             timers[contender] = contenders[contender]
     medians = interleaved_medians(timers, ROUNDS)
 
-    # A peer with no finalist has only its trials.
+    # For a peer with no finalist, report its best trial.
     best = {name: max(_speeds_of(name, medians) or _speeds_of(name, trials)) for name in peers}
     row: Figures = {"task": task.name, f"{OURS}_tokens_per_s": medians[ours]}
     row |= {f"{name}_tokens_per_s": speed for name, (speed, _) in best.items()}
@@ -115,7 +122,9 @@ def run(
 ) -> None:
     file, threads = Path(gguf or model), torch.get_num_threads()
     if (llama_cpp or ik_llama_cpp) and not file.is_file():
-        raise ArgumentError(f"bench: the peers need a GGUF file, but {file} is no file; see --gguf")
+        raise ArgumentError(
+            f"bench: the peers need a GGUF file, but {file} is not a file; pass one with --gguf"
+        )
     peers: dict[str, LlamaCpp] = {}
     if llama_cpp:
         peers["llama_cpp"] = LlamaCpp("--llama-cpp", llama_cpp, file, threads)

@@ -1,4 +1,4 @@
-"""Loading a checkpoint with a warm file cache: the time, and the host's memory."""
+"""Measures the time and the peak host memory of loading a checkpoint, with a warm file cache."""
 
 import resource
 import time
@@ -20,9 +20,14 @@ def run(report: Report, device: torch.device, model: str, bit: int, group_size: 
         with path.open("rb") as file:
             while file.read(1 << 20):
                 pass
-    imports, start = peak_gb(), time.perf_counter()
+    imports_gb, start = peak_gb(), time.perf_counter()
     loaded = load_model(model, bit, group_size, device)
     seconds = time.perf_counter() - start
-    held = sum(tensor.nbytes for tensor in chain(loaded.parameters(), loaded.buffers())) / 1e9
-    figures = {"seconds": seconds, "model_gb": held, "imports_gb": imports, "peak_gb": peak_gb()}
+    model_gb = sum(tensor.nbytes for tensor in chain(loaded.parameters(), loaded.buffers())) / 1e9
+    figures = {
+        "seconds": seconds,
+        "model_gb": model_gb,
+        "imports_gb": imports_gb,
+        "peak_gb": peak_gb(),
+    }
     report.rows.append({"model": model, **figures})

@@ -1,4 +1,4 @@
-"""A real model: decoding speed, memory and accuracy, beside transformers' own bfloat16 experts."""
+"""Compares a real model's decoding speed, memory and accuracy with transformers in bfloat16."""
 
 import time
 from functools import partial
@@ -21,7 +21,7 @@ ROUNDS, NEW_TOKENS, TEXT_TOKENS = 5, 32, 512
 
 
 class _Stopwatch:
-    """A streamer for transformers' `generate`, which puts the prompt and then each new token."""
+    """A streamer for transformers' `generate`, which calls `put` for the prompt and each token."""
 
     def __init__(self) -> None:
         self.times: list[float] = []
@@ -59,6 +59,7 @@ def run(report: Report, device: torch.device, model: str, bit: int, group_size: 
 
     peer: Any = AutoModelForCausalLM.from_pretrained(model, dtype=torch.bfloat16)
     peer.to(device)
+    # Python's own documentation serves as English text that needs no download.
     text = tokenizer(topics["execmodel"], return_tensors="pt").input_ids[:, :TEXT_TOKENS].to(device)
     exact, found = (one(text).logits[0].float().log_softmax(-1) for one in (peer, ours))
     divergence = torch.nn.functional.kl_div(found, exact, reduction="batchmean", log_target=True)

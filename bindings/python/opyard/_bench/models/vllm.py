@@ -1,4 +1,4 @@
-"""Whole vLLM on random models, with our plug-in against its own kernels."""
+"""Times vLLM on models with random weights, with our plug-in and with its own kernels."""
 
 import tempfile
 from contextlib import ExitStack
@@ -25,7 +25,7 @@ def _measure(name: str, device: torch.device, folder: Path) -> list[Figures]:
         engines = start_vllm([PLUG_IN, *peers], config, folder, device, stack)
         timed = [time_task(task, engines, config["vocab_size"]) for task in TASKS]
 
-    # The runner checks the tokens. The device had no room for it beside the engines.
+    # Our runner checks the tokens. It loads only now, since it and the engines do not fit together.
     llm = RandomLLM(folder, device, cache_tokens=CACHE_TOKENS)
     rows = []
     for task, (speeds, last_runs) in zip(TASKS, timed, strict=True):
@@ -41,7 +41,9 @@ def _measure(name: str, device: torch.device, folder: Path) -> list[Figures]:
 
 def run(report: Report, device: torch.device, models: list[str] | None) -> None:
     if not find_spec("vllm"):
-        raise UnsupportedError("bench: this needs the vllm package")
+        raise UnsupportedError(
+            "bench: this benchmark needs the vllm package, which is not installed"
+        )
     for name in tqdm(models or DEFAULT_MODELS, "Timing", leave=False, disable=None):
         with tempfile.TemporaryDirectory() as folder:
             report.rows += _measure(name, device, Path(folder))

@@ -1,4 +1,4 @@
-"""Paged attention and MLA, against vLLM's FlashAttention 3."""
+"""Times paged attention and MLA against vLLM's FlashAttention 3."""
 
 from collections.abc import Callable
 from functools import partial
@@ -32,14 +32,14 @@ HEADS = [Heads(32, 4, 128), Heads(32, 8, 128), Heads(64, 8, 64)]
 DECODE = [Batch(1, 1, 1024), Batch(1, 1, 32768), Batch(32, 1, 1024), Batch(32, 1, 8192)]
 PREFILL = [Batch(1, 512, 512), Batch(4, 512, 8192), Batch(1, 8192, 8192)]
 PAGE_SIZES = 16, 128
-# DeepSeek-V3, on one device and on one of eight.
+# DeepSeek-V3's MLA: all its heads on one device, and one device's share of eight.
 LATENT_SIZE, LATENT_PAGE_SIZE = 512, 64
 LATENT_HEADS = [Heads(128, 1, 576), Heads(16, 1, 576)]
 TOLERANCE = 0.01
 
 
 class _Problem:
-    """Causal, in bfloat16, on shuffled pages. Copies of the cache take turns."""
+    """Causal bfloat16 attention on shuffled pages. Calls cycle through copies of the KV cache."""
 
     def __init__(self, heads: Heads, batch: Batch, page_size: int, device: torch.device) -> None:
         self.heads, self.batch, self.page_size = heads, batch, page_size
@@ -49,10 +49,10 @@ class _Problem:
         shape = 1 if self.is_latent else 2, pages, page_size, heads.kv, heads.size
         cache_bytes = torch.Size(shape).numel() * torch.bfloat16.itemsize
         copies = max(1, min(MAX_CALLS_IN_A_GRAPH, BYTES_PAST_CACHES // cache_bytes))
-        halves = partial(torch.empty, dtype=torch.bfloat16, device=device)
-        self.caches = halves(copies, *shape).normal_()
-        self.query = halves(batch.sequences * batch.new_tokens, heads.query, heads.size)
-        self.out = halves(*self.query.shape[:2], LATENT_SIZE if self.is_latent else heads.size)
+        empty = partial(torch.empty, dtype=torch.bfloat16, device=device)
+        self.caches = empty(copies, *shape).normal_()
+        self.query = empty(batch.sequences * batch.new_tokens, heads.query, heads.size)
+        self.out = empty(*self.query.shape[:2], LATENT_SIZE if self.is_latent else heads.size)
         self.table = torch.randperm(pages).view(batch.sequences, -1).to(device, torch.int32)
         self.starts = (torch.arange(batch.sequences + 1) * batch.new_tokens).to(self.table)
         self.lengths = torch.full([batch.sequences], batch.keys).to(self.table)
@@ -67,10 +67,11 @@ class _Problem:
         return self.out
 
     def flash_attention(self) -> Callable[[Tensor], Tensor]:
-        """Its schedule is made beforehand, as vLLM makes one for all the layers."""
+        """Returns the peer's call. Its schedule is not timed, since vLLM makes only one a step."""
         library = import_module("vllm.vllm_flash_attn")
         sequences, new_tokens, keys = self.batch
-        first_channel = LATENT_SIZE if self.is_latent else 0  # of what it calls q and k
+        # For MLA, FlashAttention takes only the rotary channels as q and k.
+        first_channel = LATENT_SIZE if self.is_latent else 0
         schedule = library.get_scheduler_metadata(
             *(sequences, new_tokens, keys, self.heads.query, self.heads.kv),
             self.heads.size - first_channel,
@@ -102,7 +103,7 @@ class _Problem:
         return call
 
     def exact(self, cache: Tensor) -> Tensor:
-        """The last head's rows of the last sequence."""
+        """Computes the reference result, for the last head of the last sequence only."""
         _, new_tokens, keys = self.batch
         rows = cache[:, self.table[-1].long(), :, -1].flatten(1, 2).float()
         scores = self.query[-new_tokens:, -1].float() @ rows[0].T * self.scale

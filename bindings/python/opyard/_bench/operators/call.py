@@ -1,4 +1,4 @@
-"""What one tiny call costs the host, from Python."""
+"""Measures the host's overhead for one tiny call from Python."""
 
 from functools import partial
 from timeit import Timer
@@ -33,13 +33,13 @@ def run(report: Report, device: torch.device) -> None:
         arguments += ["None"] * (len(provider.default._schema.arguments) - len(arguments))
         statements[f"opyard.topk_softmax, slot {LINKED}"] = OURS % f", slot={LINKED}"
         statements["torch.ops._moe_C.topk_softmax"] = f"provider({', '.join(arguments)})"
-    # On the CPU the host's time would be the kernel's.
+    # Skip this on the CPU, where the kernel's own time would hide the overhead.
     if device.type != "cpu" and "fused_experts" in operators():
         layer = Layer.random(MODEL, device)
         names |= {"experts": Experts(layer.gate_up, layer.down), "x": batch.x}
         statements["opyard.Experts"] = "experts(x, weights, ids)"
 
-    # So few on an accelerator that its queue never fills.
+    # On an accelerator, make few enough calls that its launch queue never fills.
     calls = 10_000 if device.type == "cpu" else 50
 
     def microseconds(timer: Timer) -> float:

@@ -1,4 +1,4 @@
-"""The operators that only pass over memory, against the time that reading as much would take."""
+"""Times the memory-bound operators against the time it takes just to read as many bytes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +19,7 @@ FILL_VALUE = 1.5
 
 
 class Case(NamedTuple):
-    """The shapes are those of one token. `call` takes the inputs and then the output."""
+    """One operator to time. The shapes are per token. `call` takes the inputs, then the output."""
 
     call: Callable[..., None]
     exact: Callable[..., Tensor]

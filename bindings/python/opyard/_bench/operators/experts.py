@@ -1,4 +1,4 @@
-"""The expert layer over a grid of models and batch sizes."""
+"""Times the expert layer over a grid of models and batch sizes."""
 
 import math
 import statistics
@@ -36,8 +36,9 @@ from ..workload import (
 )
 
 TOLERANCE = 0.03  # int8 activations stay under it; a wrong weight or route does not
-FP8_TOLERANCE = 0.08  # rounding the activations twice costs about 0.05
-Maker = Callable[[ExitStack, Any], Contender]  # each takes the kinds of layer that it knows
+FP8_TOLERANCE = 0.08  # rounding the activations twice gives an error of about 0.05
+# Builds a contender from a layer. The layer's type is `Any`, since each supports different formats.
+Maker = Callable[[ExitStack, Any], Contender]
 
 
 class Opyard:
@@ -92,12 +93,12 @@ def _rows(
         for tokens in tqdm(batch_sizes, model.name, leave=False, disable=None):
             batches = [Batch(model, tokens, device) for _ in range(calls_for(tokens, device))]
             figures = _measure(contenders, batches)
-            touched = statistics.mean(len(b.topk_ids.unique()) for b in batches)
+            experts_used = statistics.mean(len(b.topk_ids.unique()) for b in batches)
             flops = 2 * tokens * model.top_k * model.expert_weights
-            reading = touched * model.expert_bytes / limits.bytes_per_us
+            read_us = experts_used * model.expert_bytes / limits.bytes_per_us
             # FP8 tensor cores have twice the rate.
-            rate = limits.flops_per_us * (2 if model.activations == "fp8" else 1)
-            floor = max(reading, flops / rate)
+            flops_per_us = limits.flops_per_us * (2 if model.activations == "fp8" else 1)
+            floor = max(read_us, flops / flops_per_us)
             yield {
                 "model": model.name,
                 "tokens": tokens,
@@ -166,7 +167,9 @@ def run(
     models, batch_sizes = CPU_GRID if device.type == "cpu" else GPU_GRID
     float_format = None if format == "int4" else format
     if float_format and not activations and device.type != "cpu":
-        models = [*models, GPT_OSS]  # its width is no multiple of the 128 that FP8 activations need
+        # gpt-oss runs only with 16-bit activations: FP8 ones need a width that is a multiple of
+        # 128.
+        models = [*models, GPT_OSS]
     models = [m._replace(float_format=float_format, activations=activations) for m in models]
     if float_format:
         peers = _float_peers(report, device, activations)
@@ -176,6 +179,6 @@ def run(
 
 
 def run_off_grid(report: Report, device: torch.device, tokens: list[int] | None) -> None:
-    # The other peers lack some of its formats.
+    # Only Humming supports all of this grid's formats.
     peers = {name: make for name, make in _peers(report, device, None).items() if name == "humming"}
     _run_grid(report, device, OFF_GRID, tokens, peers)

@@ -1,4 +1,4 @@
-"""`moe_wna16_gemm` on the grid's gate-up projections: slot 0 against slot 16 at its best tile."""
+"""Times `moe_wna16_gemm` on gate-up projections: our kernel against vLLM's at its best tile."""
 
 from functools import partial
 from itertools import product
@@ -16,7 +16,7 @@ from ..workload import GPU_GRID, Batch, Layer
 
 LINKED, CALLS, TOKENS = 16, 16, [1, 4, 16, 64, 256]
 TILES = list(product((128, 256, 1024), (128, 256, 512)))
-TOLERANCE = 0.03  # slot 16 sums in 16 bits
+TOLERANCE = 0.03  # vLLM's kernel accumulates in 16 bits
 
 
 def _measure(layer: Layer, batches: list[Batch], has_peer: bool) -> Figures:

@@ -1,4 +1,4 @@
-"""The dense layer: against PyTorch's own kernels, and Humming's on a GPU."""
+"""Times the dense layer against PyTorch's kernels, and on a GPU also against Humming's."""
 
 import json
 import math
@@ -24,7 +24,8 @@ from ..report import Figures, Report
 from ..timing import Step
 from ..workload import BIT, GROUP_SIZE
 
-# Outputs and inputs. The GPU's are Llama-3-8B's: q and o, k and v, gate and up, down.
+# Each grid has shapes, as (outputs, inputs), and batch sizes. The GPU's shapes are Llama-3-8B's
+# projections: q and o, k and v, gate and up, and down.
 CPU_GRID = [(4096, 4096)], [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
 GPU_GRID = (
     [(4096, 4096), (1024, 4096), (14336, 4096), (4096, 14336)],
@@ -32,10 +33,12 @@ GPU_GRID = (
 )
 MEMORY_BOUND_ROWS = 8
 TOLERANCE = 0.03  # 16-bit sums stay under it; a wrong weight or zero point does not
-FP8_TOLERANCE = 0.06  # rounding the input costs about 0.03, and so does rounding the weights again
+# Rounding the input gives an error of about 0.03, and so does requantising the weights.
+FP8_TOLERANCE = 0.06
 Layer = Callable[[Tensor], Tensor]
-Matrix = Weights | FloatWeights  # of one expert
-Maker = Callable[[Any], Layer]  # each takes the kinds of matrix that it knows
+Matrix = Weights | FloatWeights  # a stack with a single expert
+# Builds a layer from a matrix. The matrix's type is `Any`, since each supports different formats.
+Maker = Callable[[Any], Layer]
 
 
 def _random(format: str, outputs: int, inputs: int, device: torch.device) -> Matrix:
@@ -53,7 +56,7 @@ def _torch(weights: Weights) -> Layer:
     qweight, scales, qzeros = weights.of(0)
     assert qzeros is not None
     packed = torch._convert_weight_to_int4pack_for_cpu(unpack(qweight, BIT).int(), 1)
-    # Its weights are (q - 8) * scale + offset.
+    # torch's kernel computes a weight as (q - 8) * scale + offset.
     offsets = (8 - unpack(qzeros.T, BIT).to(scales.dtype)) * scales.T
     table = torch.stack([scales.T, offsets], -1)
     return lambda x: torch._weight_int4pack_mm_for_cpu(x, packed, GROUP_SIZE, table)
@@ -83,7 +86,7 @@ def _measure(layers: dict[str, list[Layer]], real: Tensor, rows: int, tolerance:
     x = real.new_zeros(rows, real.shape[1], dtype=torch.bfloat16)
     copies = len(layers[OURS])
     count = copies
-    if x.is_cpu and rows > MEMORY_BOUND_ROWS:  # fewer calls keep a round about as long
+    if x.is_cpu and rows > MEMORY_BOUND_ROWS:  # larger batches get fewer calls
         count = max(2, copies * MEMORY_BOUND_ROWS // rows)
     calls = {name: [partial(layer, x) for layer in made[:count]] for name, made in layers.items()}
     figures, results = race(calls, x.device, x.normal_)
@@ -93,7 +96,7 @@ def _measure(layers: dict[str, list[Layer]], real: Tensor, rows: int, tolerance:
 
 
 def _humming(counts: list[int], matrices: list[Matrix]) -> Maker:
-    with ThreadPoolExecutor() as pool:  # one at a time, its kernels would take minutes
+    with ThreadPoolExecutor() as pool:  # compiling its kernels one at a time would take minutes
         steps = [step for w in matrices for step in _Humming(counts, w).compilations()]
         list(pool.map(lambda step: step(), steps))
     return partial(_Humming, counts)
@@ -128,7 +131,7 @@ def run(
             codes, real = weights.plain["qweight"], weights.dequantize(0)
         else:
             codes, real = weights.qweight, weights.dequantize(0, BIT, torch.float32)
-        # Copies take turns, so that the weights come from memory as they do in a model.
+        # Cycle through copies, so that the weights come from memory and not a cache, as in a model.
         copies = range(math.ceil(BYTES_PAST_CACHES / codes.nbytes))
         layers = {name: [make(weights) for _ in copies] for name, make in makers.items()}
         report.rows += [_measure(layers, real, count, tolerance) for count in counts]

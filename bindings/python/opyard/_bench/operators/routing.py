@@ -1,4 +1,4 @@
-"""`topk_softmax` and `moe_align_block_size` against vLLM's."""
+"""Times `topk_softmax` and `moe_align_block_size` against vLLM's."""
 
 from functools import partial
 from itertools import product
@@ -13,7 +13,7 @@ from ..race import OURS, race, require_close
 from ..report import Report
 from ..workload import Batch, Model, Router, draw_all
 
-ROUTERS = (8, 2), (60, 4), (128, 8), (256, 8), (384, 8)
+ROUTERS = (8, 2), (60, 4), (128, 8), (256, 8), (384, 8)  # (experts, top_k)
 TOKENS, CALLS, BLOCK_SIZE = [1, 64, 4096, 32768], 16, 16
 
 

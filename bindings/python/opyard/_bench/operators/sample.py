@@ -1,4 +1,4 @@
-"""Drawing tokens from a large vocabulary."""
+"""Times the sampling of tokens from a large vocabulary."""
 
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from ..race import MAX_CALLS_IN_A_GRAPH, OURS, race
 from ..report import Figures, Report
 
 VOCABULARY, ROWS = 152_000, [1, 32]
-DEVIATION = 3  # of the logits, about as in a real model
+DEVIATION = 3  # the logits' standard deviation, about that of a real model
 TEMPERATURE, TOP_K, TOP_P = 0.8, 50, 0.9
 FILTERS = {
     "top_k and top_p": (TEMPERATURE, TOP_K, TOP_P),
@@ -32,7 +32,8 @@ def _measure(name: str, rows: int, device: torch.device) -> Figures:
     logits = torch.empty(MAX_CALLS_IN_A_GRAPH, rows, VOCABULARY, device=device)
 
     def draw_logits() -> Tensor:
-        # A head's logits are rounded to 16 bits, and the ties that this makes cost time.
+        # A real model's logits are rounded to 16 bits, which creates ties, and ties slow sampling
+        # down.
         return logits.copy_(logits.normal_(0, DEVIATION).bfloat16())
 
     calls = [partial(sample, each, temperature, seeds, positions, **filters) for each in logits]

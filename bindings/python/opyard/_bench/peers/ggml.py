@@ -24,7 +24,7 @@ class _InitParams(ctypes.Structure):
 
 
 class Library:
-    """ggml's C functions as methods. Pointers, sizes and enums all travel as 64-bit integers."""
+    """Exposes ggml's C functions as methods. Every integer or pointer is passed as 64 bits."""
 
     def __init__(self, path: str) -> None:
         try:
@@ -33,17 +33,19 @@ class Library:
         except (OSError, AttributeError) as error:
             raise ArgumentError(f"bench: --ggml: {error}") from None
         if not (self._library.ggml_cpu_has_avx2() or self._library.ggml_cpu_has_neon()):
-            raise UnsupportedError(f"bench: {path} has no vector code, so it is not a fair peer")
+            raise UnsupportedError(
+                f"bench: {path} was built without AVX2 or NEON, so it is not a fair peer"
+            )
         self.log_set(_SILENCE, None)
         self.backend_cpu_set_n_threads(self.backend, torch.get_num_threads())
         name = b"ggml_backend_dev_get_extra_bufts"
         address = self.backend_reg_get_proc_address(self.backend_cpu_reg(), name)
-        kinds = ctypes.CFUNCTYPE(ctypes.POINTER(c_void_p), c_void_p)(address)(None)
-        for kind in (kinds[i] for i in count()):
-            if not kind:
+        buffer_types = ctypes.CFUNCTYPE(ctypes.POINTER(c_void_p), c_void_p)(address)(None)
+        for buffer_type in (buffer_types[i] for i in count()):
+            if not buffer_type:
                 raise UnsupportedError(f"bench: {path} was built without GGML_CPU_REPACK")
-            if c_char_p(self.backend_buft_name(kind)).value == b"CPU_REPACK":
-                self.interleaved = kind
+            if c_char_p(self.backend_buft_name(buffer_type)).value == b"CPU_REPACK":
+                self.interleaved = buffer_type
                 break
 
     def __getattr__(self, name: str) -> Any:
@@ -53,7 +55,7 @@ class Library:
 
 
 def _blocks(weights: Weights) -> Tensor:
-    """A block is a float16 scale, then 16 bytes: byte j holds values j and j + 16."""
+    """Converts to Q4_0 blocks: a float16 scale, then 16 bytes. Byte j holds codes j and j + 16."""
     halves = weights.qweight.unflatten(-1, (-1, 2, 8))
     low, high = halves[..., 0, :], halves[..., 1, :]
     values = torch.stack([low & 15 | high << 4, low >> 4 | high & 0xF0], -1).flatten(-2)

@@ -10,12 +10,12 @@ from torch import Tensor
 from ..float_weights import FloatWeights
 from ..workload import FloatLayer, Layer
 
-# As vLLM pads them.
+# vLLM pads a matrix's outputs and inputs to these multiples.
 OUTPUT_MULTIPLE, INPUT_MULTIPLE = 256, 128
 
 
 def make_layer(qweight: Tensor, scales: Tensor, qzeros: Tensor | None, bit: int) -> Any:
-    """From moe_wna16 tensors, with or without an axis of experts."""
+    """Builds a Humming layer from `moe_wna16_gemm`'s tensors, with or without an expert axis."""
     rows, row_bytes = qweight.shape[-2:]
     experts = len(qweight) if qweight.ndim == 3 else None
     columns = row_bytes * 8 // bit
@@ -28,7 +28,7 @@ def make_layer(qweight: Tensor, scales: Tensor, qzeros: Tensor | None, bit: int)
         layer = import_module("humming.layer").HummingLayer(
             rows, columns, scheme, num_experts=experts, torch_dtype=scales.dtype
         )
-    # The same bits as ours, in 32-bit words.
+    # Humming packs the bits as we do, but stores them as 32-bit words.
     layer.weight.data.copy_(qweight.view(torch.int32))
     layer.weight_scale.data.copy_(scales)
     if qzeros is not None:
@@ -38,7 +38,7 @@ def make_layer(qweight: Tensor, scales: Tensor, qzeros: Tensor | None, bit: int)
 
 
 def make_float_layer(weights: FloatWeights, stacked: bool = True) -> Any:
-    """As it converts a checkpoint of the format, for bfloat16 activations."""
+    """Builds a Humming layer for bfloat16 activations, as if from a checkpoint in this format."""
     experts, rows, columns = weights.shape
     codes, scales = weights.plain["qweight"], weights.plain["scales"]
     scheme: dict[str, Any]
@@ -70,14 +70,18 @@ def make_float_layer(weights: FloatWeights, stacked: bool = True) -> Any:
 
 
 def tuning(layer: Any, gemm_type: str, rows: int) -> Any:
-    """Its own choice for this many rows. Given the whole table, it would compile every entry."""
+    """Returns Humming's own tuning for this many rows.
+
+    Humming would compile a kernel for every entry if we passed it the whole table.
+    """
     choose = import_module("humming.tune").get_heuristics_config
     table = choose(layer.humming_config, gemm_type=gemm_type)
     return next(entry for low, high, entry in table if low < rows <= high)
 
 
 class Gemm:
-    weighted = False  # vLLM weighs the routes in a Triton kernel; leaving that out favours the peer
+    # vLLM applies the routing weights in a separate Triton kernel. Omitting it favours the peer.
+    weighted = False
 
     def __init__(self, layer: Any) -> None:
         self._layer = layer

@@ -12,7 +12,7 @@ Flags = tuple[str, ...]
 
 
 class Task(NamedTuple):
-    """The prompts' speed if there are no new tokens, and otherwise that of the new tokens."""
+    """A workload. It measures prefill speed if `new_tokens` is 0, and decoding speed otherwise."""
 
     name: str
     sequences: int
@@ -34,7 +34,7 @@ class LlamaCpp:
         self._common = "-m", str(model.absolute()), "-t", str(threads)
 
     def settings(self, task: Task) -> list[Flags]:
-        """Those worth trying, since none is the best on every CPU and task."""
+        """Returns the flags to try. No single setting is the fastest on every CPU and task."""
         return [("-fa", "on"), ("-fa", "off")]
 
     def tokens_per_second(self, task: Task, setting: Flags) -> float:
@@ -56,7 +56,11 @@ class LlamaCpp:
 
 
 class IkLlamaCpp(LlamaCpp):
-    """Its llama-batched-bench gives all the sequences one token, and so the same experts."""
+    """ik_llama.cpp, a fork whose programs take different flags.
+
+    Its llama-batched-bench feeds the same token to every sequence, so they all use the same
+    experts.
+    """
 
     def settings(self, task: Task) -> list[Flags]:
         if task.sequences > 1:
@@ -69,7 +73,10 @@ class IkLlamaCpp(LlamaCpp):
 
 
 def _run(program: Path, *arguments: object) -> str:
-    """What it printed. ik_llama.cpp's llama-batched-bench prints its table among its logs."""
+    """Runs a program and returns its output.
+
+    That of llama-batched-bench includes stderr, where ik_llama.cpp prints its table.
+    """
     command = [str(program.absolute()), *map(str, arguments)]
     # ik_llama.cpp overwrites llama.log in its working folder.
     with tempfile.TemporaryDirectory() as folder:

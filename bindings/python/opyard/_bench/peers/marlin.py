@@ -19,7 +19,7 @@ def _repack(qweight: Tensor) -> Tensor:
 
 
 def probe(device: torch.device) -> None:
-    """Raises DeviceError if the driver refuses the PTX in which Marlin ships."""
+    """Raises DeviceError if the driver cannot compile Marlin, which vLLM ships as PTX."""
     _repack(torch.zeros(64, 64, dtype=torch.uint8, device=device))
 
 
@@ -42,7 +42,7 @@ class Gemm:
         }
 
     def block_size(self, routes: int) -> int:
-        """As vLLM chooses it."""
+        """Returns the block size that vLLM would choose."""
         return next((size for size in (8, 16, 32, 48) if routes < 0.9 * size * self._experts), 64)
 
     def __call__(

@@ -1,4 +1,4 @@
-"""`torch._scaled_mm` on FP8 weights, behind vLLM's kernels that round the input."""
+"""`torch._scaled_mm` on FP8 weights, with vLLM's kernels to quantise the input."""
 
 import torch
 from torch import Tensor
@@ -8,16 +8,19 @@ from ..float_weights import FloatWeights
 from .vllm import call
 
 E4M3, BLOCK = torch.float8_e4m3fn, 128
-ROW_MULTIPLE = 4  # which cuBLAS needs for scales in blocks
+ROW_MULTIPLE = 4  # with block scales, cuBLAS needs the row count to be a multiple of this
 
 
 def has_rounding() -> bool:
-    """vLLM 0.20.2 keeps these operators in a library that no contract loads."""
+    """Says whether vLLM's FP8 quantisation operators are loaded.
+
+    vLLM 0.20.2 keeps them in a library that none of our contracts loads.
+    """
     return hasattr(torch.ops._C, "per_token_group_fp8_quant")
 
 
 class ByBlocks:
-    """What we compute: a scale for each row and 128 channels, and for each block of the weights."""
+    """Scales as Opyard does: per 128 channels of an input row, and per block of the weights."""
 
     def __init__(self, weights: FloatWeights) -> None:
         self._codes = weights.plain["qweight"][0].clone().view(E4M3)
@@ -39,7 +42,7 @@ class ByBlocks:
 
 
 class ByRows:
-    """Less work: one scale for each row of the input and of the weights, and sums of 14 bits."""
+    """Does less work than Opyard: it has one scale per row, and accumulates in 14 bits."""
 
     def __init__(self, weights: FloatWeights) -> None:
         real = weights.dequantize(0)

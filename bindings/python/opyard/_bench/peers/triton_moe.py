@@ -1,6 +1,6 @@
-"""vLLM's Triton kernel for block FP8 experts with FP8 activations, in the layer that vLLM gives it.
+"""vLLM's Triton expert layer, for block-scaled FP8 weights and FP8 activations.
 
-Unlike the other peers, this one needs vLLM's Python modules.
+Unlike the other kernels that we time, it needs vLLM's Python modules.
 """
 
 from collections.abc import Callable, Sequence
@@ -31,8 +31,8 @@ class Tile(NamedTuple):
         return sizes | rest
 
 
-# vLLM ships no tuning for the grid's shapes on an H100. These are like those of its other files.
-FEW_ROUTES = 32  # for each expert
+FEW_ROUTES = 32  # with fewer routes per expert than this, the small tiles are tried
+# vLLM has no tuned tiles for our shapes on an H100. These resemble its tiles for other shapes.
 SMALL_TILES = Tile(16, 64, 4, 5), Tile(16, 128, 4, 4), Tile(64, 64, 4, 4), Tile(64, 128, 4, 4)
 LARGE_TILES = Tile(64, 128, 4, 4), Tile(128, 128, 8, 4), Tile(64, 256, 8, 4)
 
@@ -52,17 +52,17 @@ class TritonExperts:
         projections = layer.gate_up, layer.down
         self._codes = [each.plain["qweight"].view(torch.float8_e4m3fn) for each in projections]
         self._scales = [each.block_scales for each in projections]
-        self._tile: Tile | None = None  # which leaves the choice to vLLM
+        self._tile: Tile | None = None  # None leaves the choice to vLLM
 
     def tune(self, batches: Sequence[Batch]) -> None:
-        """Chooses the fastest tile for the calls that are bound next."""
+        """Finds the fastest tile for these batches. Later calls to `bind` use it."""
 
         def trial(tile: Tile | None) -> float:
             clock = timer([self._bind(batch, tile) for batch in batches], batches[0].x.device)
             return min(clock(), clock())
 
-        has_few = batches[0].topk_ids.numel() < FEW_ROUTES * batches[0].model.experts
-        self._tile = min([None, *(SMALL_TILES if has_few else LARGE_TILES)], key=trial)
+        has_few_routes = batches[0].topk_ids.numel() < FEW_ROUTES * batches[0].model.experts
+        self._tile = min([None, *(SMALL_TILES if has_few_routes else LARGE_TILES)], key=trial)
 
     def bind(self, batch: Batch) -> Callable[[], Tensor]:
         return self._bind(batch, self._tile)

@@ -1,4 +1,4 @@
-"""vLLM's operators as peers. They are called directly, so no work of a linked slot is timed."""
+"""vLLM's operators, called directly so that their times exclude our linked slots' overhead."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -14,7 +14,7 @@ from ..workload import AnyLayer, Batch
 
 
 def load(report: Report, device: torch.device) -> bool:
-    """Loads the libraries that this build's contracts name, and says whether all are there."""
+    """Loads the vLLM libraries that this build's contracts name. Returns whether all loaded."""
     wanted = [c["wanted"] for c in CONTRACTS if TORCH_DEVICES[c["platform"]] == device.type]
     found = [attempt(one) for one in wanted if one["distribution"] == "vllm"]
     reasons = [one for one in found if isinstance(one, str)]
@@ -29,7 +29,7 @@ def load(report: Report, device: torch.device) -> bool:
 
 
 def call(operator: Any, **known: object) -> Any:
-    """By name, which serves every version's schema."""
+    """Calls an operator with the arguments that its schema names, so any vLLM version works."""
     return operator(
         *(known.get(a.name, a.default_value) for a in operator.default._schema.arguments)
     )
@@ -52,11 +52,11 @@ class Gemm(Protocol):
     def __call__(
         self, x: Tensor, plan: list[Tensor], routing_weights: Tensor, top_k: int
     ) -> Tensor:
-        """A row for each route. A `top_k` of 1 marks the down projection."""
+        """Returns one row for each route. `top_k` is 1 for the down projection."""
 
 
 class Pipeline:
-    """The expert layer as vLLM launches it, around one of its GEMMs."""
+    """The sequence of kernels that vLLM launches for an expert layer, with a choice of GEMM."""
 
     def __init__(
         self, gemms: Callable[[Any], Sequence[Gemm]], _: ExitStack, layer: AnyLayer
@@ -66,15 +66,15 @@ class Pipeline:
 
     def bind(self, batch: Batch) -> Callable[[], Tensor]:
         routes, top_k = batch.topk_ids.numel(), batch.model.top_k
-        first, second = self._gate_up.block_size(routes), self._down.block_size(routes)
+        gate_up_block, down_block = self._gate_up.block_size(routes), self._down.block_size(routes)
 
         def layer() -> Tensor:
             routing_weights, ids = batch.route(topk_softmax)
-            plan = batch.align(moe_align_block_size, ids, first)
+            plan = batch.align(moe_align_block_size, ids, gate_up_block)
             gated = batch.x.new_empty(routes, batch.model.inner)
             torch.ops._C.silu_and_mul(gated, self._gate_up(batch.x, plan, routing_weights, top_k))
-            if second != first:
-                plan = batch.align(moe_align_block_size, ids, second)
+            if down_block != gate_up_block:
+                plan = batch.align(moe_align_block_size, ids, down_block)
             products, out = self._down(gated, plan, routing_weights, 1), torch.empty_like(batch.x)
             torch.ops._moe_C.moe_sum(products.unflatten(0, (-1, top_k)), out)
             return out

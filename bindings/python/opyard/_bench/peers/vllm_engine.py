@@ -1,4 +1,4 @@
-"""Whole vLLM on a random model, in a process of its own, since its settings are global."""
+"""Runs vLLM on a random model. Each engine has its own process, since its settings are global."""
 
 import json
 import multiprocessing
@@ -15,7 +15,8 @@ from ..._runtime.errors import DeviceError
 from ..random_models import RandomFiles
 
 Prompts = list[list[int]]
-# vLLM takes Machete for linear layers on Hopper, and Marlin if that is turned off.
+# The kernels that each setting disables. On Hopper, vLLM uses Machete for linear layers, or Marlin
+# if Machete is disabled.
 SETTINGS = {"vllm_machete": "", "vllm_marlin": "MacheteLinearKernel"}
 PLUG_IN = "opyard_in_vllm"  # one more setting, in which our plug-in serves the layers
 ENVIRONMENT = {
@@ -28,7 +29,8 @@ ENVIRONMENT = {
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # the weights' loader must be in the engine's process
     "VLLM_LOGGING_STREAM": "ext://sys.stderr",
 }
-SMALLEST_SHARE_OF_MEMORY = 0.05  # which it only checks for, since the cache's size is given
+# vLLM only checks that this share of the memory is free, since we give the cache's size in bytes.
+SMALLEST_SHARE_OF_MEMORY = 0.05
 
 
 class Limits(NamedTuple):
@@ -83,25 +85,27 @@ def _serve(
 
 
 class VllmEngine:
-    """It starts in the background, which takes minutes. The first call waits for that."""
+    """A vLLM process. It takes minutes to start, and the first call waits until it is ready."""
 
     def __init__(self, setting: str, folder: Path, device: torch.device, limits: Limits) -> None:
         context = multiprocessing.get_context("spawn")
         self._setting = setting
-        self._pipe, theirs = context.Pipe()
+        self._pipe, child_end = context.Pipe()
         self._process = context.Process(
-            target=_serve, args=(theirs, setting, folder, device, limits)
+            target=_serve, args=(child_end, setting, folder, device, limits)
         )
         self._process.start()
-        theirs.close()
+        child_end.close()
 
     def __call__(self, prompts: Prompts, new_tokens: int) -> tuple[float, Prompts]:
-        """The seconds that greedy decoding took, and its tokens."""
+        """Decodes greedily, and returns the seconds taken and the new tokens."""
         try:
             self._pipe.send((prompts, new_tokens))
             seconds, token_ids = self._pipe.recv()
         except (EOFError, ConnectionError):
-            raise DeviceError(f"bench: {self._setting} stopped; its log is above") from None
+            raise DeviceError(
+                f"bench: the {self._setting} process exited; its log is above"
+            ) from None
         return seconds, token_ids
 
     def close(self) -> None:

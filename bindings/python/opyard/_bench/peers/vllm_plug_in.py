@@ -1,4 +1,4 @@
-"""Our plug-in for vLLM, reading a random model in place of a checkpoint's files."""
+"""Our vLLM plug-in, made to read random weights instead of a checkpoint's files."""
 
 import torch
 from vllm.model_executor.layers.quantization import register_quantization_config
@@ -15,7 +15,9 @@ class RandomConfig(OpyardConfig):
 
 
 def register_on_random_weights() -> str:
-    """Gives the name to ask vLLM for."""
-    register()  # so that vLLM's own call of it, which comes later, does nothing
+    """Registers the plug-in, and returns the name to pass to vLLM as `quantization`."""
+    # `register` runs only once, so calling it now stops vLLM's later call from replacing our
+    # config.
+    register()
     register_quantization_config(NAME)(RandomConfig)
     return NAME
