@@ -50,7 +50,7 @@ def test_registration_is_light_and_an_unknown_interface_is_refused(tmp_path):
     assert "heavy: []" in printed
     assert "claims: [None, None, 'opyard']" in printed
     assert "refused: --quantization opyard: vLLM " in printed
-    assert "gives LinearMethodBase.apply 'residual'" in printed
+    assert "unknown argument 'residual' to LinearMethodBase.apply" in printed
 
 
 @contextmanager

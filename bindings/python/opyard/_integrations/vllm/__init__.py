@@ -8,17 +8,17 @@ import warnings
 from functools import cache
 
 NAME = "opyard"
-CALLER = f"--quantization {NAME}"  # it starts the message of each error
+CALLER = f"--quantization {NAME}"  # the prefix of the plug-in's error messages
 
 
 @cache
 def register() -> None:
-    """The entry point. vLLM calls it in each of its processes, whether or not we were asked for."""
+    """The entry point. vLLM calls it in every process, even without `--quantization opyard`."""
     try:
         from vllm.model_executor.layers.quantization import register_quantization_config
 
         from .config import OpyardConfig
-    except ImportError as error:  # raising it would stop vLLM for those who do not use us too
-        warnings.warn(f"opyard: its plug-in does not know this vLLM: {error}", stacklevel=1)
+    except ImportError as error:  # raising would also break vLLM for those who do not use Opyard
+        warnings.warn(f"opyard: the plug-in does not support this vLLM: {error}", stacklevel=1)
     else:
         register_quantization_config(NAME)(OpyardConfig)

@@ -1,4 +1,7 @@
-"""The quantisation config that vLLM knows us by. Every start of vLLM imports it, so it is light."""
+"""The quantisation config that we register with vLLM.
+
+vLLM imports this module at every start, so the rest of the plug-in is imported only when needed.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +19,7 @@ LEAST_CUDA_CAPABILITY = 80
 
 
 class OpyardConfig(QuantizationConfig):
-    """It is made in vLLM's front end and pickled for the workers, which open the checkpoint."""
+    """vLLM creates this in its front end and pickles it. Each worker then opens the checkpoint."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -25,7 +28,7 @@ class OpyardConfig(QuantizationConfig):
         self._source: Source | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_source": None}  # it holds open files
+        return self.__dict__ | {"_source": None}  # open files cannot be pickled
 
     @classmethod
     def get_name(cls) -> str:
@@ -45,14 +48,14 @@ class OpyardConfig(QuantizationConfig):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "OpyardConfig":
-        """`Checkpoint` reads the settings itself, and vLLM may have rewritten these."""
+        """Ignores `config`, which vLLM may have changed. `Checkpoint` reads the original."""
         return cls()
 
     @classmethod
     def override_quantization_method(
         cls, hf_quant_cfg: dict[str, Any], user_quant: str | None, hf_config: Any = None
     ) -> str | None:
-        """vLLM offers us every quantised checkpoint. We take one only if the user named us."""
+        """vLLM asks this for every quantised checkpoint. Accept only if the user chose Opyard."""
         return NAME if user_quant == NAME else None
 
     def maybe_update_config(
@@ -61,7 +64,7 @@ class OpyardConfig(QuantizationConfig):
         self._model = model_name
 
     def apply_vllm_mapper(self, hf_to_vllm_mapper: Any) -> None:
-        """A model tells us how its layers' names differ from the checkpoint's."""
+        """Records how a model renames the checkpoint's layers."""
         self._mappers.append(hf_to_vllm_mapper)
 
     def get_quant_method(self, layer: torch.nn.Module, prefix: str) -> Any:

@@ -1,4 +1,4 @@
-"""Takes rows or input channels out of one matrix's plain tensors, without changing a weight."""
+"""Selects rows or input channels from a matrix's plain tensors, without requantising."""
 
 import math
 
@@ -9,7 +9,7 @@ from ..._checkpoints.methods.base import Plain
 from ..._references.common.wna16 import pack, unpack
 from ..._runtime import rules
 
-STEP_TENSORS = "subscales", "subminimums"  # with a value for each `group_multiple` channels
+STEP_TENSORS = "subscales", "subminimums"  # these have one value per `group_multiple` channels
 
 
 def columns_of(plain: Plain, format: str) -> int:
@@ -18,17 +18,20 @@ def columns_of(plain: Plain, format: str) -> int:
 
 def take_rows(plain: Plain, format: str, rows: Tensor) -> Plain:
     taken = {name: tensor[rows] for name, tensor in plain.items() if name != "qzeros"}
-    if "qzeros" in plain:  # they alone are packed along the rows
+    if "qzeros" in plain:  # only the zero points are packed along the rows
         bit = rules.bits_of(format)
         taken["qzeros"] = pack(unpack(plain["qzeros"].T, bit)[:, rows], bit).T
     return taken
 
 
 def take_channels(plain: Plain, format: str, places: Tensor, channels: Tensor) -> Plain:
-    """The weights of `channels`, which stand at `places` when listed group by group.
+    """Returns the plain tensors of a matrix that has only the given `channels`.
 
-    `places` rise, in whole runs of the format's `group_multiple`. Groups are split as far as is
-    needed for all to be of one size, and each part repeats the scale and the zero point.
+    `places` gives each channel's position once the matrix's channels are sorted by group. It must
+    be increasing, and consist of whole runs of the format's `group_multiple`.
+
+    If the selection leaves groups of different sizes, they are split into smaller ones of equal
+    size, each with a copy of its scale and zero point.
     """
     bit, multiple = rules.bits_of(format), rules.group_multiple(format)
     groups = places // (columns_of(plain, format) // plain["scales"].shape[1])

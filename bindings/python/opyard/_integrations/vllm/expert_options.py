@@ -1,4 +1,4 @@
-"""Turns the settings of vLLM's layer of experts into ours, or refuses them."""
+"""Translates the settings of vLLM's expert layer for `Experts`, and rejects unsupported ones."""
 
 from typing import Any
 
@@ -10,14 +10,14 @@ from .versions import swiglu_settings
 
 
 def activation_of(layer: Any, model_config: dict[str, Any]) -> dict[str, Any]:
-    """As keywords of `Experts`."""
+    """Returns the layer's activation as keyword arguments for `Experts`."""
     name, settings = layer.activation.value, swiglu_settings(layer)
     if name not in HIDDEN_ACTS:
         raise UnsupportedError(f"its activation {name} is not one of {', '.join(HIDDEN_ACTS)}")
     for setting in settings:
         if name != "swigluoai" or setting == "swiglu_beta":
             raise UnsupportedError(f"its activation {name} is not supported with {setting}")
-    # vLLM's gpt-oss does not pass on the limit in its config.
+    # vLLM's gpt-oss model does not pass the config's `swiglu_limit` to its layers.
     if name == "swigluoai" and model_config.get("swiglu_limit") is not None:
         settings.setdefault("swiglu_limit", model_config["swiglu_limit"])
     return {"hidden_act": name, **settings}
@@ -32,8 +32,10 @@ def refuse_options(layer: Any) -> None:
 
 
 def local_experts(expert_map: Tensor | None) -> list[int] | None:
-    """The checkpoint's number for each expert of this rank, or None if it holds them all."""
+    """Returns the checkpoint's indices of this rank's experts, or None if it holds them all."""
     if expert_map is None:
         return None
-    places = expert_map.tolist()
-    return sorted((e for e, place in enumerate(places) if place >= 0), key=places.__getitem__)
+    local_ids = expert_map.tolist()
+    return sorted(
+        (e for e, local_id in enumerate(local_ids) if local_id >= 0), key=local_ids.__getitem__
+    )

@@ -1,4 +1,4 @@
-"""vLLM's method for a layer's routed experts. vLLM routes, and sums the ranks' results."""
+"""The quantisation method for routed experts. vLLM does the routing and sums the ranks' results."""
 
 from typing import Any
 
@@ -51,7 +51,7 @@ class OpyardExpertsMethod(WithoutModularKernels, FusedMoEMethodBase):
             layer.opyard = Experts(**share, **self._activation, **source.module_keywords)
 
     def get_fused_moe_quant_config(self, layer: Any) -> None:
-        """Only vLLM's own kernels read that."""
+        """Only vLLM's own kernels need this config."""
         return None
 
     def apply(
@@ -63,7 +63,7 @@ class OpyardExpertsMethod(WithoutModularKernels, FusedMoEMethodBase):
         shared_experts: Any = None,
         shared_experts_input: Tensor | None = None,
     ) -> Tensor:
-        """vLLM may be running the shared experts on x in another stream, so we leave x as it is."""
+        """Must not modify `x`, which vLLM's shared experts may be reading on another stream."""
         experts: Experts = layer.opyard
         routes = topk_weights.contiguous(), topk_ids.contiguous()
         return experts.forward(x, *routes, expert_map=layer.expert_map)

@@ -1,8 +1,8 @@
 """One rank's share of every expert under tensor parallelism.
 
-The channels between an expert's two projections never leave the rank, so we may deal them out as we
-like. Each rank gets a run of them in the order of the down projection's groups. Shares may differ
-in size, and need no padding.
+The channels between an expert's two projections never leave the rank, so we may divide them among
+the ranks in any way. We sort them by the down projection's groups, and give each rank a contiguous
+range. Shares may differ in size, and need no padding.
 """
 
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from ..._runtime.errors import UnsupportedError
 from ..._runtime.rules import integer_format
 from .cutting import columns_of, take_channels, take_rows
 
-CHANNEL_MULTIPLE = 32  # of an expert's width, as `quantized_experts` needs
+CHANNEL_MULTIPLE = 32  # `quantized_experts` needs an expert's width to be a multiple of this
 
 
 def _places_of_rank(width: int, rank: int, ranks: int) -> range:
@@ -42,7 +42,10 @@ def _stacked(matrices: Iterable[Plain]) -> dict[str, Tensor]:
 
 
 def experts_share(keywords: dict[str, Any], rank: int, ranks: int) -> dict[str, Any]:
-    """From the keywords of `Experts`, those of a module that gives this rank's part of the sum."""
+    """Narrows the keyword arguments of `Experts` to one rank's share of the channels.
+
+    The outputs of all the ranks add up to the output of the whole layer.
+    """
     if ranks == 1:
         return keywords
     gate_up_format, down_format = keywords.get("format") or [integer_format(keywords["bit"])] * 2
@@ -55,7 +58,7 @@ def experts_share(keywords: dict[str, Any], rank: int, ranks: int) -> dict[str, 
     channels = places.expand(len(down), -1)
     if keywords.get("down_order") is not None:
         channels = keywords["down_order"][:, places].long()
-    rows = torch.cat([channels, channels + width], 1)  # the gate's, and then the up projection's
+    rows = torch.cat([channels, channels + width], 1)  # the gate's rows, then the up projection's
 
     share = keywords | {"down_order": None}
     share["gate_up"] = _stacked(
@@ -67,6 +70,6 @@ def experts_share(keywords: dict[str, Any], rank: int, ranks: int) -> dict[str, 
     )
     if "gate_up_bias" in keywords:
         share["gate_up_bias"] = keywords["gate_up_bias"].gather(1, rows)
-    if rank > 0:  # the sum over the ranks must hold it once
+    if rank > 0:  # only rank 0 adds the bias, since the ranks' outputs are summed
         share.pop("down_bias", None)
     return share

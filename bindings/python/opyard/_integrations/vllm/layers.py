@@ -1,4 +1,4 @@
-"""Chooses the method for each layer that vLLM builds."""
+"""Chooses the quantisation method for each layer that vLLM builds."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from .versions import holds_experts
 
 
 def method_for(layer: Any, prefix: str, source: Source, config: Any) -> Any:
-    """None leaves a layer to vLLM, except a linear one."""
+    """Returns None to leave a layer to vLLM. A linear layer must always get a method."""
     if isinstance(layer, LinearBase):
         if matrices := source.find(prefix, config.packed_modules_mapping):
             return OpyardLinearMethod(source, prefix, matrices)

@@ -1,4 +1,4 @@
-"""vLLM's method for a quantised linear layer or head."""
+"""The quantisation method for linear layers and the output head."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,13 +14,16 @@ from .linear_share import LinearShare, rows_of_rank
 from .placeholders import Placeholders
 from .source import Source
 
-# Latent attention multiplies this layer by an identity matrix to get its weights. It takes that
-# matrix's device, and the dtype of its inputs, from the layer's `weight`.
+# vLLM's latent attention recovers this layer's weights by passing an identity matrix through it. It
+# reads the device and the input dtype from `layer.weight`, so that attribute must exist.
 LATENT_UP = ".kv_b_proj"
 
 
 def _stored_rows(layer: Any, own_rows: Sequence[int]) -> list[int]:
-    """How many rows each of a layer's parts has over all the ranks, without copies."""
+    """Returns the checkpoint's row count for each matrix that the layer joins.
+
+    Rows that several ranks replicate are counted once.
+    """
     if isinstance(layer, ParallelLMHead):
         return [layer.org_vocab_size]
     if isinstance(layer, QKVParallelLinear):
@@ -31,7 +34,10 @@ def _stored_rows(layer: Any, own_rows: Sequence[int]) -> list[int]:
 
 
 def _rows_of_head(head: Any) -> list[int]:
-    """vLLM pads the vocabulary, and drops those logits. Any row will do for them."""
+    """Returns this rank's rows of the head.
+
+    vLLM pads the vocabulary and discards the padding's logits, so the padding repeats the last row.
+    """
     start = head.shard_indices.padded_org_vocab_start_index
     rows = range(start, start + head.num_embeddings_per_partition)
     return [min(row, head.org_vocab_size - 1) for row in rows]
@@ -86,5 +92,6 @@ class OpyardLinearMethod(LinearMethodBase):
         if sum(n for n, _ in shapes) != rows or any(k != columns for _, k in shapes):
             found = " and ".join(str(list(shape)) for shape in shapes)
             raise ArgumentError(
-                f"{CALLER}: {self._prefix}: is {[rows, columns]}, but the checkpoint holds {found}"
+                f"{CALLER}: {self._prefix}: vLLM expects the shape {[rows, columns]}, "
+                f"but the checkpoint holds {found}"
             )

@@ -16,9 +16,10 @@ from .cutting import columns_of, take_channels, take_rows
 
 
 def rows_of_rank(stored: Sequence[int], own: Sequence[int], rank: int, ranks: int) -> list[int]:
-    """A layer's parts have `stored` rows, and a rank has `own` of each.
+    """Returns the rows that one rank holds of a layer that joins several matrices.
 
-    Ranks hold copies of a part that has too few rows to go round, as with few KV heads.
+    Matrix i has `stored[i]` rows, and each rank holds `own[i]` of them. If a matrix has too few
+    rows for that, as with few KV heads, several ranks hold the same ones.
     """
     rows: list[int] = []
     part_start = 0
@@ -32,9 +33,10 @@ def rows_of_rank(stored: Sequence[int], own: Sequence[int], rank: int, ranks: in
 def _take_columns(
     plain: Plain, format: str, order: Tensor | None, columns: range
 ) -> tuple[Plain, Tensor | None]:
-    """The weights, and the `inputs` of their `Piece`.
+    """Returns the weights for the rank's `columns`, and the `inputs` for their `Piece`.
 
-    The rank keeps each smallest group that has any of its channels.
+    Channels can be dropped only in whole runs of the format's `group_multiple`, so the rank keeps
+    every run that contains one of its channels.
     """
 
     def is_own(channels: Tensor) -> Tensor:
@@ -42,7 +44,8 @@ def _take_columns(
 
     channels = torch.arange(columns_of(plain, format), device=plain["qweight"].device)
     if order is not None:
-        # GPTQ's `desc_act` scatters the rank's channels over the groups. Put them first in each.
+        # GPTQ's `desc_act` scatters the rank's channels over the groups. Move them to the front of
+        # each group, so that fewer runs are kept.
         by_group = order.long().view(plain["scales"].shape[1], -1)
         own_first = (~is_own(by_group)).int().argsort(stable=True)
         channels = by_group.gather(1, own_first).flatten()
@@ -56,10 +59,11 @@ def _take_columns(
 
 
 class Piece(torch.nn.Module):
-    """Matrices that one `Linear` holds.
+    """One `Linear`, which holds one or more of a layer's matrices.
 
-    If their channels are not just the rank's own, in order, `inputs` gives the column of x for
-    each. Other ranks' channels get the column after the last, which is zero.
+    `inputs` is None if the weights' channels are exactly the rank's own, in order. Otherwise it
+    gives the column of x for each channel. Other ranks' channels read a column of zeros that is
+    appended to x.
     """
 
     inputs: Tensor | None
@@ -92,9 +96,10 @@ def _read_piece(
 
 
 class LinearShare(torch.nn.Module):
-    """`rows` and `columns` of the matrices `names`, joined by rows, and without their bias.
+    """The given `rows` and `columns` of the matrices `names`, stacked by rows, without a bias.
 
-    Matrices that are stored too differently to be joined stay apart. `keywords` go to `Linear`.
+    If the matrices' formats do not allow joining them, each gets its own `Piece`. `keywords` are
+    passed to `Linear`.
     """
 
     def __init__(

@@ -1,6 +1,6 @@
-"""Empty parameters, to which vLLM's loader gives the tensors that we read from the files ourselves.
+"""Empty parameters that accept and discard the quantised tensors from vLLM's loader.
 
-They take no memory, so only the packed weights do.
+We read those tensors from the files ourselves, so only the packed weights take memory.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,15 +15,16 @@ from ..._runtime.errors import UnsupportedError
 from . import CALLER
 from .source import Source
 
-# vLLM warns if a parameter's dtype is not that of its tensor. These are safetensors' names.
+# vLLM warns if a parameter's dtype differs from the loaded tensor's. The keys are safetensors'
+# names.
 DTYPES = {
     **{"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32},
     **{"F8_E4M3": torch.float8_e4m3fn, "F8_E8M0": torch.float8_e8m0fnu},
     **{"U8": torch.uint8, "I8": torch.int8, "I32": torch.int32, "I64": torch.int64},
 }
-# What vLLM calls the tensors of experts that are stored as stacks, as gpt-oss's are.
+# vLLM's names for the tensors of experts that are stored stacked, as in gpt-oss.
 STACK_PARTS = "weight", "weight_scale", "bias"
-SAMPLE_STEP = 1021  # a prime, so that a sample does not keep to a few columns
+SAMPLE_STEP = 1021  # a prime, so that the samples are spread over the columns
 
 
 def _sample(tensor: Tensor) -> list[float]:
@@ -31,18 +32,24 @@ def _sample(tensor: Tensor) -> list[float]:
 
 
 def _discard(*arguments: Any, **keywords: Any) -> bool:
-    return True  # which vLLM takes to mean that the tensor was loaded
+    return True  # tells vLLM that the tensor was loaded
 
 
 def _require_as_stored(
     files: TensorFiles, names: Sequence[str], parameter: Tensor, given: Tensor, *shard: object
 ) -> None:
-    """Some of vLLM's models rearrange a matrix as they load it, which we would not see."""
+    """Checks that the tensor from vLLM's loader matches one of `names` in the files.
+
+    Some of vLLM's models rearrange a matrix as they load it. We read the files directly, so we
+    would miss that and compute wrong results.
+    """
     sample = _sample(given)
     for name in names:
         if _sample(files.borrow(name, files.shapes[name], [files.dtypes[name]])) == sample:
             return
-    raise UnsupportedError(f"{CALLER}: {names[0]}: vLLM's model rearranges it, which we cannot do")
+    raise UnsupportedError(
+        f"{CALLER}: {names[0]}: vLLM's model rearranges it on loading, which is not supported"
+    )
 
 
 class Placeholders:
@@ -53,7 +60,7 @@ class Placeholders:
     def add_for_linear(self, matrices: Sequence[str]) -> None:
         files = self._source.files
         for part, tensors in self._source.parts_of(matrices).items():
-            if part != "bias":  # vLLM holds that itself
+            if part != "bias":  # vLLM loads and holds the bias itself
                 loader = partial(_require_as_stored, files, tensors)
                 self._add(part, DTYPES.get(files.dtypes[tensors[0]]), loader)
 
@@ -72,7 +79,8 @@ class Placeholders:
 
     def _add(self, name: str, dtype: torch.dtype | None, loader: Callable[..., object]) -> None:
         parameter = torch.nn.Parameter(torch.empty(0, dtype=dtype), requires_grad=False)
-        # A model that rearranges rows does so only for a parameter with an `output_dim`.
+        # Models rearrange rows only if a parameter has `output_dim`. Set it, so that we can detect
+        # them.
         vars(parameter).update(weight_loader=loader, output_dim=0)
         self._layer.register_parameter(name, parameter)
         self._names.append(name)

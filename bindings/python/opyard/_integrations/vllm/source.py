@@ -1,4 +1,4 @@
-"""Finds the checkpoint's matrices for each of vLLM's layers, whose names may differ from theirs."""
+"""Finds the checkpoint's matrices for each of vLLM's layers, which may be named differently."""
 
 import re
 from collections import defaultdict
@@ -10,22 +10,26 @@ from ..._nn.devices import platform_of
 from ..._runtime.catalog import slots
 from ..._runtime.errors import ArgumentError, UnsupportedError
 
-# Our own kernels. A linked slot would lead back into vLLM, and slot 31 cannot be captured.
+# Always use our own kernels. A linked slot would call back into vLLM, and the reference in slot 31
+# cannot be captured in a graph.
 SLOT = 0
 OPERATORS = "pack_weights", "quantized_linear", "quantized_experts"
-# For models that join these matrices and do not say so.
+# The default for models that join these matrices without listing them in `packed_modules_mapping`.
 USUAL_PARTS = {"qkv_proj": ["q_proj", "k_proj", "v_proj"], "gate_up_proj": ["gate_proj", "up_proj"]}
 CACHE_SCALES = ".k_scale", ".kv_scale"
 
 
 def _numbered_layer(name: str) -> str | None:
-    """`model.layers.3.` for a name within that."""
+    """Returns the prefix up to the layer's number, such as `model.layers.3.`, if there is one."""
     match = re.match(r".*?\.\d+\.", name)
     return match[0] if match else None
 
 
 class Source:
-    """A quantised checkpoint, by vLLM's names. `module_keywords` suit `Linear` and `Experts`."""
+    """A quantised checkpoint whose weights are looked up by vLLM's layer names.
+
+    `module_keywords` holds the keyword arguments to pass to every `Linear` and `Experts`.
+    """
 
     def __init__(self, checkpoint: Checkpoint, batch_invariant: bool = False) -> None:
         if checkpoint.quant_method is None:
@@ -40,7 +44,8 @@ class Source:
         self.module_keywords: dict[str, Any] = {"slot": SLOT, "batch_invariant": batch_invariant}
         self.has_cache_scales = any(name.endswith(CACHE_SCALES) for name in checkpoint.shapes)
 
-        # vLLM's name for a matrix or a block, and a dot, as its rules for renaming expect one.
+        # Maps vLLM's name for a matrix or a block of experts to the checkpoint's. The keys end in a
+        # dot, because vLLM's renaming rules expect one.
         self._stored_names = {f"{name}.": name for name in checkpoint.matrices}
         self._stored_names |= {f"{name}.experts.": name for name in checkpoint.blocks}
         self._quantized = set(filter(checkpoint.is_quantized, self._stored_names.values()))
@@ -51,11 +56,11 @@ class Source:
             self._parts[owner].add(part)
 
     def rename(self, rename_keys: Callable[[dict[str, str]], dict[str, str]]) -> None:
-        """The old names stay, since models within a model may each rename only their own."""
+        """Adds the new names and keeps the old, since a submodel may rename only its own layers."""
         self._stored_names |= rename_keys(self._stored_names)
 
     def parts_of(self, names: Iterable[str]) -> dict[str, list[str]]:
-        """For each part that these matrices have, such as `scales`, the tensors that hold it."""
+        """Maps each suffix, such as `scales`, to the names of these matrices' tensors with it."""
         tensors = defaultdict(list)
         for name in names:
             for part in self._parts[name]:
@@ -66,9 +71,10 @@ class Source:
         return self._stored_names.get(f"{layer}.") in self._quantized
 
     def find(self, layer: str, joined: Mapping[str, Sequence[str]]) -> list[str]:
-        """The block or the matrices that a layer is made of, or none if they are unquantised.
+        """Returns the checkpoint's names for a layer's matrices, or for its block of experts.
 
-        `joined` gives the parts of the layers that vLLM joins, such as `qkv_proj`.
+        The list is empty if they are unquantised. `joined` lists the matrices in each layer that
+        vLLM joins, such as `qkv_proj`.
         """
         owner, _, last = layer.rpartition(".")
         keys = [f"{layer}."]
@@ -82,22 +88,29 @@ class Source:
         return [] if self._quantized.isdisjoint(names) else names
 
     def require_all_found(self) -> None:
-        """vLLM skips some tensors that no layer takes, which would leave some weights unset.
+        """Raises an error if a quantised matrix was not claimed by any of vLLM's layers.
 
-        Only the numbered layers that it has built here count. Other ranks may hold the rest.
+        vLLM may skip such a matrix silently, which would leave weights unset. Only the numbered
+        layers that were built on this rank are checked, since other ranks may hold the rest.
         """
         built = set(map(_numbered_layer, self._found)) - {None}
         for name in sorted(self._quantized - self._found):
             if _numbered_layer(name) in built:
-                raise UnsupportedError(f"{name} is quantised, but vLLM's model takes only floats")
+                raise UnsupportedError(
+                    f"{name} is quantised, but vLLM's model supports only unquantised weights there"
+                )
 
     def _require_floats_around(self, layer: str) -> None:
-        """Refuses a layer of an unknown name, if a quantised matrix near it could be its own."""
+        """Rejects a layer that is not in the checkpoint, if it may be a renamed quantised one.
+
+        That is possible if an unclaimed quantised matrix lies under the layer's closest ancestor
+        that the checkpoint has.
+        """
         path = layer.split(".")
         for length in reversed(range(len(path))):
-            start = "".join(f"{word}." for word in path[:length])
-            around = {name for key, name in self._stored_names.items() if key.startswith(start)}
-            if around - self._found & self._quantized:
+            ancestor = "".join(f"{word}." for word in path[:length])
+            nearby = {name for key, name in self._stored_names.items() if key.startswith(ancestor)}
+            if (nearby - self._found) & self._quantized:
                 raise UnsupportedError(f"the checkpoint has no weights under the name of {layer}")
-            if around:
+            if nearby:
                 return

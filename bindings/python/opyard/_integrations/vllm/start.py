@@ -1,4 +1,4 @@
-"""Opens the checkpoint in a worker, after refusing the options of vLLM that we cannot honour."""
+"""Opens the checkpoint in a worker, after rejecting the vLLM options that we do not support."""
 
 from collections.abc import Callable
 
@@ -26,7 +26,7 @@ def _refuse_options() -> None:
 
 
 def open_checkpoint(model: str, device: torch.device) -> Checkpoint:
-    """From the files that vLLM itself will read, by its --revision and --download-dir."""
+    """Opens the same files that vLLM will read, following --revision and --download-dir."""
     config = get_current_vllm_config()
     model_config = config.model_config
     if model != model_config.model and config.speculative_config is not None:

@@ -1,4 +1,4 @@
-"""What differs between vLLM's versions, and the check that this one is like those we have read."""
+"""Handles the differences between vLLM's versions, and rejects interfaces that we do not know."""
 
 import inspect
 from collections.abc import Iterator
@@ -9,8 +9,9 @@ from typing import Any
 from ..._runtime.errors import UnsupportedError
 
 VERSIONS_READ = "0.20.2", "0.35.0"
-# The methods through which vLLM calls us, each under its module in `vllm.model_executor.layers`.
-# A parameter that is not listed might carry something that we would have to act on.
+# The known parameters of the methods through which vLLM calls us. A key is a module in
+# `vllm.model_executor.layers`, a class and a method. Any other parameter is rejected, since
+# ignoring it might give wrong results.
 KNOWN_PARAMETERS = {
     ("linear", "LinearMethodBase", "create_weights"): (
         *("layer", "input_size_per_partition", "output_partition_sizes", "input_size"),
@@ -38,7 +39,11 @@ def _unknown_parts() -> Iterator[str]:
         except (ImportError, AttributeError) as error:
             yield f"has no {owner}.{method} ({error})"
         else:
-            yield from (f"gives {owner}.{method} {p!r}" for p in parameters if p not in known)
+            yield from (
+                f"passes the unknown argument {name!r} to {owner}.{method}"
+                for name in parameters
+                if name not in known
+            )
 
 
 @cache
@@ -51,20 +56,21 @@ def require_known_interface() -> None:
 
 
 def holds_experts(layer: Any) -> bool:
-    """Its class is `FusedMoE` in 0.20.2, and `RoutedExperts` in 0.35.0."""
+    """Tests an attribute, as the class is `FusedMoE` in 0.20.2 but `RoutedExperts` in 0.35.0."""
     return hasattr(layer, "moe_config")
 
 
 def swiglu_settings(layer: Any) -> dict[str, float]:
-    """Those that the model gave to its experts."""
+    """Returns the SwiGLU settings that the model has set on this expert layer."""
     settings = {name: getattr(layer, name, None) for name in SWIGLU_SETTINGS}
     return {name: value for name, value in settings.items() if value is not None}
 
 
 class WithoutModularKernels:
-    """With data and expert parallelism, 0.20.2 would ask a method of experts for such a kernel.
+    """A mixin that opts out of vLLM's modular expert kernels.
 
-    Given None, it gathers every rank's tokens and scatters the results itself, as 0.35.0 does.
+    With data and expert parallelism, vLLM 0.20.2 asks the quantisation method for one. If it gets
+    None, it gathers every rank's tokens and scatters the results itself, as 0.35.0 does.
     """
 
     def maybe_make_prepare_finalize(self, routing_tables: Any = None) -> None:
