@@ -1,5 +1,5 @@
 // A stable counting sort of routes by expert, without atomics. A thread block takes a segment of
-// kSegment routes, and meets the experts a window of kThreads at a time.
+// kSegment routes, and goes through the experts in windows of kThreads.
 //
 //   count    counts each expert's routes in each segment, and fills the plan with padding
 //   scan     turns each expert's counts into running sums; with few segments, `scatter` does that
@@ -29,12 +29,13 @@ struct Plan {
   }
 };
 
-// The blocks that are enough for any routing: each expert's last block may hold just one route.
+// Enough blocks for any routing. At worst, each expert's last block holds just one route.
 constexpr int64_t most_blocks(int64_t routes, int64_t experts, int64_t block_size) {
   return (routes + lesser(routes, experts) * (block_size - 1)) / block_size;
 }
 
-// `expert_of` for routes `step` apart, and -1 past the last. The loads are in flight together.
+// Like `expert_of`, for kCount routes that are `step` apart, with their loads in flight together. A
+// route past the last gets -1.
 template <int kCount>
 __device__ void experts_of(int64_t first, int step, int64_t routes, const Tensor& topk_ids,
                            const Tensor& expert_map, int64_t experts, int32_t (&found)[kCount]) {
@@ -188,7 +189,7 @@ struct RouteSort {
     }
   }
 
-  // An expert's routes in the segments before this one, and in all.
+  // How many routes an expert has in the segments before this one, and in all segments.
   __device__ Scan routes_of(int64_t expert, int64_t segment, int in_segment) const {
     if (segments == 1 || expert >= experts) return {0, in_segment};
     if (segments > kFewSegments) return {counts[segment * experts + expert], sizes[expert]};

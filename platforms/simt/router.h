@@ -1,7 +1,7 @@
 // The kernel behind all the routers.
 //
 // A team of kLanes lanes, one or a whole warp, routes a token. Each lane keeps kItems experts in
-// registers; with kItems 0 it reads them again at every turn, so any number fits.
+// registers. If kItems is 0 it reads them from memory at every pass, so any number of experts fits.
 #pragma once
 
 #include <type_traits>
@@ -11,8 +11,9 @@
 
 namespace opyard::OPYARD_TARGET {
 
-// A score and its owner in one number, such that the better candidate is the larger. None is 0.
-// 32 bits serve for scores that were 16-bit floats, whose lowest 13 bits are spare.
+// A score and its owner (an expert or a group), packed so that the better candidate is the larger
+// number. 0 means no candidate. 32 bits are enough for a score that was a 16-bit float, because its
+// lowest 13 bits are free to hold the owner.
 template <class Order>
 struct Candidate {
   static constexpr int kShift = 8 * sizeof(Order) - 32;
@@ -22,7 +23,7 @@ struct Candidate {
 
   __device__ static Candidate of(float score, uint32_t owner) {
     const uint32_t bits = __float_as_uint(fmaxf(score, -INFINITY) + 0.f);  // no NaN, no -0
-    // Floats sort as integers once their signs are flipped, and the other bits of negative ones.
+    // Floats sort as integers if the sign bit is flipped, along with all bits of a negative one.
     const Order key = bits ^ (uint32_t(int32_t(bits) >> 31) | kSign);
     // The owner is inverted, so that the lower one wins a tie.
     return {((key << kShift) | kOwnerMask) ^ owner};
@@ -152,7 +153,7 @@ class TokenRouter {
   }
 
   __device__ float probability(float logit) const {
-    // A bias may choose experts whose probabilities are all subnormal.
+    // A bias may choose experts whose probabilities are all subnormal, where quick_exp gives 0.
     if (takes_softmax(kRouter)) {
       return (kNarrow ? quick_exp(logit - peak_) : expf(logit - peak_)) * inverse_total_;
     }
@@ -164,7 +165,8 @@ class TokenRouter {
   }
 
   // The best candidate that is worse than `last`, or the best of all if `last` is none. Subtracting
-  // `last` wraps the worse ones round to the top, so those already taken need not be marked.
+  // `last` makes the worse ones wrap around to the largest numbers, so those already taken need not
+  // be marked.
   __device__ Best next_after(Best last, uint32_t groups) const {
     Order best = -last.order;
     for_mine([&](int item, uint32_t e) {

@@ -9,8 +9,8 @@
 
 namespace opyard::OPYARD_TARGET {
 
-// A token this far below the largest logit, in temperatures, loses whatever the noise is. All such
-// tokens together hold less of the weight than float32 can tell.
+// A token that is this many temperatures below the largest logit loses, whatever its noise. The
+// weights of all such tokens together are too small to change a float32 total.
 constexpr float kNegligible = 40;
 
 struct RowSettings {
@@ -27,7 +27,7 @@ struct RowSettings {
         position(op.positions.as<int64_t>()[row]) {}
 };
 
-// Every filter keeps the logits from some floor on.
+// Each filter amounts to a floor, and keeps the logits at or above it.
 template <class Row>
 __device__ uint32_t draw(const RowSettings& settings, Row& logits, const Leader& first) {
   const float largest = first.score, inverse_temperature = 1 / settings.temperature;
@@ -46,8 +46,9 @@ __device__ uint32_t draw(const RowSettings& settings, Row& logits, const Leader&
   // Every filter keeps the largest logit, so it is the one to beat.
   const Leader largest_drawn{1 / noise.exponential(first.token), first.token};
 
-  // top_p needs no floor of its own. A winner that it keeps would also have won among the tokens
-  // that it keeps. One that it drops takes all the smaller logits along, and the draw is repeated.
+  // top_p is applied by rejection, so its floor is never computed. If it keeps the winner, that
+  // token would also have won among the kept tokens alone. If it drops the winner, it drops all
+  // smaller logits too, and the draw is repeated without them.
   float kept_weight = 0, dropped = -INFINITY;
   for (bool is_first_draw = true;; is_first_draw = false) {
     Leader leader = largest_drawn;
@@ -56,7 +57,7 @@ __device__ uint32_t draw(const RowSettings& settings, Row& logits, const Leader&
       if (logit <= dropped) return;
       const float weight = weight_of(logit);
       total += weight;
-      // Most tokens lose to a bound of their noise, which saves its logarithm.
+      // `uniform` is a lower bound of the noise. It rules out most tokens without a logarithm.
       if (weight < leader.score * noise.uniform(token) || token == first.token) return;
       leader.offer(weight / noise.exponential(token), token);
     });

@@ -9,14 +9,14 @@ namespace opyard::nvidia {
 
 constexpr float kLog2E = 1.44269504f, kLn2 = 0.69314718f;
 
-// As Softmax, in powers of 2. Each rounding is spelled out, so that every kernel makes the same.
+// Like Softmax, but in base 2. Each rounding is explicit, so that all kernels give the same bits.
 struct Base2Softmax {
   float peak = -INFINITY, total = 0;
 
-  // What to subtract from scores. Where all are -inf, that must not make NaN.
+  // What to subtract from the scores. It is 0 if all are -inf, which would otherwise give NaN.
   __device__ float offset() const { return peak == -INFINITY ? 0 : peak; }
 
-  // Makes room for a score. Returns the factor for all that was weighted before.
+  // Raises the running maximum to at least `score`. Returns the factor that rescales earlier sums.
   __device__ float raise_peak(float score) {
     const float old_peak = peak;
     peak = fmaxf(peak, score);
@@ -33,7 +33,7 @@ struct Base2Softmax {
     }
   };
 
-  // Takes in the softmax of later keys. Returns how to join the sums of the two.
+  // Merges in the softmax of later keys. Returns the factors for the earlier and the later sums.
   __device__ Factors absorb(const Base2Softmax& later) {
     const float of_earlier = raise_peak(later.peak);
     const float of_later = quick_exp2(__fsub_rn(later.peak, offset()));
@@ -44,7 +44,7 @@ struct Base2Softmax {
   __device__ float normalizer() const { return total == 0 ? 0 : quick_divide(1, total); }
   __device__ float lse() const { return fmaf(peak, kLn2, logf(total)); }
 
-  // Within a step, each lane of a quad holds only its share of the total.
+  // Adds up the shares of the total that a row's four lanes hold.
   __device__ void gather_total() {
     total += shuffle_xor(total, 1);
     total += shuffle_xor(total, 2);

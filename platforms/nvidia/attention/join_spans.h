@@ -1,5 +1,5 @@
 // The second kernel of batch-invariant attention whose keys were split. Unlike `merge_parts`, it
-// takes a row's spans one by one, as the wgmma kernel does where one block has them all.
+// adds a row's spans one by one, in the order that the wgmma kernel uses when it does not split.
 #pragma once
 
 #include "platforms/nvidia/attention/attention.h"
@@ -9,13 +9,13 @@ namespace opyard::nvidia {
 
 constexpr int kJoinThreads = 64;
 
-// A thread takes one cell of the output.
+// A thread takes one cell of the output: kCellWidth neighbouring numbers of a row.
 template <class T, int kWidth>
 static __global__ __launch_bounds__(kJoinThreads,
                                     1) void join_cells(const __grid_constant__ AttentionLaunch call,
                                                        uint32_t cells) {
   constexpr int kBatch = 16;          // parts whose loads are in flight together
-  constexpr int kPartsPerBranch = 4;  // whose instructions may then overlap
+  constexpr int kPartsPerBranch = 4;  // parts with no branch between them, so their work overlaps
   constexpr int kRowCells = kWidth / kCellWidth;
   const Attention& a = call.attention;
   const uint32_t at = blockIdx.x * kJoinThreads + threadIdx.x;
@@ -27,7 +27,7 @@ static __global__ __launch_bounds__(kJoinThreads,
   const auto* sums = reinterpret_cast<const float4*>(call.partial_row(0, row)) + cell;
   compute_now(of_part, sums, a.out.row<T>(row.token, row.head));
   begin_kernel();
-  // Bad offsets may leave a row unwritten.
+  // Invalid offsets may leave a row's count unwritten, so it is clamped.
   const int parts = min(call.partial.used_parts[number], most_parts);
 
   Base2Softmax all;
@@ -45,7 +45,7 @@ static __global__ __launch_bounds__(kJoinThreads,
     }
     of_part += kBatch;
     sums += kBatch * kRowCells;
-    __syncthreads();  // or ptxas puts each load off until its use
+    __syncthreads();  // stops ptxas from delaying each load until its use
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       if (i % kPartsPerBranch == 0 && first + i >= parts) break;

@@ -2,7 +2,7 @@
 //
 // A tile's sums fill the registers of both consumer warpgroups, so each has half of the columns.
 // The first also computes the scores and weights, and leaves the weights in shared memory for the
-// second. They take the place of the step's rotary channels, which no one needs by then.
+// second. The weights overwrite the keys' rotary channels, which only the scores needed.
 
 #include "platforms/nvidia/attention/wgmma_softmax.h"
 
@@ -20,7 +20,7 @@ struct Shared {
   Latents queries[1], latents[kStages];
   QueryStages<kLatentRows, kLatentKeyWidth, 1> query_stages;
   CacheStages<kLatentKeys, kLatentKeyWidth, kStages> latent_stages;
-  // For each thread of the second warpgroup, from the same thread of the first.
+  // Each thread of the first warpgroup passes these to the matching thread of the second.
   float2 factors[kStages][kWarpgroupThreads];
   Base2Softmax softmax[kWarpgroupThreads][2];
   Barrier weighed[kStages], finished;
@@ -159,7 +159,7 @@ class Consumer {
 
   const AttentionLaunch& call_;
   Shared& shared_;
-  uint32_t step_ = 0;  // counts those of all the tasks
+  uint32_t step_ = 0;  // runs on from one task to the next
 };
 
 template <class T>

@@ -19,7 +19,7 @@ enum class AttentionMethod {
 struct AttentionShape {
   int64_t key_width, value_width;
   bool is_mla, is_paged, has_softcap;
-  bool fits_tensor_map;  // the copy engine can read the caches
+  bool fits_tensor_map;  // TMA can read the caches
   bool has_near_tokens;  // the byte offsets within a chunk of keys fit in 32 bits
 };
 
@@ -28,7 +28,7 @@ struct TensorCoreSchedule : AttentionSchedule {
 };
 
 // The tiled kernel's four warps each hold 16 rows. In a tall tile they have different rows. In a
-// short one they have the same, and share out the columns of the values.
+// short one they have the same rows, and share out the columns of the values.
 constexpr int kAttentionWarps = 4, kShortTileRows = 16;
 constexpr int kTallTileRows = kAttentionWarps * kShortTileRows;
 // MLA's values are so wide that a warp's registers hold only half of their columns.
@@ -66,11 +66,12 @@ constexpr TensorCoreSchedule tiled_schedule(const AttentionSizes& sizes, bool is
   return {schedule, AttentionMethod::tiled};
 }
 
-// One block on each multiprocessor keeps enough loads in flight, and more were slower. One cluster
-// needs no second kernel, which is worth more than further blocks unless the context is long.
+// One block on each multiprocessor keeps enough loads in flight, and more were slower. If a tile's
+// splits form one cluster, no second kernel has to merge them. That saves more time than further
+// blocks would, unless the context is long.
 constexpr TensorCoreSchedule streamed_schedule(const AttentionSizes& sizes, const Gpu& gpu) {
   constexpr int kMostKeysForOneCluster = 4096, kBlocksOfSeveralClusters = 2;
-  // A larger cluster waits for room while the kernel before it drains.
+  // A larger cluster would have to wait for room while the previous kernel finishes.
   constexpr int kMostBlocksForShortContext = 6;
   const bool is_short = sizes.most_keys <= kMostKeysForOneCluster;
   const int most_blocks = is_short ? kMostBlocksForShortContext : kMostClusterBlocks;
@@ -92,8 +93,8 @@ constexpr TensorCoreSchedule wgmma_schedule(const AttentionSizes& sizes, int64_t
   return {schedule, AttentionMethod::wgmma};
 }
 
-// A row's spans are joined in one order, whether one block takes them all or each has a block of
-// its own. The second needs a partial row for each span, and the workspace holds this many.
+// A row's spans are joined in the same order, whether one block takes them all or each has a block
+// of its own. The latter needs a partial row for each span, and the workspace holds this many.
 constexpr int64_t kMostSpanRows = 1 << 17;
 
 constexpr int64_t span_rows(const AttentionSizes& sizes) {
@@ -140,7 +141,7 @@ constexpr TensorCoreSchedule tensor_core_schedule(const AttentionSizes& sizes,
 // Room for the partial rows of any of these schedules.
 constexpr int64_t partial_rows_room(const AttentionSizes& sizes, bool has_spans, const Gpu& gpu) {
   if (has_spans) return lesser(span_rows(sizes), kMostSpanRows);
-  constexpr int kMostRows = wgmma_rows(64);  // on a multiprocessor at once
+  constexpr int kMostRows = wgmma_rows(64);  // that a multiprocessor works on at once
   static_assert(kMostRows >= 2 * kTallTileRows);
   return most_partial_rows(sizes, kMostRows, gpu.multiprocessors);
 }

@@ -1,14 +1,14 @@
 // Attention for a few rows of each sequence on Hopper, where only latency and bandwidth count.
 //
 // Each warp takes its own chunks of 16 keys, straight from memory into the operands of `mma`, and
-// keeps its own softmax. A product may take the channels in any order, so every load is 16 bytes.
-// With g = lane / 4 and t = lane % 4:
+// keeps its own softmax. A dot product may take the channels in any order, so every load can be 16
+// bytes. With g = lane / 4, t = lane % 4, and ' for a transpose:
 //
 //   scores = queries keys'    a lane loads channels 8t.. of every 32, of row g and keys g, g + 8
 //   sums' = values' weights'  a lane loads channels 8g.. of every 64, of keys 2t, 2t + 1, 2t + 8
 //                             and 2t + 9, whose weights for row g it has just computed
 //
-// The warps then merge their results in shared memory, and the blocks of a cluster theirs.
+// The warps then merge their results in shared memory, and so do the blocks of a cluster.
 
 #include "platforms/nvidia/attention/attention.h"
 #include "platforms/nvidia/attention/base2_softmax.h"
@@ -24,7 +24,7 @@ constexpr int kRoundKeys = kStreamWarps * kChunkKeys;
 struct RowPart {
   float4 sums;
   Base2Softmax softmax;
-  float rounded_total;  // dividing by this leaves equal values unchanged
+  float rounded_total;  // of the rounded weights, so that equal values come out unchanged
 
   __device__ float4 totals() const { return {softmax.peak, softmax.total, rounded_total, 0}; }
 };
@@ -63,9 +63,9 @@ class KeyStream {
 
  public:
   struct Shared {
-    uint4 queries[kStreamWarps][kKeyLoads][kWarpSize];  // registers are too few for them
+    uint4 queries[kStreamWarps][kKeyLoads][kWarpSize];  // they do not fit in registers
     SharedRow<kWidth> of_warp[kStreamedRows][kStreamWarps];
-    // Row r is merged by block r % blocks. This has its rows, and each block's part of each.
+    // Row r is merged by block r % blocks, which receives every block's part of that row here.
     SharedRow<kWidth> inbox[kStreamedRows + kMostClusterBlocks - 1];
     Barrier received[kStreamedRows];
   };
@@ -73,7 +73,7 @@ class KeyStream {
   __device__ KeyStream(const AttentionLaunch& call, const AttentionTask& task, Shared& shared)
       : call_(call), a_(call.attention), task_(task), shared_(shared) {}
 
-  // What can be done while the kernel before still runs. It takes the block table as a guess.
+  // The work that can overlap the previous kernel. What it reads of the block table is a guess.
   __device__ void prepare() {
     // Rows past the tile's last are computed like the last, and never written.
     const int r = min(quad(), task_.rows - 1);
@@ -95,7 +95,7 @@ class KeyStream {
     compute_now(query_, key_chunk_, value_chunk_, first_visible_, end_visible_);
   }
 
-  // Starts the first loads, and meanwhile checks whether the guess was right.
+  // Starts the first loads, and returns whether `prepare` guessed the first page correctly.
   __device__ bool start() {
     for (int i = 0; i < kKeyLoads; ++i) copy_async(&my_queries(i), query_ + 4 * i);
     const int32_t page = page_of(first_);
@@ -185,7 +185,8 @@ class KeyStream {
     }
   }
 
-  // A wanted key stands in for each of the others. Their weights are 0, but 0 * NaN is NaN.
+  // Keys outside the task load the nearest value inside it. Their weights are 0, but their own
+  // values could be NaN, and 0 * NaN is NaN.
   __device__ void load_values(uint32_t first) {
     const int first_wanted = first_wanted_ - first, last_wanted = end_wanted_ - 1 - first;
 #pragma unroll
@@ -197,7 +198,7 @@ class KeyStream {
     }
   }
 
-  // The queries are the upper eight rows of mma's 16.
+  // The queries are the first eight of mma's 16 rows, and the rest are zeros.
   __device__ void score(float (&scores)[4]) const {
     float products[2][4] = {};
 #pragma unroll
@@ -232,7 +233,7 @@ class KeyStream {
       softmax_.total += first + second;
       rounded_total_ += widen<T>(weights[half]) + widen<T>(weights[half] >> 16);
     }
-    // This lane's sums are those of rows 2t and 2t + 1, whose factors those quads have.
+    // This lane's sums belong to rows 2t and 2t + 1, whose factors are in other lanes.
     const float factors[] = {__shfl_sync(~0u, factor, 8 * quad_lane()),
                              __shfl_sync(~0u, factor, 8 * quad_lane() + 4)};
 #pragma unroll
@@ -310,7 +311,7 @@ class KeyStream {
   const int32_t* pages_;
   uint32_t first_wanted_, end_wanted_;    // the task's keys
   uint32_t first_visible_, end_visible_;  // those of them that row g sees
-  uint32_t first_;                        // of the chunk that is loaded
+  uint32_t first_;                        // the first key of the loaded chunk
   int32_t page_, next_page_;
   const T *key_chunk_, *value_chunk_;
   uint4 keys_[2][kKeyLoads], values_[4][kValueLoads];
@@ -319,7 +320,7 @@ class KeyStream {
   float sums_[4 * kValueLoads][4] = {};
 };
 
-// The registers leave room for a block of the next kernel.
+// The limit on registers leaves room for a block of the next kernel.
 template <class Stream>
 __global__ __maxnreg__(168) void attend_chunks(const __grid_constant__ AttentionLaunch call) {
   auto& shared = dynamic_shared<typename Stream::Shared>();
@@ -328,8 +329,8 @@ __global__ __maxnreg__(168) void attend_chunks(const __grid_constant__ Attention
     if (threadIdx.x < kStreamedRows) shared.received[threadIdx.x].init(1);
     announce_barriers_to_cluster();
   }
-  // The kernel before this one seldom writes the offsets and lengths, so the work that they give
-  // now is a good guess. Any guess stays in bounds.
+  // The previous kernel seldom writes the offsets and lengths, so the task is guessed from them
+  // before the wait, and checked after it. Any guess stays in bounds.
   AttentionTask task(call.attention, call.grid, blockIdx.x);
   Stream stream(call, task, shared);
   if (task.has_work()) stream.prepare();

@@ -1,4 +1,4 @@
-// Describes a paged cache to Hopper's copy engine, as a tensor [pages, heads, tokens, channels].
+// Describes a paged cache to Hopper's TMA, as a tensor [pages, heads, tokens, channels].
 #pragma once
 
 #include <cuda.h>
@@ -34,7 +34,7 @@ inline bool fits_tensor_map(const PagedHeads& cache, int64_t heads) {
   return true;
 }
 
-// A box is kBoxChannels channels of `box_keys` neighbouring keys.
+// A box, which is what one copy moves, is kBoxChannels channels of `box_keys` neighbouring keys.
 inline CUtensorMap tensor_map_of(const PagedHeads& cache, int64_t heads, int box_keys) {
   // Asking the runtime for the driver's function saves linking to the driver.
   static const auto encode = [] {

@@ -48,7 +48,7 @@ class MainLoop {
       // Rows past the tile's last are computed like the last, and never written.
       const int r = lesser(my_row(half), task.rows - 1);
       visible_[half] = task.visible_to(r);
-      // The lanes of a quad each hold a share of the total, so only one counts the sink.
+      // Four lanes (a quad) each hold a share of a row's total, so only one counts the sink.
       softmax_[half] = {task.sink_of(r), quad_lane() == 0 ? 1.f : 0.f};
       rounded_totals_[2 * half] = 1;
     }
@@ -81,7 +81,7 @@ class MainLoop {
   __device__ static int quad_lane() { return threadIdx.x % 4; }
   __device__ static int warp_row() { return warp() % kRowWarps * kSquare; }
   __device__ static int warp_column() { return warp() / kRowWarps * kWarpColumns; }
-  // A lane holds sums of two rows, one in each half of the warp's.
+  // A lane holds sums of two rows, one in each half of the warp's 16 rows.
   __device__ static int my_row(int half) { return warp_row() + half * 8 + lane() / 4; }
 
   // Calls `visit(sum, column)` for this lane's sums of one of its rows.
@@ -111,7 +111,7 @@ class MainLoop {
   __device__ bool copy_step(int64_t first, Stage& stage) {
     const int64_t mine = first + warp() * kWarpKeys;
     const Slot slot = task_.slot_of(mine);
-    // The others become zeros. Hiding their scores is not enough, because 0 * NaN is NaN.
+    // Keys outside the task become zeros. Hiding their scores is not enough, as 0 * NaN is NaN.
     const int first_wanted = clamped(task_.keys.first - mine, 0, kWarpKeys);
     const int end_wanted = slot.exists ? lesser(task_.keys.end - mine, kWarpKeys) : 0;
     const auto copy = [&](auto& tile, const PagedHeads& source) {
@@ -194,7 +194,7 @@ class MainLoop {
   __device__ void add_values(const SquareSums (&weights)[kKeySquares], const Stage& stage) {
 #pragma unroll
     for (int i = 0; i < kKeySquares; ++i) {
-      // A lane's sums are at the same places as its words of a square.
+      // mma's results have the layout of its first operand, so the weights stay in their lanes.
       const auto& [left, right] = weights[i];
       const Square rounded{{round_pair<T>(left[0], left[1]), round_pair<T>(left[2], left[3]),
                             round_pair<T>(right[0], right[1]), round_pair<T>(right[2], right[3])}};
@@ -237,8 +237,8 @@ class MainLoop {
   Shared& shared_;
   KeyRange visible_[2];
   Softmax softmax_[2];
-  // The output is divided by the total of the weights as they were rounded, so that equal values
-  // come out unchanged. These are sums of `mma`, of which each row uses the first.
+  // The output is divided by the total of the rounded weights, so that if all the values are equal
+  // they come out unchanged. These are `mma` accumulators, and the two rows use entries 0 and 2.
   float rounded_totals_[4] = {};
   SquareSums sums_[kValueSquares] = {};
 };

@@ -1,7 +1,8 @@
 // Attention for many rows of each sequence, on Hopper's wgmma.
 //
-// Each consumer warpgroup has 64 rows of a tile, and takes 128 keys at a step. They take turns
-// to start their products, so that one computes its softmax while the tensor cores serve another.
+// Each consumer warpgroup has 64 rows of a tile, and takes 128 keys at a step. The warpgroups take
+// turns to start their products, so that one computes its softmax while the tensor cores serve
+// another.
 
 #include "platforms/nvidia/attention/join_spans.h"
 #include "platforms/nvidia/attention/wgmma_softmax.h"
@@ -28,8 +29,8 @@ struct Shared {
   CacheStages<kWgmmaKeys, kWidth, kCacheStages<kWidth>> key_stages, value_stages;
 };
 
-// With kInSpans, each step is a span: its softmax and its sums start afresh, and are then joined
-// to those before. `join_spans` does the same, so a row's bits do not depend on who joins them.
+// With kInSpans, each step is a span: its softmax and its sums start afresh, and are then joined to
+// those before. `join_spans` does the same, so a row has the same bits whichever kernel joins them.
 template <class T, int kWidth, bool kInSpans>
 class Consumer {
  public:
@@ -82,7 +83,7 @@ class Consumer {
     arrive_at_named_barrier<2 * kWarpgroupThreads>(kFirstTurnBarrier + next);
   }
 
-  // Returns the step's missing keys.
+  // Returns a mask with a bit for each 16 keys of the step that have no page.
   __device__ __forceinline__ uint32_t start_scores(WgmmaSums& scores, uint32_t step) const {
     shared_.key_stages.turns.wait_until_full(step);
     const uint32_t missing = shared_.key_stages.missing[step % kCacheStages<kWidth>];
@@ -125,7 +126,7 @@ class Consumer {
     shared_.value_stages.turns.release(step);
   }
 
-  // A step's softmax also overlaps the product of the step before with its values.
+  // Each step's softmax also overlaps the previous step's product of weights and values.
   __device__ __forceinline__ void add_steps(int32_t first_key, int steps, const RowPair& rows,
                                             Base2Softmax (&softmax)[2], WgmmaSums& sums) {
     if (lane() % 4 != 0) softmax[0].total = softmax[1].total = 0;  // one lane counts the sink
@@ -204,7 +205,7 @@ class Consumer {
   Shared<kWidth>& shared_;
   const int warpgroup_;
   uint64_t queries_;
-  uint32_t step_ = 0;  // counts those of all the tasks
+  uint32_t step_ = 0;  // runs on from one task to the next
 };
 
 template <class T, int kWidth, bool kInSpans>

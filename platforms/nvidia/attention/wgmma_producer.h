@@ -1,7 +1,7 @@
 // The producer warpgroup of attention's wgmma kernels, and the shared memory that it fills.
 //
-// A thread block stays on its multiprocessor and works through tasks. One warp copies their keys,
-// one their values, and two their queries. Every matrix is cut into slices of 64 channels:
+// Thread blocks are persistent: each works through many tasks. One warp copies their keys, one
+// their values, and two their queries. Every matrix is cut into slices of 64 channels:
 //
 //   | slice 0: row 0, row 1, ... | slice 1: row 0, row 1, ... |
 #pragma once
@@ -25,7 +25,7 @@ struct alignas(kSwizzleAlignment) SwizzledMatrix {
     return slices[number / 8] + swizzled_place(row, number % 8);
   }
 
-  // wgmma's operand for the rows from `row` on. Add `channels_offset` to choose their channels.
+  // wgmma's descriptor for the rows from `row` on. Add `channels_offset` to choose their channels.
   __device__ uint64_t rows_from(int row) const {
     return swizzled_rows(slices[0] + row * kSwizzledRowBytes);
   }
@@ -33,14 +33,15 @@ struct alignas(kSwizzleAlignment) SwizzledMatrix {
     return (k16 / 4 * kSliceBytes + k16 % 4 * 32) / 16;
   }
 
-  // The transposed operand for the slices from `slice` on. Add `rows_offset` to choose its rows.
+  // The descriptor of a transposed operand, for the slices from `slice` on. Add `rows_offset` to
+  // choose its rows.
   __device__ uint64_t slices_from(int slice) const {
     return swizzled_rows(slices[slice], kSliceBytes);
   }
   __device__ static constexpr uint32_t rows_offset(int k16) { return k16 * kSwizzledRowBytes; }
 };
 
-// The barriers of kStages buffers that are filled and used in turn. `turn` counts from 0.
+// The barriers of a ring of kStages buffers. `turn` is the number of buffers filled before.
 template <int kStages>
 class Turns {
  public:
@@ -79,7 +80,7 @@ struct TaskNotes {
 
 struct CacheMaps {
   CUtensorMap keys, values;
-  int box_keys;  // as many as surely lie together
+  int box_keys;  // the keys of one TMA copy, which never crosses a page
 
   CacheMaps(const Attention& a, int step_keys)
       : box_keys(a.paged ? std::gcd(a.keys.page_size, step_keys) : step_keys) {
@@ -90,11 +91,11 @@ struct CacheMaps {
 
 constexpr int kKeyWarp = 0, kValueWarp = 1, kFirstQueryWarp = 2, kQueryWarps = 2;
 
-// Calls `visit` for this block's tasks that have work. Tasks come longest first, so the blocks take
-// them in one direction and then in the other.
+// Calls `visit` for this block's tasks that have work. Tasks come longest first, so each round
+// deals them to the blocks in the opposite order to the last, which balances the load.
 //
-// It calls begin_kernel. The kernel before seldom writes the offsets and lengths, so the first task
-// that they give until then is a good guess, which goes to `prefetch`. Any guess stays in bounds.
+// It calls begin_kernel. The previous kernel seldom writes the offsets and lengths, so the first
+// task is guessed from them before that wait, and passed to `prefetch`. Any guess stays in bounds.
 template <class Prefetch, class Visit>
 __device__ __forceinline__ void for_my_tasks(const AttentionLaunch& call, Prefetch prefetch,
                                              Visit visit) {
@@ -164,7 +165,7 @@ struct QueryStages {
   }
 
  private:
-  // Rows past the tile's last keep the queries that they had, since no row depends on another.
+  // Rows past the tile's last keep stale queries. That is harmless, as rows are independent.
   __device__ static RowNotes describe(const AttentionTask& task, int r) {
     const int last = min(r, task.rows - 1);
     const QueryRow row = task.row(last);
@@ -187,7 +188,7 @@ struct QueryStages {
     }
   }
 
-  // Eight lanes copy a row, so the warp takes four rows at a turn.
+  // Eight lanes copy a row, so the warp takes four rows at a time.
   template <int kChunks>
   __device__ static void copy_chunks(const void* my_row, int first, int rows_left, int first_chunk,
                                      Matrix& to) {
@@ -221,7 +222,8 @@ struct CacheStages {
   template <class T, bool kHasValues>
   __device__ void produce(const AttentionLaunch& call, const PagedHeads& cache,
                           const CUtensorMap& map, int box_keys, Matrix (&stages)[kStages]) {
-    // Each lane looks after 16 keys, and each group of such lanes after some of the slices.
+    // Each lane handles 16 keys. The warp has several lanes for the same keys, which share out the
+    // slices.
     constexpr int kChunks = kStepKeys / kChunkKeys;
     const int my_key = lane() % kChunks * kChunkKeys;
     const bool starts_box = my_key % box_keys == 0;
@@ -280,6 +282,8 @@ struct CacheStages {
     return __ballot_sync(~0u, condition) & ((1 << kLanes) - 1);
   }
 
+  // A ragged box has keys that the sequence does not see. TMA cannot zero only those, so the warp
+  // copies the box itself.
   template <class T>
   __device__ static void copy_ragged_box(const AttentionTask& task, const PagedHeads& cache,
                                          uint32_t first_key, int keys, Matrix& to, int first_row) {

@@ -11,7 +11,8 @@
 
 namespace opyard::nvidia {
 
-// Calls `visit(sum, column)` for this lane's sums of one of its rows, less its own first column.
+// Calls `visit(sum, column)` for this lane's sums of one of its rows. `column` is counted from the
+// lane's first column, lane % 4 * 2.
 template <int kN, class Visit>
 __device__ __forceinline__ void for_my_sums(WgmmaSums& sums, int half, Visit visit) {
 #pragma unroll
@@ -61,7 +62,7 @@ class RowPair {
   template <int kKeys>
   __device__ __forceinline__ void weigh(WgmmaSums& scores, Base2Softmax (&softmax)[2],
                                         float (&factors)[2]) const {
-    constexpr int kChains = 8;  // half of them for each row
+    constexpr int kChains = 8;  // independent running maxima, half of them for each row
     float peaks[kChains];
 #pragma unroll
     for (int i = 0; i < kKeys / 2; ++i)
@@ -78,8 +79,9 @@ class RowPair {
 #pragma unroll
     for (int half = 0; half < 2; ++half)
       factors[half] = softmax[half].raise_peak(__fmul_rn(of_row[half], scale_));
-    // The peak was rounded, and a fused multiply-add does not round the scores alike. For a huge
-    // peak the difference would overflow a weight, so those scores are scaled beforehand.
+    // The scaled peak was rounded, but the fused multiply-add below does not round the scaled
+    // scores. With a huge peak that error could overflow a weight, so such a row's scores are
+    // scaled first.
     constexpr float kHugePeak = 1 << 20;
     float scales[] = {scale_, scale_};
     if (__any_sync(~0u,
@@ -146,7 +148,7 @@ class RowPair {
     return {uint32_t(notes(half).token), uint32_t(notes(half).head)};
   }
 
-  // `join_spans` takes them as they are, and `merge_parts` divided by their totals.
+  // Whether the sums are left for `join_spans`, which needs them not yet divided by their totals.
   __device__ bool leaves_spans() const {
     return call_.grid.parts > 1 && call_.attention.batch_invariant;
   }
@@ -169,8 +171,8 @@ __device__ __forceinline__ void round_weights(const WgmmaSums& weights,
   }
 }
 
-// In any row of the warp. After the first few steps that is rare, so the sums seldom need
-// `rescale`.
+// Whether the running maximum rose in any row of the warp. After the first few steps that is rare,
+// so the sums seldom need `rescale`.
 __device__ __forceinline__ bool has_a_peak_risen(const float (&factors)[2]) {
   return __any_sync(~0u, factors[0] != 1 || factors[1] != 1);
 }

@@ -54,7 +54,7 @@ class OperandCopier {
 
 template <class T, int kRows, int kColumns, int kStep, int kStages>
 class TileProduct {
-  // The warps lie side by side in a tile of one square's height, and otherwise two by two.
+  // The warps form a 1 x 4 grid in a tile of 16 rows, and a 2 x 2 grid in a taller one.
   static constexpr int kRowWarps = kRows == kSquare ? 1 : 2;
   static constexpr int kDown = kRows / kRowWarps / kSquare;
   static constexpr int kAcross = kColumns / (kDenseWarps / kRowWarps) / kSquare;
@@ -84,7 +84,7 @@ class TileProduct {
     const int64_t end = lesser(first + call_.schedule.part_channels, gemm_.K);
     const int64_t steps = ceil_div(end - first, kStep);
 
-    // A step past the end commits no copies, so that the count of those pending stays the same.
+    // A step past the end commits an empty group, so that the number of pending groups stays fixed.
     const auto copy_step = [&](int64_t step) {
       if (step < steps) {
         inputs.start(ring[step % kStages].inputs, first + step * kStep, end);
@@ -191,7 +191,7 @@ void launch_tiles(const DenseLaunch& call, const Context& context) {
   });
 }
 
-// Whether every row of both operands is made of whole, aligned copies.
+// Whether every row of both operands can be copied in whole, aligned pieces of 16 bytes.
 bool suits_async_copies(const DenseGemm& gemm) {
   const auto is_whole = [](int64_t numbers) { return numbers % kCopyWidth == 0; };
   const auto is_aligned = [](const void* at) { return reinterpret_cast<uintptr_t>(at) % 16 == 0; };

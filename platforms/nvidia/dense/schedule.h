@@ -22,7 +22,7 @@ struct DenseTile {
   }
 };
 
-// The streamed kernel's. Its warps share out the channels, so it needs no parts.
+// The streamed kernel's tile. Its warps share out the channels, so it needs no parts.
 constexpr DenseTile kStreamedDenseTile{8, 16, 64};
 // Long steps read the weights in long runs.
 constexpr DenseTile kDenseTileOf16{16, 64, 128};
@@ -30,8 +30,8 @@ constexpr DenseTile kDenseTileOf32{32, 64, 128, /*stages=*/3};
 constexpr DenseTile kDenseTileOf64{64, 64, 128, /*stages=*/3};
 constexpr DenseTile kDenseTileOf128{128, 128, 32};
 
-// Where too few tiles would leave the GPU idle, the channels are cut into parts, which are a
-// multiple of this wide.
+// Where too few tiles would leave the GPU idle, the channels are cut into parts (split-K). A part's
+// width is a multiple of this.
 constexpr int kDensePartChannels = 256;
 
 struct DenseGemmSchedule {

@@ -1,7 +1,8 @@
 // The GEMM for unquantised weights and a few rows, where only the weights' bandwidth counts.
 //
-// A block takes 16 outputs, and its warps take turns along the channels. Both operands go straight
-// from memory into `mma`. A product may take the channels in any order, so every load is 16 bytes.
+// A block takes 16 outputs, and its warps share out the channels. Both operands go straight from
+// memory into `mma`. A dot product may take the channels in any order, so every load can be 16
+// bytes.
 
 #include "platforms/nvidia/dense/dense.h"
 #include "platforms/nvidia/ptx.h"
@@ -12,7 +13,7 @@ namespace {
 
 constexpr int kRows = kStreamedDenseTile.rows, kOutputs = kStreamedDenseTile.columns;
 constexpr int kStep = kStreamedDenseTile.step, kStepsInFlight = 2;
-constexpr int kLoadChannels = 8, kRun = 4 * kLoadChannels;  // a lane's, and a quad's
+constexpr int kLoadChannels = 8, kRun = 4 * kLoadChannels;  // loaded by one lane, and by four
 constexpr int kResidentBlocks = 4;                          // on a multiprocessor
 
 // The first blocks fetch their weights into L2 while the kernel before still runs.

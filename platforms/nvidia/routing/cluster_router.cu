@@ -19,7 +19,7 @@ namespace {
 
 constexpr int kTokens = 8, kBlocks = kTokens;
 constexpr int kTileExperts = 16, kMostExperts = 512, kMostChannels = 16384;
-constexpr int kRun = 4 * kChunk;  // channels, of which each lane of a quad loads a chunk
+constexpr int kRun = 4 * kChunk;  // the channels that four lanes load, one chunk each
 constexpr int kRunsInFlight = 8;
 static_assert(kWarps == kTokens);
 
@@ -97,14 +97,14 @@ class ClusterRouter {
   using Weights = uint4[kRunsInFlight][2];
   enum Array { kInput, kResidual, kNormWeight };
 
-  // The results take the place of the input.
+  // A token's slice in shared memory. The sum, and then the normalised row, overwrite kInput.
   __device__ T* slice_of(Array array, int token) const {
     return &dynamic_shared<T>() + (array * kTokens + token) * call_.padded_slice;
   }
   __device__ T* in_memory(const Rows& rows) const {
     return rows.row<T>(first_token_ + warp_) + first_channel_;
   }
-  // Experts past the last stand in for it, and their sums are dropped.
+  // Experts past the last one read its weights instead, and their sums are dropped.
   __device__ const T* weights_of(int expert) const {
     return call_.router_weight.template row<T>(
                min(expert + lane() / 4, call_.routing.experts - 1)) +
@@ -186,7 +186,8 @@ class ClusterRouter {
     });
   }
 
-  // A product may take the channels in any order, so each lane takes a chunk of both operands.
+  // A dot product may take the channels in any order, so each lane loads whole chunks of both
+  // operands.
   __device__ void project(int first_expert, Weights& weights) {
     float sums[2][4] = {};
     for (int first = 0; first < channels_; first += kRunsInFlight * kRun) {
@@ -213,7 +214,7 @@ class ClusterRouter {
 
   __device__ void choose(const float (&biases)[kItems]) {
     shared_.has_sums.wait(0);
-    // A lane writes the logits that the router gives it.
+    // Each lane writes the logits that it will read in TokenRouter, so no barrier is needed.
 #pragma unroll
     for (int item = 0; item < kItems; ++item) {
       const int expert = item * kWarpSize + lane();

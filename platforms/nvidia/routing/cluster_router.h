@@ -8,7 +8,7 @@ namespace opyard::nvidia {
 
 bool suits_clusters(const FusedNormRouter&);
 
-// It needs Hopper, and does not use the logits that `routing` names.
+// Needs Hopper. The logits stay in shared memory, so `routing.logits` is not used.
 void route_in_clusters(const FusedNormRouter&, const Routing& routing, const Context&);
 
 }  // namespace opyard::nvidia

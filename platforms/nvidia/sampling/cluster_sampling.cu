@@ -12,16 +12,16 @@ namespace {
 // An H100 has room for 32 clusters of seven such blocks at once, but not of eight.
 constexpr int kBlocks = 7, kBlockThreads = 512;
 constexpr int kBlockWarps = kBlockThreads / kWarpSize, kClusterWarps = kBlocks * kBlockWarps;
-constexpr int kRunBits = 8, kRuns = 1 << kRunBits;
+constexpr int kRunBits = 8, kRuns = 1 << kRunBits;  // the bins of top-k's histogram
 
-// A thread takes four neighbouring logits at a time.
+// A thread takes four neighbouring logits (a "four") at a time.
 constexpr int kStride = 4 * kBlockThreads;
-// A thread keeps so many fours, and then two blocks still fit on a multiprocessor. Any further
-// logits are read again at every pass.
+// A thread keeps this many fours in shared memory, which still lets two blocks fit on a
+// multiprocessor. Any further logits are read again at every pass.
 constexpr int kKeptFours = 11, kMostKeptLogits = kKeptFours * kStride;
 
-// In an exchange, each block sends something to all the blocks, and waits for what they send. It
-// uses the other half of this than the one before, which a slow block may still be reading.
+// In an exchange, each block sends something to all the blocks, and waits for what they send. The
+// buffers are doubled, because a slow block may still be reading the previous exchange.
 struct Exchanges {
   float4 of_warp[2][kClusterWarps];
   int4 of_block[2][kBlocks][kRuns / 4];
@@ -29,7 +29,7 @@ struct Exchanges {
   alignas(16) int counts[kRuns], all_counts[kRuns];
 };
 
-// As LogitRow, for a cluster.
+// Like LogitRow, but searched by a cluster of blocks.
 template <class T>
 class ClusterRow {
  public:
@@ -58,7 +58,7 @@ class ClusterRow {
   }
 
   __device__ Leader my_largest() const {
-    // Only the best four is looked into.
+    // Finds the four with the largest logit first, and then the token within it.
     Leader best{-INFINITY, 0};
 #pragma unroll
     for (int i = 0, at = first_; i < kKeptFours; ++i, at += kStride) {
@@ -122,11 +122,13 @@ class ClusterRow {
     return warp_sum(sum);
   }
 
-  // It must follow the search for the largest logit.
-  // The counts are integers, so the order of the atomics changes nothing.
+  // A radix select, as in LogitRow. It must directly follow the `best_of` that finds the largest
+  // logit, which sets `least_of_warps_`. The counts are integers, so the order of the atomics
+  // changes nothing.
   __device__ float floor_of_top(int k, float floor, float ceiling) {
     uint32_t low = ordered(floor), high = ordered(ceiling);
-    // Each warp has a logit that is at least this, so most logits need not be counted.
+    // Every warp has a logit of at least this, so the k-th largest is no smaller. Most logits then
+    // need not be counted.
     if (k <= kClusterWarps) low = max(low, __reduce_min_sync(~0u, least_of_warps_));
     while (low < high) {
       const int shift = max(32 - __clz(high - low) - kRunBits, 0);
@@ -141,7 +143,7 @@ class ClusterRow {
       const auto [run, above] = run_with(k);
       k -= above;
       low += uint32_t(run) << shift;
-      if (exchanges_.all_counts[run] <= k) break;  // the whole run stays
+      if (exchanges_.all_counts[run] <= k) break;  // the whole bin is kept
       high = lesser(high, int64_t{low} + (1 << shift) - 1);
     }
     return from_ordered(low);
@@ -176,7 +178,8 @@ class ClusterRow {
     received.wait(number_++ / 2 % 2);
   }
 
-  // A warp's lanes between them visit the entries of all the cluster's warps.
+  // Sends this warp's entry to every block. The warp's lanes then share out the visits to the
+  // entries of all the cluster's warps.
   template <class Visit>
   __device__ void exchange(uint2 entry, Visit visit) {
     float4* all = exchanges_.of_warp[number_ % 2];
@@ -209,8 +212,8 @@ class ClusterRow {
     __syncthreads();
   }
 
-  // The run that holds the k-th largest logit, or else the lowest, and the count of those above it.
-  // Each warp finds it for itself. Its first lane has the highest runs.
+  // Returns the bin that holds the k-th largest logit (or else the lowest bin), and the number of
+  // logits in higher bins. Each warp finds it for itself, and its first lane has the highest bins.
   __device__ int2 run_with(int k) const {
     constexpr int kLaneRuns = kRuns / kWarpSize;
     const int* counts = exchanges_.all_counts;
@@ -233,7 +236,7 @@ class ClusterRow {
   float largest_kept_[kKeptFours];  // of each four
   Exchanges& exchanges_;
   uint32_t number_ = 0;      // of the next exchange
-  uint32_t least_of_warps_;  // among the best scores that this lane last visited
+  uint32_t least_of_warps_;  // the lowest of the warps' scores that this lane saw in `best_of`
 };
 
 template <class T>

@@ -4,7 +4,7 @@
 
 namespace opyard::nvidia {
 
-// It needs Hopper.
+// Needs Hopper.
 void sample_in_clusters(const Sample&, const Context&);
 
 }  // namespace opyard::nvidia

@@ -18,7 +18,7 @@ struct SharedStep {
   SharedMatrix<T, kTileRows> queries;
   SharedMatrix<T, kStepKeys> cached;    // keys, and then values
   SharedMatrix<float, kTileRows> sums;  // scores, and then products
-  // A weight is the sum of two numbers, so that little of it is lost to rounding.
+  // Each weight is stored rounded, along with its rounding error, so that little precision is lost.
   SharedMatrix<T, kTileRows, kStepKeys> weights, remainders;
   bool exists[kStepKeys];
 };
@@ -55,7 +55,7 @@ __device__ void score_keys(const Attention& a, const AttentionTask& task,
     if (moved_row(0) < task.rows && column < a.keys.width) {
       query = start_aligned_load(a.query_at<T>(row.token, row.head, column));
     }
-    if (first > 0) __syncthreads();  // the last slice is still being read
+    if (first > 0) __syncthreads();  // the previous slice is still being read
     keys.put(shared);
     shared.queries.put(moved_row(0), moved_column(), query);
     __syncthreads();

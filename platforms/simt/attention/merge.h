@@ -16,7 +16,7 @@ struct MergedCell {
   Cell sums;
   Softmax softmax;
 
-  // `softmax_of` and `cell_of` give those of parts 0 to kCount.
+  // Adds kCount parts. `softmax_of(i)` and `cell_of(i)` give part i.
   template <int kCount, class SoftmaxOf, class CellOf>
   __device__ void add(SoftmaxOf softmax_of, CellOf cell_of) {
     float peak = -INFINITY;
@@ -33,8 +33,8 @@ struct MergedCell {
   }
 };
 
-// A block takes a few cells. Where there are many parts, its threads form teams that share them
-// out.
+// A block takes a few cells. If there are many parts, its threads form teams, and each team adds up
+// some of the parts.
 struct MergeGrid {
   uint32_t cells;
   int teams = 1;
@@ -61,7 +61,7 @@ static __global__ void merge_cells(const AttentionLaunch call, const MergeGrid g
   const float* sums = call.partial_row(0, row) + column;
   begin_kernel();
 
-  // Unused parts are loaded and then ignored, so that no load waits for this one.
+  // Unused parts are loaded and then ignored, so that no load waits for their count.
   const int parts = call.partial.used_parts[number];
   MergedCell merged{{}, {-INFINITY, 0}};
   int first = team * kPartsInFlight;

@@ -11,8 +11,8 @@
 namespace opyard::OPYARD_TARGET {
 namespace {
 
-// These platforms are not asked for their size. This is two blocks for each processor of a large
-// one.
+// The device's size is not queried here. This allows two blocks for each multiprocessor of a large
+// GPU.
 constexpr int kResidentBlocks = 256;
 
 template <class Op, Attention (*describe)(const Op&)>

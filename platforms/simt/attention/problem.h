@@ -15,7 +15,7 @@ struct Attention {
   Divisor by_group, by_page_size;
   DType dtype;
   Heads query;
-  Heads query_rope;  // MLA's queries go on here; otherwise its width is 0
+  Heads query_rope;  // the rotary part of MLA's queries; otherwise its width is 0
   PagedHeads keys, values;
   const int32_t* cu_seqlens_q;
 
@@ -73,7 +73,7 @@ struct Attention {
 
   bool is_mla() const { return query_rope.width > 0; }
 
-  // Where a query's numbers from `column` on are, within one of its two tensors.
+  // The address of a query's `column`, which lies in `query` or, past its width, in `query_rope`.
   template <class T>
   __device__ const T* query_at(int64_t token, int64_t head, int column) const {
     if (column < query.width) return query.row<T>(token, head) + column;

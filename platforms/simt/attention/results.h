@@ -14,7 +14,7 @@ struct alignas(8) Softmax {
     return score == -INFINITY ? 0 : quick_exp(score - peak);
   }
 
-  // Makes room for a score. Returns the factor for all that was weighted before.
+  // Raises the running maximum to at least `score`. Returns the factor that rescales earlier sums.
   __device__ float raise_peak(float score) {
     const float old_peak = peak;
     peak = fmaxf(peak, score);

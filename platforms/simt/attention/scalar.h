@@ -106,7 +106,7 @@ __global__ void attend_tiles(const AttentionLaunch call) {
   for (int64_t number = blockIdx.x; number < tasks; number += gridDim.x) {
     const AttentionTask task(a, call.grid, number);
     if (!task.has_work()) continue;
-    __syncthreads();  // the last task's results are still being read
+    __syncthreads();  // the previous task's results are still being read
     start_rows(a, task, shared);
     __syncthreads();
 

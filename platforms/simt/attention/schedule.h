@@ -28,14 +28,14 @@ struct AttentionSchedule {
   int spare_rows;  // the most that a sequence's last tile can leave empty
   int splits;
   int split_keys = kSplitKeys;  // a power of two; a split starts at a multiple of it
-  int cluster_blocks = 1;       // so many neighbouring splits merge their results themselves
+  int cluster_blocks = 1;       // this many neighbouring splits merge without a second kernel
 };
 
 constexpr int64_t most_splits(const AttentionSizes& sizes) {
   return std::clamp<int64_t>(ceil_div(sizes.most_keys, kSplitKeys), 1, kMostSplits);
 }
 
-// The fewest tiles that a call can have, with those of all its KV heads.
+// The fewest tiles that a call can have, counted over all its KV heads.
 constexpr int64_t least_tiles(const AttentionSizes& sizes, int tile_rows) {
   return sizes.kv_heads * std::max({ceil_div(sizes.tokens * sizes.group, tile_rows),
                                     lesser(sizes.sequences, sizes.tokens), int64_t{1}});

@@ -20,7 +20,7 @@ struct QueryRow {
 
 // A schedule, with what follows from it for one call.
 struct TaskGrid : AttentionSchedule {
-  int parts;  // the results of a row that are left for a second kernel to merge, if several
+  int parts;  // partial results of each row; if there are several, a second kernel merges them
   int split_shift;
   int32_t tokens, sequences, most_keys;
   uint32_t tiles, tasks;
@@ -48,8 +48,8 @@ struct TaskGrid : AttentionSchedule {
     tasks = tiles * splits * sizes.kv_heads;
   }
 
-  // The number of the first tile of a run of tokens, after this many rows in this many runs. It
-  // allows each run its spare rows, so it needs no sum over their lengths. Some tiles stay empty.
+  // The first tile of a sequence that follows `runs` sequences with `rows` rows in all. Each of
+  // them is allowed its spare rows, so no sum over their lengths is needed. Some tiles stay empty.
   __device__ uint32_t first_tile(uint32_t rows, uint32_t runs) const {
     return by_tile_rows.quotient(rows + runs * spare_rows);
   }
@@ -74,8 +74,8 @@ class AttentionTask {
     if (rows > 0) find_keys();
   }
 
-  // Whether the offsets and length that a paged task read early still hold. It may answer false
-  // when they do. The loads do not wait for each other.
+  // Whether the offsets and length that a paged task read before begin_kernel still hold. It may
+  // answer false when they do. It uses & so that the loads do not wait for each other.
   __device__ bool is_up_to_date() const {
     if (!is_sequence()) return false;
     const int32_t first = a_.cu_seqlens_q[sequence_], end = a_.cu_seqlens_q[sequence_ + 1];
@@ -91,7 +91,7 @@ class AttentionTask {
             kv_head * group() + a_.by_group.remainder(number)};
   }
 
-  // In all the splits together.
+  // The keys that a row, or any row of the sequence, sees in all the splits together.
   __device__ KeyRange visible_to(int r) const { return visible_to_token(row(r).token); }
   __device__ KeyRange visible_to_sequence() const {
     return {visible_to_token(first_token_).first, stored_keys()};
@@ -125,7 +125,7 @@ class AttentionTask {
   int kv_head, split, part;
   int rows;
   int used_parts = 0;  // a short context leaves the others idle
-  KeyRange keys{};     // of this split, which some row sees
+  KeyRange keys{};     // those of this split that at least one row sees
 
  private:
   template <class T>
@@ -151,7 +151,7 @@ class AttentionTask {
   __device__ int32_t stored_keys() const { return least(length_, grid_.most_keys); }
 
   __device__ KeyRange visible_to_token(int32_t token) const {
-    const int32_t keys_so_far = length_ - (end_token_ - 1 - token);  // its own included
+    const int32_t keys_so_far = length_ - (end_token_ - 1 - token);  // including the token's own
     return {a_.window && keys_so_far > a_.window ? keys_so_far - a_.window : 0,
             a_.causal ? within(keys_so_far, 0, stored_keys()) : stored_keys()};
   }
@@ -188,7 +188,7 @@ class AttentionTask {
     keys = {visible_to(0).first, visible_to(rows - 1).end};
     used_parts = 1;
     if (grid_.splits == 1) return;
-    // These count runs of `split_keys`.
+    // The keys are shared out in runs of `split_keys`, and `share` is the runs of each split.
     const int shift = grid_.split_shift;
     const uint32_t first_run = keys.first >> shift;
     const uint32_t later_runs = keys.first < keys.end ? ((keys.end - 1) >> shift) - first_run : 0;
@@ -204,7 +204,7 @@ class AttentionTask {
   const TaskGrid& grid_;
   uint32_t tile_;
   int32_t sequence_, first_token_, end_token_;
-  int32_t first_row_;  // of the tile, among its sequence's
+  int32_t first_row_;  // the tile's first row, counted within its sequence
   int32_t length_, first_key_row_ = 0;
 };
 
