@@ -1,6 +1,6 @@
 """Lists what the installed package offers, a line for each fact: its kind, its name and the rest.
 
-It also ran on release 0.1.0, to write `released/stored/api.txt`.
+It also ran on release 0.1.0, to write `released/stored/0.1.0/api.txt`.
 """
 
 import argparse
@@ -119,7 +119,7 @@ def pickle_lines(stored):
     written = io.BytesIO()
     torch.save(modules(), written)
     written.seek(0)
-    for file in (written, *stored.glob("*/*.mod*.pt")):
+    for file in (written, *stored.glob("*/*/*.mod*.pt")):
         for name in torch.serialization.get_unsafe_globals_in_checkpoint(file):
             if name.startswith("opyard."):
                 module, _, member = name.rpartition(".")
@@ -207,8 +207,12 @@ def setting_lines(root):
         yield from platform_lines(path.parent)
 
 
+def format_lines(root):
+    return (f"format {path.parent.name}" for path in root.glob("ops/formats/*/format.yaml"))
+
+
 def all_lines(root, stored):
-    """`root` holds the sources of the installed package, and `stored` the release's files."""
+    """`root` holds the sources of the installed package, and `stored` the releases' files."""
     return {
         *python_lines(),
         *torch_lines(),
@@ -218,4 +222,5 @@ def all_lines(root, stored):
         *c_lines(),
         *cpp_lines(),
         *setting_lines(root),
+        *format_lines(root),
     }

@@ -1,8 +1,8 @@
 """A program written against a release keeps working, and nothing is public by accident.
 
-`released/stored/api.txt` lists what 0.1.0 offered, and never changes. `public_api.txt` lists what
-was added since; `python -m tests.test_public_api` prints it anew. What an `op.yaml` or a new
-platform's folder gives is public by design, and needs no line.
+`released/stored/0.1.0/api.txt` lists what 0.1.0 offered. `public_api.txt` lists what later releases
+added, and then, under its last heading, what is not released yet. What an `op.yaml` or a new
+format's or platform's folder gives is public by design, and needs no line until it is released.
 """
 
 import re
@@ -14,7 +14,10 @@ from . import public_names
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/released/stored"
-RELEASED = set((STORED / "api.txt").read_text().splitlines())
+HEADING = "# Not released yet"
+FIRST_RELEASE = set((STORED / "0.1.0/api.txt").read_text().splitlines())
+LATER_RELEASES, _, UNRELEASED = (ROOT / "tests/public_api.txt").read_text().partition(HEADING)
+RELEASED = FIRST_RELEASE | set(LATER_RELEASES.splitlines()) - {""}
 OPERATORS = {path.parent.name for path in ROOT.glob("ops/*/op.yaml")}
 QUERIES = "", "_shape", "_workspace_size", "_max_workspace_size"
 
@@ -39,7 +42,7 @@ def generated_subjects():
 
 def added_by_hand(lines):
     generated = set(generated_subjects())
-    by_design = set()
+    by_design = set(public_names.format_lines(ROOT))
     for path in ROOT.glob("platforms/*/platform.yaml"):
         if f"cmake WITH_{path.parent.name.upper()}" not in RELEASED:
             by_design.update(public_names.platform_lines(path.parent))
@@ -88,9 +91,9 @@ def test_no_addition_breaks_a_released_call(offered):
 
 
 def test_nothing_is_public_by_accident(offered):
-    listed = set((ROOT / "tests/public_api.txt").read_text().splitlines())
+    listed = set(UNRELEASED.splitlines()) - {""}
     added = added_by_hand(offered)
-    assert not added - listed, "make these private, or add them to public_api.txt"
+    assert not added - listed, "make these private, or add them at the end of public_api.txt"
     assert not listed - added, "remove these from public_api.txt"
 
 
@@ -120,6 +123,8 @@ def test_breaks_are_told_from_growth():
     breaks = {
         "python rms_norm 4 bias=None",
         "python Linear keyword format",
+        "python LLM keyword threads",
+        "python sample 5 top_k=None",
         "torch rms_norm keyword Tensor bias",
         "c opyard_options 6 int threads",
         "state Linear layout torch.int64 []",
@@ -131,4 +136,4 @@ def test_breaks_are_told_from_growth():
 
 
 if __name__ == "__main__":
-    print(*sorted(added_by_hand(public_names.all_lines(ROOT, STORED))), sep="\n")
+    print(*sorted(public_names.all_lines(ROOT, STORED) - FIRST_RELEASE), "", HEADING, sep="\n")

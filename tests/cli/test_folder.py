@@ -186,7 +186,7 @@ def test_a_mount_point_holds_its_own_scratch_folder(out, tmp_path, monkeypatch):
 def released(tmp_path):
     """A folder that version 0.1.0 wrote, and the small files of the model that it rounded."""
     folder = shutil.copytree(
-        Path(__file__).parents[1] / "released/stored/folders/moe", tmp_path / "out"
+        Path(__file__).parents[1] / "released/stored/0.1.0/folders/moe", tmp_path / "out"
     )
     source = shutil.copytree(folder, tmp_path / "source", ignore=shutil.ignore_patterns("model*"))
     edit_json(source / "config.json", lambda config: config.pop("quantization_config"))

@@ -34,7 +34,7 @@ def open_llm(device, monkeypatch):
             monkeypatch.setattr(f"opyard._engine.{module}.platform_of", lambda device: EMULATED)
 
     def open_llm(name, **keywords):
-        folder = STORED / "folders" / name
+        folder = STORED / "0.1.0/folders" / name
         llm = opyard.LLM(folder, device, activations=None, cache_tokens=256, **keywords)
         if EMULATED:
             llm._engine.graphs = None  # as on the real chip
@@ -48,7 +48,7 @@ def open_llm(device, monkeypatch):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_quantised_mixture_of_experts_gives_the_right_tokens(open_llm, device, name):
     assert all(default_target(operator, device).slot == 0 for operator in MODELS[name])
-    llm, stored = open_llm(name), load(f"folders/{name}.result.pt")
+    llm, stored = open_llm(name), load(f"0.1.0/folders/{name}.result.pt")
     [tokens] = stored["tokens"].tolist()
     assert largest_error(llm.logits(tokens), stored["logits"][0]) < LIMIT
 

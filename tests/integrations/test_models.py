@@ -56,11 +56,11 @@ def count(model, kind):
 
 
 def test_the_quantised_layers_take_the_slot(device):
-    folder = STORED / "folders/moe_all_layers_int8"
+    folder = STORED / "0.1.0/folders/moe_all_layers_int8"
     model = opyard.load_model(folder, device=device, slot=31)
     assert count(model, opyard.Experts) and count(model, opyard.Linear)
     assert {module.slot for module in model.modules() if isinstance(module, Packed)} == {31}
-    stored = load("folders/moe_all_layers_int8.result.pt")
+    stored = load("0.1.0/folders/moe_all_layers_int8.result.pt")
     assert largest_error(model(stored["tokens"].to(device)).logits, stored["logits"]) < 0.03
 
 

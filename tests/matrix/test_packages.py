@@ -7,6 +7,7 @@ from importlib.metadata import version
 import pytest
 
 from ..programs import build_examples, output
+from ..released.files import RELEASES
 from ..released.test_c import assert_runs_as_released, link_as_released
 from ..targets import ROOT
 
@@ -36,7 +37,8 @@ def test_it_installs_and_runs(source, distributions, tmp_path, monkeypatch):
     assert "fused_experts 0 31" in " ".join(output("venv/bin/opyard", "info").split())
     (prefix,) = tmp_path.glob("venv/lib/*/site-packages/opyard")
     assert output(build_examples(prefix, tmp_path) / "moe_layer") == "65536\n"
-    assert_runs_as_released(link_as_released(tmp_path), prefix / "lib")
+    for release in RELEASES:
+        assert_runs_as_released(release, link_as_released(release, tmp_path), prefix / "lib")
 
     output("venv/bin/pip", "install", "--no-compile", f"torch=={version('torch').split('+')[0]}")
     assert output("venv/bin/python", ROOT / "examples/moe_layer.py") == "torch.Size([4, 256])\n"

@@ -1,10 +1,18 @@
-"""What release 0.1.0 wrote, and how today's results are compared with its own."""
+"""What each release wrote, and how today's results are compared with its own."""
 
 from pathlib import Path
 
 import torch
 
 STORED = Path(__file__).with_name("stored")
+PROGRAMS = Path(__file__).with_name("programs")
+RELEASES = sorted(path.name for path in STORED.iterdir())
+
+
+def stored_names(kind, suffix):
+    """Names such as `0.1.0/modules/linear_int4`, of each release's files that end in `suffix`."""
+    paths = STORED.glob(f"*/{kind}/*{suffix}")
+    return sorted(path.relative_to(STORED).as_posix().removesuffix(suffix) for path in paths)
 
 
 def load(name, **keywords):

@@ -1,4 +1,4 @@
-"""A trace that release 0.1.0 recorded."""
+"""The trace that each release recorded."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ import pytest
 
 from ..programs import output
 from ..targets import ROOT
-from .files import STORED
+from .files import PROGRAMS, RELEASES, STORED
 
 
 def slots_built_from(trace, folder):
@@ -24,10 +24,15 @@ def slots_in(trace):
     }
 
 
-@pytest.mark.needs("fused_experts", "wna16_gemm", "rms_norm", "topk_softmax")
-def test_it_grows_and_still_selects_all_that_its_program_calls(tmp_path):
-    released = STORED / "trace.json"
+def needing_its_operators(release):
+    operators = json.loads((STORED / release / "trace.json").read_text())
+    return pytest.param(release, marks=pytest.mark.needs(*operators))
+
+
+@pytest.mark.parametrize("release", list(map(needing_its_operators, RELEASES)))
+def test_it_grows_and_still_selects_all_that_its_program_calls(release, tmp_path):
+    released = STORED / release / "trace.json"
     grown = shutil.copyfile(released, tmp_path / "trace.json")
-    output(sys.executable, STORED.with_name("workload.py"), OPYARD_TRACE=str(grown))
+    output(sys.executable, PROGRAMS / f"{release}.py", OPYARD_TRACE=str(grown))
     assert slots_in(released) <= slots_in(grown)
     assert slots_in(grown) <= slots_built_from(released, tmp_path / "generated")

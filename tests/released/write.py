@@ -1,6 +1,7 @@
-"""The script that wrote `stored/`. Those files stand for what users keep, and never change.
+"""Writes `stored/VERSION/` with the installed release: python -m tests.released.write
 
-With release 0.1.0 (commit 22147cc) installed: python -m tests.released.write ITS_SOURCES
+Those files stand for what users keep, and never change. Each release edits this script to store
+what is new in it, so the script of an earlier one is in git's history.
 """
 # ruff: noqa: E402
 
@@ -21,59 +22,72 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import opyard
 from opyard._cli import main
 
-from .. import public_names
+from .files import PROGRAMS, STORED
 
-HERE = Path(__file__).resolve().parent
-STORED = HERE / "stored"
+RELEASE = opyard.__version__
 PREFIX = Path(opyard.__file__).parent
-EXPERTS, HIDDEN, GROUP_SIZE, TOKENS, VOCABULARY = 2, 64, 32, 5, 32
+EXPERTS, GROUP_SIZE, TOKENS, VOCABULARY = 2, 32, 5, 32
 
 
-def weights(rows, columns, bit, dtype, zeros):
-    """Random `(qweight, scales, qzeros)` of each expert."""
-    groups = columns // GROUP_SIZE
-    qweight = torch.randint(256, (EXPERTS, rows, columns * bit // 8), dtype=torch.uint8)
-    scales = ((torch.rand(EXPERTS, rows, groups) + 0.5) / 2 ** (bit + 1)).to(dtype)
-    qzeros = torch.randint(256, (EXPERTS, (rows * bit + 7) // 8, groups), dtype=torch.uint8)
-    return qweight, scales, qzeros if zeros else None
-
-
-def experts(bit=4, dtype=torch.bfloat16, zeros=True, inner=32, orders=False, slot=None):
-    keywords = {"slot": slot}
-    if orders:
-        keywords["gate_up_order"] = torch.rand(EXPERTS, HIDDEN).argsort()
-        keywords["down_order"] = torch.rand(EXPERTS, inner).argsort()
-    gate_up = weights(2 * inner, HIDDEN, bit, dtype, zeros)
-    down = weights(HIDDEN, inner, bit, dtype, zeros)
-    x = torch.randn(TOKENS, HIDDEN).to(dtype)
+def experts(format, biases=False, **keywords):
+    hidden, inner, dtype = 32, 32, keywords.setdefault("dtype", torch.bfloat16)
+    gate_up = torch.randn(EXPERTS, 2 * inner, hidden) / 4
+    down = torch.randn(EXPERTS, hidden, inner) / 4
+    tensors = {}
+    if biases:
+        tensors["gate_up_bias"] = torch.randn(EXPERTS, 2 * inner)
+        tensors["down_bias"] = torch.randn(EXPERTS, hidden)
+    keywords["format"] = format
+    module = opyard.Experts.quantize(gate_up, down, group_size=GROUP_SIZE, **tensors, **keywords)
+    x = torch.randn(TOKENS, hidden).to(dtype)
     routes = torch.rand(TOKENS, 2), torch.rand(TOKENS, EXPERTS).argsort()
-    return opyard.Experts(gate_up, down, bit, **keywords), (x, *routes)
+    return module, keywords, (x, *routes)
 
 
-def linear(bit=4, dtype=torch.bfloat16, zeros=True, bias=False, order=False, slot=None):
-    rows = 41  # an odd number, which fills neither a panel nor a byte of zero points
-    tensors = [t if t is None else t[0] for t in weights(rows, HIDDEN, bit, dtype, zeros)]
+def linear(format, group_size=GROUP_SIZE, bias=False, order=False, **keywords):
+    rows = 9  # an odd number, which fills neither a panel nor a byte of zero points
+    columns, dtype = 2 * group_size, keywords.setdefault("dtype", torch.bfloat16)
+    keywords["format"] = format
+    weight = torch.randn(rows, columns) / 8
+    rounded = opyard.Linear.quantize(weight, group_size=group_size, **keywords)
+    weights = {name: t for name, t in rounded.state_dict().items() if name != "format"}
     bias = torch.randn(rows) if bias else None
-    order = torch.randperm(HIDDEN) if order else None
-    x = torch.randn(TOKENS, HIDDEN).to(dtype)
-    return opyard.Linear(tensors, bias, bit, order=order, slot=slot), (x,)
+    order = torch.randperm(columns) if order else None
+    module = opyard.Linear(weights, bias, order=order, **keywords)
+    return module, keywords, (torch.randn(TOKENS, columns).to(dtype),)
 
 
 def write_modules(folder):
+    float16 = torch.float16
+    clamped = {"hidden_act": "swigluoai", "swiglu_alpha": 1.25, "swiglu_limit": 1.5}
     variants = {
-        "experts_int4": experts(),
-        "experts_int4_orders": experts(zeros=False, inner=64, orders=True),
-        "experts_int4_slot31": experts(slot=31),
-        "experts_int8_float16": experts(8, torch.float16),
-        "linear_int4": linear(zeros=False),
-        "linear_int4_float16_bias_order": linear(4, torch.float16, bias=True, order=True),
-        "linear_int8_bias": linear(8, zeros=False, bias=True),
-        "linear_int8_order_slot31": linear(8, order=True, slot=31),
+        "experts_fp8": experts("fp8", activations="fp8", slot=31),
+        "experts_int4_int8": experts(("int4", "int8"), activations="int8", batch_invariant=True),
+        "experts_iq4_xs_affine8": experts(("iq4_xs", "affine8"), slot=31),
+        "experts_mxfp4": experts("mxfp4", biases=True, **clamped),
+        "experts_nvfp4": experts("nvfp4", dtype=float16, hidden_act="gelu"),
+        "experts_q4_0_q8_0": experts(("q4_0", "q8_0"), hidden_act="gelu_tanh"),
+        "experts_q4_k_q6_k": experts(("q4_k", "q6_k")),
+        "experts_q5_k": experts("q5_k"),
+        "linear_affine8": linear("affine8", 16),
+        "linear_fp8": linear("fp8", bias=True),
+        "linear_fp8_activations": linear("fp8", activations="fp8", slot=31),
+        "linear_int4": linear("int4", activations="int8", order=True),
+        "linear_int8": linear("int8", dtype=float16, batch_invariant=True),
+        "linear_iq4_xs": linear("iq4_xs", 64),
+        "linear_mxfp4": linear("mxfp4", dtype=float16, bias=True),
+        "linear_nvfp4": linear("nvfp4", slot=31),
+        "linear_q4_0": linear("q4_0"),
+        "linear_q4_k": linear("q4_k", 64, activations="int8"),
+        "linear_q5_k": linear("q5_k", 64),
+        "linear_q6_k": linear("q6_k", 64),
+        "linear_q8_0": linear("q8_0", bias=True),
     }
-    for name, (module, inputs) in variants.items():
+    for name, (module, keywords, inputs) in variants.items():
         torch.save(module, folder / f"{name}.module.pt")
         torch.save(module.state_dict(), folder / f"{name}.state.pt")
-        torch.save({"inputs": inputs, "output": module(*inputs)}, folder / f"{name}.result.pt")
+        result = {"keywords": keywords, "inputs": inputs, "output": module(*inputs)}
+        torch.save(result, folder / f"{name}.result.pt")
 
 
 def random_model(family, dtype=torch.bfloat16, **sizes):
@@ -134,19 +148,15 @@ def write_models(folder):
     qwen = random_model("qwen3_moe", num_experts=4, moe_intermediate_size=32)
     deepseek = random_model(
         "deepseek_v3",
-        **dict(n_routed_experts=8, n_group=4, topk_group=2, routed_scaling_factor=1.5),
+        **dict(n_routed_experts=4, n_group=2, topk_group=1, routed_scaling_factor=1.5),
         **dict(moe_intermediate_size=32, first_k_dense_replace=0, num_key_value_heads=2),
         **dict(q_lora_rank=32, kv_lora_rank=32, qk_rope_head_dim=16, qk_nope_head_dim=8),
         v_head_dim=16,
     )
     deepseek.save_pretrained("deepseek_v3")
-    registered = random_model("mixtral", num_local_experts=3)
-    opyard.register_experts(4, GROUP_SIZE)
-    registered.set_experts_implementation("opyard")
     variants = {
-        "qwen3_moe": opyard.load_model(quantize(qwen, "quantized", "--all-layers")),
+        "qwen3_moe": opyard.load_model(quantize(qwen, "quantized", "--mixed")),
         "deepseek_v3": opyard.load_model("deepseek_v3", 4, GROUP_SIZE),
-        "registered": registered,
     }
     for name, model in variants.items():
         torch.save(result_of(model), folder / f"{name}.result.pt")
@@ -156,45 +166,46 @@ def write_models(folder):
 def write_folders(folder):
     granite = random_model("granitemoe", num_local_experts=3, tie_word_embeddings=True)
     variants = {
-        "moe": (random_model("mixtral", num_local_experts=3, hidden_size=64), []),
-        "moe_all_layers_int8": (granite, ["--all-layers", "--bit", "8", "--group-size", "-1"]),
-        "dense": (random_model("llama", torch.float16, hidden_size=64), []),
+        "moe": (random_model("mixtral", num_local_experts=3), []),
+        "moe_mixed": (granite, ["--mixed"]),
+        "dense_mixed": (random_model("llama", torch.float16), ["--mixed"]),
     }
     for name, (model, flags) in variants.items():
         loaded = opyard.load_model(quantize(model, folder / name, *flags))
         torch.save(result_of(loaded) | {"layers": {}}, folder / f"{name}.result.pt")
-        if name == "moe_all_layers_int8":
+        if name == "moe_mixed":
             torch.save(loaded.state_dict(), folder / f"{name}.state.pt")
 
 
 def write_trace(path):
     environment = os.environ | {"OPYARD_TRACE": str(path)}
-    subprocess.run([sys.executable, HERE / "workload.py"], env=environment, check=True)
+    subprocess.run([sys.executable, PROGRAMS / f"{RELEASE}.py"], env=environment, check=True)
 
 
 def write_c(folder):
-    headers = [(PREFIX / "include/opyard" / name).read_text() for name in ("base.h", "opyard.h")]
-    text = "".join(headers).replace('#include "opyard/base.h"', "")
+    names = "base.h", "catalog.h", "opyard.h"
+    text = "".join((PREFIX / "include/opyard" / name).read_text() for name in names)
+    text = re.sub(r'#include "opyard/(?!dlpack).*', "", text)
     text = re.sub(r" */\*.*?\*/", "", text, flags=re.S)
-    text = re.sub(r"\n\n+", "\n", text.replace(",\n    ", ", ").replace("(\n    ", "("))
-    title = "/* The declarations of release 0.1.0. */\n/* clang-format off */"
+    text = re.sub(r"\n\n+", "\n", re.sub(r",\n +", ", ", text).replace("(\n    ", "("))
+    title = f"/* The declarations of release {RELEASE}. */\n/* clang-format off */"
     (folder / "declarations.h").write_text(title + text)
     flags = f"-I{PREFIX}/include", f"-L{PREFIX}/lib", f"-Wl,-rpath={PREFIX}/lib", "-lopyard"
-    subprocess.run(["cc", HERE / "program.c", *flags, "-o", "program"], check=True)
+    subprocess.run(
+        ["cc", PROGRAMS / f"{RELEASE}.c", f"-I{folder}", *flags, "-o", "program"], check=True
+    )
     (folder / "program.txt").write_bytes(subprocess.check_output("./program"))
 
 
 if __name__ == "__main__":
-    released_sources = Path(sys.argv[1]).resolve()
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
-    STORED.mkdir()  # fails, rather than replace what is there
+    stored = STORED.resolve() / RELEASE
+    stored.mkdir()  # fails, rather than replace what is there
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         writers = {"modules": write_modules, "models": write_models, "folders": write_folders}
         for name, write in (writers | {"c": write_c}).items():
-            (STORED / name).mkdir()
-            write(STORED / name)
-        write_trace(STORED / "trace.json")
-    lines = sorted(public_names.all_lines(released_sources, STORED))
-    (STORED / "api.txt").write_text("\n".join(lines) + "\n")
+            (stored / name).mkdir()
+            write(stored / name)
+        write_trace(stored / "trace.json")

@@ -1,4 +1,4 @@
-"""The program whose calls `stored/trace.json` records."""
+"""The program whose calls `stored/0.1.0/trace.json` records."""
 
 import torch
 
