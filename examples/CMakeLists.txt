@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.24)
 project(opyard_examples LANGUAGES C CXX)
 set(CMAKE_CXX_STANDARD 17)
 
-find_package(opyard 0.1 REQUIRED COMPONENTS cpu int4 quantized_experts rms_norm topk_softmax)
+find_package(opyard 0.2 REQUIRED COMPONENTS cpu int4 quantized_experts rms_norm topk_softmax)
 add_executable(rms_norm rms_norm.c)
 add_executable(moe_layer moe_layer.cpp)
 target_link_libraries(rms_norm PRIVATE opyard::opyard)

@@ -33,7 +33,7 @@ def test_an_unexpected_dlpack_code_is_served_if_ours_was_only_inferred(monkeypat
 
     monkeypatch.setattr(torch.utils.dlpack, "to_dlpack", exporter(99))
     x, out = torch.tensor([1.0, 7.0]), torch.zeros(2)
-    refusal = pytest.raises(opyard.UnsupportedError, match="no platform serves .* type 99")
+    refusal = pytest.raises(opyard.UnsupportedError, match=r"no platform serves .* type 99")
     with refusal:
         opyard.rms_norm(x, x, 0, out)
 
