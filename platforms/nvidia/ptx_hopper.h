@@ -44,11 +44,6 @@ class Barrier {
         "r"(parity)
         : "memory");
   }
-  // For a phase that ends after copy_async calls, whose bytes wgmma will read.
-  __device__ void wait_for_wgmma_operands(uint32_t parity) {
-    wait(parity);
-    fence_async();
-  }
   // The copy engine moves the bytes to shared memory, and counts them off here. Bytes that are
   // `read_once` are the first to leave L2.
   __device__ void copy_bulk(void* to, const void* from, uint32_t bytes, bool read_once = false) {

@@ -146,7 +146,7 @@ class Consumer {
     if (warpgroup() == 1) pass_turn();
     WgmmaTasks tasks(p_, p_.schedule.task_panels);
     for (WgmmaTask task = tasks.next(); task.block >= 0; task = tasks.next()) {
-      barriers_.full[at_.stage].wait_for_wgmma_operands(at_.parity);
+      barriers_.full[at_.stage].wait(at_.parity);
       // Each lane looks at every eighth route, which counts them to within 8.
       const int place = 8 * lane();
       const bool has_route = place < p_.schedule.tile && two_routes(task, place).x < p_.routes;
@@ -246,7 +246,7 @@ class Consumer {
       if (--left == 0) break;
       barriers_.empty[at_.stage].arrive();
       at_.advance(ring_);
-      barriers_.full[at_.stage].wait_for_wgmma_operands(at_.parity);
+      barriers_.full[at_.stage].wait(at_.parity);
     }
 
     // Of every eight routes, lane t of a quad has the sums of routes 2t and 2t + 1.

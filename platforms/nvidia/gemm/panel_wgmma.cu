@@ -134,7 +134,7 @@ class PanelProduct {
     uint32_t parity = 0;
 #pragma unroll 1
     for (int slab = 0, stage = 0; slab < task_.slabs; ++slab) {
-      barriers_.full[stage].wait_for_wgmma_operands(parity);
+      barriers_.full[stage].wait(parity);
       multiply_slab(memory_ + stage * ring_.stage_bytes);
       barriers_.empty[stage].arrive();
       if (++stage == ring_.stages) {

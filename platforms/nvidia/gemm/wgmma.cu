@@ -21,7 +21,7 @@ class Consumer {
   __device__ __forceinline__ void run() {
     WgmmaTasks tasks(p_, kWgmmaPanels);
     for (WgmmaTask task = tasks.next(); task.block >= 0; task = tasks.next()) {
-      barriers_.full[at_.stage].wait_for_wgmma_operands(at_.parity);
+      barriers_.full[at_.stage].wait(at_.parity);
       // Each lane looks at every eighth route, which counts them to within 8.
       const int place = 8 * lane();
       const bool has_route = place < p_.schedule.tile && route_at(task, place) < p_.routes;
@@ -136,7 +136,7 @@ class Consumer {
       goes_on = --left != 0;
       if (goes_on) {
         at_.advance(ring_);
-        barriers_.full[at_.stage].wait_for_wgmma_operands(at_.parity);
+        barriers_.full[at_.stage].wait(at_.parity);
         read(0, next);
         if constexpr (kFactored) goes_on = fits_units(stage(), current);
         prepare(0);

@@ -92,6 +92,8 @@ __device__ inline void produce_stages(const Projection& p, const WgmmaRing& ring
         copy_async_or_zero(to + ring.token_bytes / 2, from + kSlab / 2,
                            kSlab / 2 + chunk * 8 >= overlap);
       }
+      // As in CUTLASS's cp.async main loop, only this arrival orders the copies before wgmma. A
+      // proxy fence in the consumers would cost the wgmma kernels up to 8% on an H100.
       full.arrive_after_copies();
       weights += ring.panel_bytes;
       tokens += kSlab;
