@@ -120,6 +120,15 @@ def test_long_rows_that_blocks_share(target, rows, extras):
     check(target, layer(rows, 128 if EMULATED else 1024, 8192, 128, "int4", extras, extras))
 
 
+@pytest.mark.parametrize("outputs", [128, 129, 130])
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("offset", [0, 1, 2])
+def test_one_row_into_any_address_and_width(target, outputs, bias, offset):
+    arguments = layer(1, outputs, 256, 128, bias=bias)
+    arguments["out"] = torch.empty(1, offset + outputs, dtype=torch.bfloat16)[:, offset:]
+    check(target, arguments)
+
+
 def test_more_tiles_than_a_gpu_has_multiprocessors(target):
     check(target, layer(1100, 192 if EMULATED else 4160, 128, 128))
 

@@ -48,8 +48,10 @@ void run_call(const Call& call, const Context& context) {
   const bool writes_out =
       !call.has_sums || (adds_biases(call.schedule) && op.N % 4 == 0 && whole.is_aligned());
   const Results out = writes_out ? whole : Results{Results::float32, call.sums, call.width};
-  const DenseSchedule schedule =
+  DenseSchedule schedule =
       out.is_aligned() ? call.schedule : schedule_of(op, /*aligned_results=*/false);
+  // The direct kernel cannot leave float32 sums. The streamed one has the same tile and parts.
+  if (schedule.method == Method::direct && !writes_out) schedule.method = Method::streamed;
 
   Projection p(op.packed, op.layout, op.input.dtype, schedule.parts);
   p.schedule = schedule;
