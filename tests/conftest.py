@@ -62,9 +62,12 @@ def pytest_sessionstart(session):
 
 def pytest_ignore_collect(collection_path, config):
     """`-m smoke` leaves the model tests unimported: a vendor's torch may predate their packages."""
-    if config.option.markexpr == "smoke" and collection_path.match("test_*.py"):
-        return b"mark.smoke" not in collection_path.read_bytes() or None
-    return None
+    if config.option.markexpr != "smoke":
+        return None
+    files = collection_path.rglob("test_*.py") if collection_path.is_dir() else [collection_path]
+    if any(b"mark.smoke" in file.read_bytes() for file in files):
+        return None
+    return True
 
 
 def _cases(config, variants):

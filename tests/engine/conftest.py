@@ -3,13 +3,14 @@ import torch
 
 import opyard
 
-from .. import tiny_models
-from .tokenizer_files import TEMPLATE, VOCABULARY, save_tokenizer
-
 
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
     """A random model with experts, whose tokens are bytes. Do not change its files."""
+    # These need transformers, which `-m smoke` does without.
+    from .. import tiny_models
+    from .tokenizer_files import TEMPLATE, VOCABULARY, save_tokenizer
+
     folder = tmp_path_factory.mktemp("model")
     torch.manual_seed(0)
     sizes = {"vocab_size": VOCABULARY, "max_position_embeddings": 4096}
